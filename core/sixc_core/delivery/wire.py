@@ -6,6 +6,7 @@ import msgspec
 
 from sixc_core.batch import Layout
 from sixc_core.clock import Anchor
+from sixc_core.delivery.deployment import ModelOrder, ModelState
 from sixc_core.delivery.parcel import Lane, Parcel
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.events import Int63, Name, Nanoseconds, Text
@@ -73,6 +74,7 @@ class Health(msgspec.Struct, frozen=True, omit_defaults=True):
     release: Applied = Applied()
     source: Name = ""
     """For another vendor's device, which runs no agent: the gateway's source that found it."""
+    models: dict[Name, ModelState] = {}
 
 
 class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -193,6 +195,7 @@ class Desired(Message, tag=5):
     config_version: Name = ""
     layers: tuple[ConfigLayer, ...] = ()
     release: Name = ""
+    models: dict[Name, ModelOrder] = {}
 
 
 class Command(Message, tag=6):

@@ -1,0 +1,8 @@
+"""What devices report of their models' inputs."""
+
+revision = "0010"
+down_revision = "0009"
+
+
+def upgrade() -> None:
+    pass

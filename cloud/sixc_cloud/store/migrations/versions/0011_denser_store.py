@@ -1,0 +1,8 @@
+"""Denser chunks and rollups."""
+
+revision = "0011"
+down_revision = "0010"
+
+
+def upgrade() -> None:
+    pass
