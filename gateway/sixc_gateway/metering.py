@@ -92,6 +92,11 @@ class Tariff:
         self._sender.pace(min(flush_ns, _WATCHED_FLUSH_NS) if hurried else flush_ns, _LAST_LANE[holding])
 
     @property
+    def saves_bytes(self) -> bool:
+        """A link with no budget that sends each reading at once is not metered."""
+        return bool(self.budget_bytes or self._sender.flush_ns)
+
+    @property
     def problem(self) -> str:
         if not self.holding:
             return ""

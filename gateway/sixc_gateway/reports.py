@@ -8,6 +8,7 @@ from sixc_core.throttle import Throttle
 from sixc_gateway.metering import Tariff
 
 _EVERY_NS = 600 * SECOND
+_UNMETERED_EVERY_NS = 5 * SECOND
 
 
 class Reports:
@@ -27,6 +28,8 @@ class Reports:
         if now < self._next_check:
             return False
         self._next_check = now + SECOND
+        if now >= self._due and not self._tariff.saves_bytes:
+            return True
         state, rejected = self._gist()
         # Only rejections can go on without end.
         if state == self._told[0] and (rejected == self._told[1] or not self._hurries.allows()):
@@ -39,7 +42,8 @@ class Reports:
         """The first of a connection has the days that the cloud may have missed."""
         if not first and self._ticks() < self._due:
             return None
-        self._due, self._told = self._ticks() + _EVERY_NS, self._gist()
+        every_ns = _EVERY_NS if self._tariff.saves_bytes else _UNMETERED_EVERY_NS
+        self._due, self._told = self._ticks() + every_ns, self._gist()
         return self.current(days=7 if first else 2)
 
     def _gist(self) -> tuple[object, int]:
