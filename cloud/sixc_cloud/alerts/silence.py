@@ -62,6 +62,10 @@ class SilenceWatch:
         self._cloud = cloud
         self._since: dict[_Key, int] = {}
 
+    def forget(self) -> None:
+        """Whoever takes over starts the grace times afresh."""
+        self._since = {}
+
     def check(self) -> None:
         now = self._cloud.now()
         with self._cloud.database.read() as connection:

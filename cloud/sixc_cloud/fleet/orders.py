@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from sixc_cloud import rollouts
 from sixc_cloud.alerts.rules import rules_for_site
 from sixc_cloud.fleet.commands import pending_at_site
 from sixc_cloud.fleet.config import layers_for
@@ -19,8 +20,15 @@ def orders_for(connection: sa.Connection, gateway_id: int, now: int) -> list[Mes
     roster = Roster({device.key: device.verifier for device in devices})
     layers = layers_for(connection, devices)
     releases = wanted_at_site(connection, gateway_id)
+    models = rollouts.wanted_at_site(connection, gateway_id)
     desired = [Desired("", release=releases.get("", ""))] + [
-        Desired(device.key, device.config_version, layers[device.id], releases.get(device.key, ""))
+        Desired(
+            device.key,
+            device.config_version,
+            layers[device.id],
+            releases.get(device.key, ""),
+            models=models.get(device.key, {}),
+        )
         for device in devices
     ]
     return [

@@ -6,7 +6,7 @@ from sixc_cloud.store.database import Database, cause_of
 from sixc_cloud.store.schema import machines
 from sixc_core.errors import StorageError
 
-_ROWS_PER_STEP = {"chunks": 200}
+_ROWS_PER_STEP = {"model_pieces": 50, "chunks": 200}
 
 
 def copy_store(source: Database, target: Database) -> int:

@@ -1,0 +1,18 @@
+"""Model files, each an immutable version that is named by the hash of its content."""
+
+from sixc_cloud.registry.pieces import content_of, read_piece
+from sixc_cloud.registry.summary import Summary, metadata_of
+from sixc_cloud.registry.versions import Origin, Version, find_version, list_versions, register, short_id
+
+__all__ = [
+    "Origin",
+    "Summary",
+    "Version",
+    "content_of",
+    "find_version",
+    "list_versions",
+    "metadata_of",
+    "read_piece",
+    "register",
+    "short_id",
+]

@@ -1,0 +1,36 @@
+"""An alert for each model that failed on a device, since nobody watches a roll-out at night."""
+
+import secrets
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from sixc_cloud.alerts import AlertStatus, record_alert
+from sixc_cloud.registry import short_id
+from sixc_cloud.rollouts.steps import Step
+from sixc_cloud.store.schema import alerts
+from sixc_core.events import Alert
+
+ROLLOUT_ALERT = "rollout:"
+"""How their names begin. No rule's can. They say nothing about the machine's own condition."""
+
+
+def raise_alert(connection: sa.Connection, step: Step, now: int) -> AlertStatus:
+    message = f"model {short_id(step.digest)} was rolled back: {step.reason}"
+    advice = (
+        f"The device carries on as it did before roll-out {step.rollout_id}. "
+        f"This alert ends when {step.name} is next deployed, rolled back or removed there."
+    )
+    alert = Alert(now, secrets.randbits(53), ROLLOUT_ALERT + step.name, "warning", True, message, advice)
+    return record_alert(connection, step.device_id, alert, False, now)
+
+
+def resolve_alerts(connection: sa.Connection, name: str, device_ids: Collection[int], now: int) -> None:
+    still_open = sa.select(alerts).where(
+        alerts.c.resolved_at.is_(None), alerts.c.rule == ROLLOUT_ALERT + name
+    )
+    for row in connection.execute(still_open).all():
+        if row.device_id in device_ids:
+            record_alert(
+                connection, row.device_id, Alert(now, row.incident, row.rule, row.severity, False), False, now
+            )

@@ -1,0 +1,117 @@
+"""Starting a roll-out, unless the cloud can already see that it would fail."""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from sixc_cloud.errors import ConflictError
+from sixc_cloud.fleet.found import check_runs_sixc
+from sixc_cloud.fleet.machines import Machine
+from sixc_cloud.fleet.status import health_of
+from sixc_cloud.registry import Version, find_version
+from sixc_cloud.rollouts.alerting import resolve_alerts
+from sixc_cloud.rollouts.gates import trial_windows
+from sixc_cloud.rollouts.records import IS_IN_CHARGE, IS_OPEN, end, load_steps, of_name
+from sixc_cloud.rollouts.steps import Step
+from sixc_cloud.store.models_schema import rollout_steps, rollouts
+from sixc_cloud.store.schema import machines
+from sixc_core.batch import HEALTH
+from sixc_core.delivery.deployment import MAX_DEPLOYED_MODELS
+from sixc_core.durations import MILLISECOND
+from sixc_core.errors import ConfigError
+from sixc_core.names import check_part_name, suggest
+
+
+def start(
+    connection: sa.Connection,
+    name: str,
+    digests_by_device: Mapping[int, str],
+    author: str,
+    now: int,
+    *,
+    inputs: Mapping[str, str] | None = None,
+    trial_s: float = 0,
+) -> int:
+    """Devices go by id. It takes them over from earlier roll-outs of the name. `announce` it once committed.
+
+    `inputs` gives the channel for each input that is not to be matched by name.
+    """
+    inputs = dict(inputs or {})
+    versions = {digest: find_version(connection, digest) for digest in set(digests_by_device.values())}
+    if not versions:
+        raise ConfigError("name the devices to deploy to, or a tag")
+    for version in versions.values():
+        _check_inputs(version, inputs)
+    for device in connection.execute(sa.select(machines).where(machines.c.id.in_(digests_by_device))):
+        check_target(device, name)
+    rollout_id = _create(connection, name, author, now, inputs)
+    theirs = (of_name(name), rollout_steps.c.device_id.in_(digests_by_device))
+    unfinished = [step for step in load_steps(connection, now, *theirs, IS_OPEN) if not _took_charge(step)]
+    end(connection, unfinished, "superseded", f"roll-out {rollout_id} took over", now)
+    fresh = {"rollout_id": rollout_id, "state": "waiting", "since": now, "canary": False, "proven": False}
+    rows = [
+        fresh
+        | {"device_id": device_id, "digest": versions[digest].digest, "reason": ""}
+        | {"trial_windows": trial_windows(versions[digest].summary, trial_s)}
+        for device_id, digest in digests_by_device.items()
+    ]
+    connection.execute(rollout_steps.insert(), rows)
+    _skip_unchanged(connection, rollout_id, name, inputs, now)
+    resolve_alerts(connection, name, digests_by_device, now)
+    return rollout_id
+
+
+def check_target(device: Machine, name: str) -> None:
+    """Raise unless this device could have a model of this name."""
+    check_part_name(name)
+    check_runs_sixc(device)
+    if device.revoked_at:
+        raise ConflictError(f"{device.name} is revoked: enroll it again, or leave it out")
+    health = health_of(device)
+    owners = dict.fromkeys(health.sensors, "a sensor") | {each.name: "an output" for each in health.controls}
+    if owner := (owners | {HEALTH: "the agent's own readings"}).get(name):
+        raise ConflictError(f"on {device.name}, {name!r} is the name of {owner}: give the model another")
+    if name not in health.models and len(health.models) >= MAX_DEPLOYED_MODELS:
+        raise ConflictError(f"{device.name} has {MAX_DEPLOYED_MODELS} models, the limit: remove one first")
+
+
+def _check_inputs(version: Version, inputs: Mapping[str, str]) -> None:
+    known = [each.name for each in version.summary.inputs]
+    for name in inputs:
+        if name not in known:
+            raise ConfigError(f"the model has no input {name!r}; {suggest(name, known)}")
+
+
+def _create(connection: sa.Connection, name: str, author: str, now: int, inputs: dict[str, str]) -> int:
+    # By the clock, since a store that was restored from a backup would count through old numbers again.
+    attempt = max(
+        now // MILLISECOND, (connection.scalar(sa.select(sa.func.max(rollouts.c.attempt))) or 0) + 1
+    )
+    insert = rollouts.insert().values(name=name, author=author, created=now, attempt=attempt, inputs=inputs)
+    rollout_id: int = connection.execute(insert.returning(rollouts.c.id)).scalar_one()
+    return rollout_id
+
+
+def _took_charge(step: Step) -> bool:
+    """Such a step stays on trial while its successor is in shadow."""
+    return step.state == "watched" and step.running is not None
+
+
+def _skip_unchanged(
+    connection: sa.Connection, rollout_id: int, name: str, inputs: dict[str, str], now: int
+) -> None:
+    holders = sa.select(rollout_steps.c.device_id, rollouts.c.attempt, rollouts.c.inputs).join(rollouts)
+    wanted = {
+        device_id: (attempt, mapped)
+        for device_id, attempt, mapped in connection.execute(
+            holders.where(rollouts.c.name == name, IS_IN_CHARGE)
+        )
+    }
+    same = [
+        step
+        for step in load_steps(connection, now, rollout_steps.c.rollout_id == rollout_id)
+        if (active := step.report.active)
+        and active.digest == step.digest
+        and (active.attempt, inputs) == wanted.get(step.device_id, (0, {}))
+    ]
+    end(connection, same, "unchanged", "it already runs this model", now)
