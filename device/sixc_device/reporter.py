@@ -43,11 +43,12 @@ class Reporter(Courier):
         self._tray = pipeline.tray
         self._packer = Packer(outbox)
         self._ended = False
-        self._packed = self._retry_save = self.clock.ticks()
-        self._vitals_due = self._packed + _VITALS_EVERY_NS
+        self._flushed = -(2**62)
+        self._retry_save = self.clock.ticks()
+        self._vitals_due = self.clock.ticks() + _VITALS_EVERY_NS
         self._obeyed = outbox.recall(_COMMANDS_NOTE, dict[int, int], {})
         """When each command that has been run expires."""
-        self._tray.on_urgent = lambda: self.post(lambda: None)
+        self._tray.on_news = lambda: self.post(lambda: None)
         pipeline.on_state = self.report_soon
 
     def end_run(self) -> None:
@@ -70,10 +71,13 @@ class Reporter(Courier):
     def _work(self, now: int) -> int | None:
         if self._ended:
             self._part()
-        elif self._tray.urgent or now >= self._packed + self.flush_ns:
+        elif self._tray.urgent or now >= self._vitals_due:
+            self._pack(now)
+        elif now >= self._pack_due():
+            self._flushed = now
             self._pack(now)
         self._tray.congested = self.outbox.size_bytes() > self.outbox.limit_bytes // 2
-        next_pack = now + SECOND if self._ended else self._packed + max(self.flush_ns, 10 * MILLISECOND)
+        next_pack = now + SECOND if self._ended else self._pack_due()
         if (unsaved := self.outbox.unsaved_since()) is None:
             return next_pack
         save_at = max(unsaved + _SAVE_AFTER_NS, self._retry_save)
@@ -90,11 +94,16 @@ class Reporter(Courier):
         elif self._hello_due and self._unanswered_since is None:
             self.parted.set()
 
+    def _pack_due(self) -> int:
+        """A little early, so that the readings of a sensor whose period is `flush` leave at once."""
+        if not self._tray.loaded:
+            return self._vitals_due
+        return min(self._flushed + self.flush_ns - self.flush_ns // 50, self._vitals_due)
+
     def _pack(self, now: int) -> None:
         if now >= self._vitals_due:
             self._vitals_due = now + _VITALS_EVERY_NS
             self._tray.add(vitals.measure(now, self.outbox.queue(self._backlog_age_ns()), _VITALS_EVERY_NS))
-        self._packed = now
         load = self._tray.empty()
         for recorded, events in load.events.items():
             self._packer.pack_events(events, recorded=recorded)

@@ -29,8 +29,9 @@ class Tray:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         """The pipeline holds it for a whole step, so that a load never has half of one."""
-        self.on_urgent: Callable[[], object] = lambda: None
-        self.urgent = False
+        self.on_news: Callable[[], object] = lambda: None
+        """Called when a load begins, and when it turns urgent."""
+        self.loaded = self.urgent = False
         self.congested = False
         self._load = Load()
 
@@ -38,17 +39,17 @@ class Tray:
         with self.lock:
             self._load.batches[batch.layout.id, lane, recorded].append(batch)
             self._load.cells += batch.values.size
-            if lane is Lane.URGENT or self.full:
-                self._hurry()
+            self._announce(urgent=lane is Lane.URGENT or self.full)
 
     def add_event(self, event: Event, *, recorded: bool = False) -> None:
         with self.lock:
             self._load.events[recorded].append(event)
-            self._hurry()
+            self._announce(urgent=True)
 
     def note(self, key: str, content: bytes) -> None:
         with self.lock:
             self._load.notes[key] = content
+            self._announce(urgent=False)
 
     @property
     def full(self) -> bool:
@@ -56,10 +57,11 @@ class Tray:
 
     def empty(self) -> Load:
         with self.lock:
-            load, self._load, self.urgent = self._load, Load(), False
+            load, self._load = self._load, Load()
+            self.loaded = self.urgent = False
         return load
 
-    def _hurry(self) -> None:
-        if not self.urgent:
-            self.urgent = True
-            self.on_urgent()
+    def _announce(self, *, urgent: bool) -> None:
+        if not self.loaded or (urgent and not self.urgent):
+            self.loaded, self.urgent = True, urgent
+            self.on_news()

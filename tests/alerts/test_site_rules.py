@@ -193,7 +193,7 @@ def test_changed_rule_keeps_its_incident_and_removed_rule_resolves_it(fridge):
     fridge.play([9] * 2)
     fridge.order(WARM)
     fridge.play([9] * 6)
-    assert [(start, bool(end)) for start, end in fridge.incidents()] == [(3, True), (14, False)]
+    assert [(start, bool(end)) for start, end in fridge.incidents()] == [(3, True), (15, False)]
 
 
 def test_alert_after_a_site_wide_power_cut_gets_its_true_time(fridge):

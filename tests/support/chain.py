@@ -184,6 +184,7 @@ class Chain:
 
     def flow(self, seconds, *, site=True, uplink=True):
         """Let time pass. The links that are named carry everything; the others lose it."""
+        self.step()
         for _ in range(round(seconds * 4)):
             if site and self.to_gateway.dropped:
                 self.connect_device()
