@@ -11,6 +11,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from sixc_cloud.alerts import publish_alert, record_alert
+from sixc_cloud.drift.reports import record_report
 from sixc_cloud.fleet.commands import record_result
 from sixc_cloud.fleet.config import record_local_file
 from sixc_cloud.fleet.machines import Machine, devices_by_site
@@ -22,7 +23,7 @@ from sixc_core.batch import Layout
 from sixc_core.delivery.parcel import Lane
 from sixc_core.delivery.wire import MAX_FRAME_CELLS, Ack, Frame
 from sixc_core.errors import DamagedError
-from sixc_core.events import Alert, CommandResult, LocalConfig, Notice
+from sixc_core.events import Alert, CommandResult, InputReport, LocalConfig, Notice
 
 log = logging.getLogger(__name__)
 
@@ -138,6 +139,9 @@ class Intake:
             record_result(connection, device_id, event)
             content = {"device": device, "id": event.command, "state": event.outcome, "reason": event.reason}
             return partial(self._live.publish, "command", device, content)
+        if isinstance(event, InputReport):
+            record_report(connection, device_id, event)
+            return partial(self._live.publish, "drift", device, {"device": device, "model": event.model})
         if isinstance(event, LocalConfig):
             record_local_file(connection, device_id, event.toml)
         else:

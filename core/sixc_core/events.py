@@ -1,11 +1,14 @@
 """What happened, as opposed to what was measured. Events travel the same path as readings."""
 
+from struct import Struct
 from typing import Annotated, Literal
 
 import msgspec
 
 MAX_LOCAL_CONFIG = 20_000
 MAX_EARLIER_RUNS = 16
+FIGURES = Struct("<6f")
+"""An input's lowest, typical and highest level: in training, and then of late."""
 
 Severity = Literal["info", "warning", "critical"]
 Int63 = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -66,4 +69,39 @@ class LocalConfig(msgspec.Struct, tag="config"):
     toml: Annotated[str, msgspec.Meta(max_length=MAX_LOCAL_CONFIG)]
 
 
-Event = Alert | RunStart | RunEnd | CommandResult | Notice | LocalConfig
+class Move(msgspec.Struct, array_like=True):
+    """A channel has left what its model knows, and stayed away."""
+
+    by: float
+    """In the channel's unit."""
+    ago_ns: Int63
+    """When it left, counted back from the report's time."""
+    settled_ago_ns: Int63
+    """From then on, no reading is from before the move."""
+
+
+class InputSummary(msgspec.Struct, array_like=True, omit_defaults=True):
+    channel: Name
+    unit: Name
+    figures: Annotated[bytes, msgspec.Meta(min_length=FIGURES.size, max_length=FIGURES.size)]
+    of_spread: bool = False
+    """The figures are about a waveform's standard deviation, and not its level."""
+    move: Move | None = None
+
+
+class InputReport(msgspec.Struct, tag="inputs", omit_defaults=True):
+    """How a model's inputs compare with its training. Each report replaces the one before."""
+
+    time: Nanoseconds
+    model: Name
+    digest: Annotated[bytes, msgspec.Meta(max_length=32)]
+    """The start of the file's SHA-256. Empty once the model is gone."""
+    inputs: Annotated[list[InputSummary], msgspec.Meta(max_length=256)] = []
+    saturation_percent: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
+    saturated: bool = False
+    trained_s: Int63 = 0
+    """The length of its training data."""
+    at_gateway: bool = False
+
+
+Event = Alert | RunStart | RunEnd | CommandResult | Notice | LocalConfig | InputReport

@@ -60,12 +60,18 @@ def _device_metrics(devices: list[DeviceStatus]) -> Iterator[Metric]:
     labels = ["device", "channel"]
     values = GaugeMetricFamily("sixc_channel_value", "The latest reading", labels=labels)
     times = GaugeMetricFamily("sixc_channel_timestamp_seconds", "When it was measured", labels=labels)
+    drifting = GaugeMetricFamily(
+        "sixc_input_drifting", "1 for an input that has left its model's training", labels=[*labels, "model"]
+    )
     for device in devices:
+        for model, names in device.drifting.items():
+            for name in names:
+                drifting.add_metric([device.name, name, model], 1)
         for name, channel in device.channels.items():
             if channel.time is not None and channel.value is not None:
                 values.add_metric([device.name, name], channel.value)
                 times.add_metric([device.name, name], channel.time / SECOND)
-    yield from (values, times)
+    yield from (values, times, drifting)
 
 
 def _open_alerts(connection: sa.Connection) -> Metric:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 import sqlalchemy as sa
 
+from sixc_cloud.drift.reports import drifting_channels, load_reports
 from sixc_cloud.fleet.config import refusal
 from sixc_cloud.fleet.machines import Machine, find
 from sixc_cloud.fleet.tags import tags_by_machine, tags_of
@@ -18,6 +19,7 @@ from sixc_cloud.times import Instant
 from sixc_core.batch import Kind
 from sixc_core.delivery.wire import Health
 from sixc_core.durations import SECOND
+from sixc_core.events import InputReport
 
 _Tags = defaultdict[int, list[str]]
 _UNHEARD = Health(run=0, version="", started=0, clock_exact=False)
@@ -101,6 +103,8 @@ class DeviceStatus(MachineStatus):
     latched: tuple[str, ...]
     config_refused: str
     """Why it went back from the config that the cloud wants it to run."""
+    drifting: dict[str, list[str]]
+    """By model: the inputs that have left what it was trained on."""
 
 
 def health_of(machine: Machine) -> Health:
@@ -115,13 +119,21 @@ def list_devices(connection: sa.Connection, now: int, only: Machine | None = Non
     ids = [only.id] if only else None
     tags = defaultdict(list, {only.id: tags_of(connection, only.id)}) if only else tags_by_machine(connection)
     gateways = {each.id: each for each in _gateways(connection, tags, now)}
-    losses = load_losses(connection, ids)
+    losses, reports = load_losses(connection, ids), load_reports(connection, ids)
     streams: dict[int, list[Stream]] = defaultdict(list)
     for stream in load_streams(connection, ids):
         streams[stream.device_id].append(stream)
     return [
-        _device(device, gateways.get(device.gateway_id), streams[device.id], losses[device.id], tags, now)
-        for device in ([only] if only else _all(connection, "device"))
+        _device(
+            each,
+            gateways.get(each.gateway_id),
+            streams[each.id],
+            losses[each.id],
+            reports[each.id],
+            tags,
+            now,
+        )
+        for each in ([only] if only else _all(connection, "device"))
     ]
 
 
@@ -166,6 +178,7 @@ def _device(
     gateway: GatewayStatus | None,
     streams: list[Stream],
     losses: Losses,
+    reports: list[InputReport],
     tags: _Tags,
     now: int,
 ) -> DeviceStatus:
@@ -191,6 +204,7 @@ def _device(
         },
         latched=health.latched,
         config_refused=refusal(device, health),
+        drifting=drifting_channels(reports, health),
     )
 
 

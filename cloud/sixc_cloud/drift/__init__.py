@@ -1,0 +1,1 @@
+"""What devices say of their models' inputs, and what models make of stored history."""
