@@ -19,7 +19,7 @@ def save_pieces(connection: sa.Connection, digest: str, part: Part, content: byt
     for number, offset in enumerate(range(0, len(content), PIECE_BYTES)):
         piece = content[offset : offset + PIECE_BYTES]
         connection.execute(
-            model_pieces.insert(), dict(digest=digest, part=part, number=number, content=piece)
+            model_pieces.insert(), {"digest": digest, "part": part, "number": number, "content": piece}
         )
 
 

@@ -1,13 +1,14 @@
 """Starting a roll-out, unless the cloud can already see that it would fail."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
 from sixc_cloud.errors import ConflictError
-from sixc_cloud.fleet.found import check_runs_sixc
-from sixc_cloud.fleet.machines import Machine
+from sixc_cloud.fleet.found import check_runs_sixc, runs_sixc
+from sixc_cloud.fleet.machines import Machine, find
 from sixc_cloud.fleet.status import health_of
+from sixc_cloud.fleet.tags import find_tagged
 from sixc_cloud.registry import Version, find_version
 from sixc_cloud.rollouts.alerting import resolve_alerts
 from sixc_cloud.rollouts.gates import trial_windows
@@ -59,6 +60,16 @@ def start(
     _skip_unchanged(connection, rollout_id, name, inputs, now)
     resolve_alerts(connection, name, digests_by_device, now)
     return rollout_id
+
+
+def choose_targets(connection: sa.Connection, names: Sequence[str], tags: Sequence[str]) -> list[Machine]:
+    """A tag stands for those of its devices that run an agent."""
+    chosen = [find(connection, "device", name) for name in names]
+    for tag in tags:
+        if not (tagged := list(filter(runs_sixc, find_tagged(connection, tag, "device")))):
+            raise ConflictError(f"no device with the tag {tag} runs sixc's agent")
+        chosen += tagged
+    return list({device.id: device for device in chosen}.values())
 
 
 def check_target(device: Machine, name: str) -> None:

@@ -72,6 +72,10 @@ class Step:
             running if running and (running.attempt, running.digest) == (self.attempt, self.digest) else None
         )
 
+    @property
+    def trial(self) -> Trial | None:
+        return running.trial if (running := self.running) else None
+
     def enter(self, state: State, now: int, reason: str = "") -> None:
         self.state, self.since, self.reason = state, now, reason
 
@@ -116,9 +120,8 @@ def _settle(step: Step, now: int) -> None:
     elif step.state == "waiting":
         if step.online and step.report.active:
             step.enter("shadow", now)
-    elif step.state != "passed" and (running := step.running) and running.trial:
-        if running.trial.windows >= step.trial_windows:
-            _judge(step, running.trial, now)
+    elif step.state != "passed" and (trial := step.trial) and trial.windows >= step.trial_windows:
+        _judge(step, trial, now)
 
 
 def _judge(step: Step, trial: Trial, now: int) -> None:

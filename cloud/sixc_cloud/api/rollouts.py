@@ -1,0 +1,104 @@
+"""Rolling models out to devices, and back."""
+
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+from pydantic import BaseModel, Field
+
+from sixc_cloud.accounts.audit import audit
+from sixc_cloud.api.access import Admin, Operator, TheCloud, Viewer
+from sixc_cloud.api.models import Limit, Offset
+from sixc_cloud.api.upgrades import Names
+from sixc_cloud.fleet.machines import find
+from sixc_cloud.registry import find_version
+from sixc_cloud.rollouts import start, undo
+from sixc_cloud.rollouts.conductor import announce
+from sixc_cloud.rollouts.inventory import DeviceModel, device_models
+from sixc_cloud.rollouts.launch import choose_targets
+from sixc_cloud.rollouts.progress import RolloutStatus, list_rollouts, rollout_status
+from sixc_core.batch import MAX_CHANNELS
+from sixc_core.names import MAX_CHANNEL_LENGTH
+
+router = APIRouter(prefix="/api", tags=["roll-outs"])
+
+RolloutId = Annotated[int, Path(ge=0, lt=2**31)]
+_Channel = Annotated[str, Field(min_length=1, max_length=MAX_CHANNEL_LENGTH, pattern=r"^[^\x00]*$")]
+
+_LONGEST_TRIAL_S = 30 * 86_400
+
+
+class NewRollout(BaseModel, extra="forbid"):
+    model: str = Field(description="A version's id.")
+    name: str = Field(description="What the model is called on the devices, as in `NAME.anomaly`.")
+    devices: Names = []
+    tags: Names = []
+    inputs: dict[_Channel, _Channel] = Field(
+        {}, max_length=MAX_CHANNELS, description="The channel for each input that is not matched by name."
+    )
+    trial_s: float = Field(
+        0, ge=0, le=_LONGEST_TRIAL_S, description="For a longer trial than usual, in shadow and in charge."
+    )
+
+
+@router.post("/rollouts", status_code=HTTPStatus.ACCEPTED)
+def start_rollout(cloud: TheCloud, caller: Admin, new: NewRollout) -> RolloutStatus:
+    with cloud.database.write() as connection:
+        version = find_version(connection, new.model)
+        targets = choose_targets(connection, new.devices, new.tags)
+        files = {device.id: version.digest for device in targets}
+        rollout_id = start(
+            connection, new.name, files, caller.name, caller.at, inputs=new.inputs, trial_s=new.trial_s
+        )
+        names = ", ".join(device.name for device in targets)
+        audit(connection, caller, "deployed", f"model {version.id}", f"as {new.name} to {names}")
+        status = rollout_status(connection, rollout_id, caller.at)
+    announce(cloud)
+    return status
+
+
+@router.get("/rollouts")
+def recent_rollouts(cloud: TheCloud, _: Viewer, limit: Limit = 20, offset: Offset = 0) -> list[RolloutStatus]:
+    with cloud.database.read() as connection:
+        return list_rollouts(connection, cloud.now(), limit=limit, offset=offset)
+
+
+@router.get("/rollouts/{rollout_id}")
+def rollout(cloud: TheCloud, _: Viewer, rollout_id: RolloutId) -> RolloutStatus:
+    with cloud.database.read() as connection:
+        return rollout_status(connection, rollout_id, cloud.now())
+
+
+@router.post("/rollouts/{rollout_id}/rollback")
+def roll_back(cloud: TheCloud, caller: Operator, rollout_id: RolloutId) -> RolloutStatus:
+    """Open or finished: its devices return to what they ran before."""
+    with cloud.database.write() as connection:
+        undo.roll_back(connection, rollout_id, caller.name, caller.at)
+        status = rollout_status(connection, rollout_id, caller.at)
+        audit(connection, caller, "rolled back", f"roll-out {rollout_id}", f"of {status.name}")
+    announce(cloud)
+    return status
+
+
+@router.get("/devices/{name}/models")
+def models_of_device(cloud: TheCloud, _: Viewer, name: str) -> list[DeviceModel]:
+    with cloud.database.read() as connection:
+        return device_models(connection, find(connection, "device", name), cloud.now())
+
+
+@router.post("/devices/{name}/models/{model}/rollback", status_code=HTTPStatus.NO_CONTENT)
+def roll_back_device(cloud: TheCloud, caller: Operator, name: str, model: str) -> None:
+    """To what ran before. A candidate that is on its way there is dropped too."""
+    with cloud.database.write() as connection:
+        undo.roll_back_device(connection, find(connection, "device", name), model, caller.name, caller.at)
+        audit(connection, caller, "rolled back", f"device {name}", f"model {model}")
+    announce(cloud)
+
+
+@router.delete("/devices/{name}/models/{model}", status_code=HTTPStatus.NO_CONTENT)
+def remove_from_device(cloud: TheCloud, caller: Admin, name: str, model: str) -> None:
+    """The device is left with the model of that name in its own config, if it has one."""
+    with cloud.database.write() as connection:
+        undo.remove_model(connection, find(connection, "device", name), model, caller.name, caller.at)
+        audit(connection, caller, "removed", f"model {model}", f"from {name}")
+    announce(cloud)

@@ -1,0 +1,78 @@
+"""Rolling back by hand, and taking a model off a device or out of the registry."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from sixc_cloud.errors import ConflictError, NotFoundError
+from sixc_cloud.fleet.machines import Machine
+from sixc_cloud.fleet.status import health_of
+from sixc_cloud.registry import Version
+from sixc_cloud.rollouts.alerting import resolve_alerts
+from sixc_cloud.rollouts.progress import rollout_status
+from sixc_cloud.rollouts.records import IS_IN_CHARGE, IS_OPEN, end, load_steps, of_name
+from sixc_cloud.rollouts.steps import Step
+from sixc_cloud.store.models_schema import model_versions, rollout_steps
+from sixc_core.names import suggest
+
+_IS_LIVE = IS_OPEN | IS_IN_CHARGE
+_IS_REPLACED = rollout_steps.c.state == "replaced"
+
+
+def roll_back(connection: sa.Connection, rollout_id: int, author: str, now: int) -> None:
+    """Open or finished. Devices that a later roll-out has reached stay as they are."""
+    if steps := load_steps(connection, now, rollout_steps.c.rollout_id == rollout_id, _IS_LIVE):
+        return _roll_back(connection, steps, author, now)
+    states = {device.state for device in rollout_status(connection, rollout_id, now).devices}
+    if "replaced" in states:
+        raise ConflictError(f"a later roll-out has replaced roll-out {rollout_id}: roll that one back")
+    raise ConflictError(f"roll-out {rollout_id} has left nothing on any device to roll back")
+
+
+def roll_back_device(connection: sa.Connection, device: Machine, name: str, author: str, now: int) -> None:
+    """Back to what ran before the model in charge. A candidate that is on its way there is dropped too."""
+    _roll_back(connection, _live_steps(connection, device, name, now), author, now)
+
+
+def remove_model(connection: sa.Connection, device: Machine, name: str, author: str, now: int) -> None:
+    """It leaves the name to the device's own config."""
+    steps, reason = _live_steps(connection, device, name, now), f"removed by {author}"
+    _forget_replaced(connection, reason, rollout_steps.c.device_id == device.id, of_name(name))
+    end(connection, steps, "removed", reason, now)
+    resolve_alerts(connection, name, {device.id}, now)
+
+
+def delete_version(connection: sa.Connection, version: Version, author: str, now: int) -> None:
+    its_own = rollout_steps.c.digest == version.digest
+    if steps := load_steps(connection, now, its_own, _IS_LIVE):
+        raise ConflictError(
+            f"model {version.id} is deployed as {steps[0].name} on {steps[0].device}"
+            f"{f' and {len(steps) - 1} more' * (len(steps) > 1)}: replace or remove it there first"
+        )
+    _forget_replaced(connection, f"the model was deleted by {author}", its_own)
+    connection.execute(model_versions.delete().where(model_versions.c.digest == version.digest))
+
+
+def _roll_back(connection: sa.Connection, steps: Sequence[Step], author: str, now: int) -> None:
+    end(connection, steps, "rolled_back", f"rolled back by {author}", now)
+    resolve_alerts(connection, steps[0].name, {step.device_id for step in steps}, now)
+
+
+def _forget_replaced(connection: sa.Connection, reason: str, *which: sa.ColumnElement[bool]) -> None:
+    """So that no roll-back returns to them."""
+    connection.execute(
+        rollout_steps.update().where(_IS_REPLACED, *which).values(state="removed", reason=reason)
+    )
+
+
+def _live_steps(connection: sa.Connection, device: Machine, name: str, now: int) -> list[Step]:
+    steps = load_steps(connection, now, rollout_steps.c.device_id == device.id, _IS_LIVE)
+    if named := [step for step in steps if step.name == name]:
+        return named
+    configured = health_of(device).models.get(name)
+    if configured and configured.active and not configured.active.attempt:
+        raise ConflictError(
+            f"{name} comes from {device.name}'s config and not from a roll-out: change it there"
+        )
+    choice = suggest(name[:80], {step.name for step in steps})
+    raise NotFoundError(f"no model {name[:80]!r} is deployed on {device.name}; {choice}")
