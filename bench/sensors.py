@@ -8,9 +8,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import paho.mqtt.client as mqtt
@@ -27,7 +28,7 @@ from support.waiting import wait_for
 
 _PEER = Path(__file__).parents[1] / "build/mqtt-io"
 _SENSORS = 60
-_SETTLE_S, _WINDOW_S, _VIBRATION_S = 10, 60, 120
+_SETTLE_S, _WINDOW_S, _VIBRATION_S = 15, 60, 120
 _RATE_HZ = 3200
 
 _DRIVER = """
@@ -74,42 +75,58 @@ print(lost)
 """
 
 
+class Cost(NamedTuple):
+    cpu_us: float
+    """Per reading."""
+    rss_mb: float
+
+
 def main() -> None:
-    with scratch_site() as site:
-        site.start_cloud()
-        site.start_gateway()
-        if "vibration" not in sys.argv:
-            _many_sensors(site)
-        if "many" not in sys.argv:
+    if "vibration" not in sys.argv:
+        costs = beside_mqtt_io(tuple(_VARIANTS))
+        for name, (cpu_us, megabytes) in costs.items():
+            ratio = cpu_us / costs["mqtt-io"].cpu_us
+            report(
+                f"{_SENSORS} sensors at 1 Hz, {name}",
+                f"{cpu_us:.0f} µs of CPU a reading, {ratio:.2f} of mqtt-io's, {megabytes:.0f} MB",
+            )
+    if "many" not in sys.argv:
+        with _running_site() as site:
             _vibration(site)
 
 
-def _many_sensors(site: Site) -> None:
+def beside_mqtt_io(variants: Sequence[str] = ("quick",)) -> dict[str, Cost]:
     """Whole processes over the same minute: the agent with TLS and acknowledgements, mqtt-io without."""
-    (site.folder / "noise.py").write_text(_DRIVER)
-    with _mqtt_io(site.folder) as (peer, published):
-        agents = {name: site.start_device(name, _noise_config(extra)) for name, extra in _VARIANTS.items()}
-        wait_for(lambda: all(site.value(name, f"s{_SENSORS - 1}") for name in agents))
-        time.sleep(_SETTLE_S)
-        pids = {"mqtt-io": peer} | {name: agent.popen.pid for name, agent in agents.items()}
-        before, began, count = {name: _cpu_s(pid) for name, pid in pids.items()}, time.time(), len(published)
-        time.sleep(_WINDOW_S)
-        spent_s, ended = {name: _cpu_s(pid) - before[name] for name, pid in pids.items()}, time.time()
-        peer_us = 1e6 * spent_s["mqtt-io"] / (len(published) - count)
-        report(
-            f"{_SENSORS} sensors at 1 Hz, mqtt-io",
-            f"{peer_us:.0f} µs of CPU a reading, {rss_mb(peer):.0f} MB",
-        )
-    time.sleep(2)
-    for name, agent in agents.items():
-        rows = site.api.get(
-            f"/api/devices/{name}/export", params={"from": f"{began:.3f}", "to": f"{ended:.3f}"}
-        )
-        stored = sum(bool(cell) for line in rows.text.splitlines()[1:] for cell in line.split(",")[1:])
-        own_us, megabytes = 1e6 * spent_s[name] / stored, rss_mb(agent.popen.pid)
-        figure = f"{own_us:.0f} µs, {own_us / peer_us:.2f} of mqtt-io's, {megabytes:.0f} MB, {stored} stored"
-        report(f"  sixc, {name} sensors", figure, "0.25")
-        agent.stop()
+    with _running_site() as site:
+        (site.folder / "noise.py").write_text(_DRIVER)
+        with _mqtt_io(site.folder) as (peer, published):
+            pids = {"mqtt-io": peer} | {
+                name: site.start_device(name, _noise_config(_VARIANTS[name])).popen.pid for name in variants
+            }
+            wait_for(lambda: all(site.value(name, f"s{_SENSORS - 1}") for name in variants))
+            time.sleep(_SETTLE_S)
+            before, began, count = np.array([*map(_cpu_s, pids.values())]), time.time(), len(published)
+            time.sleep(_WINDOW_S)
+            spent_s, ended = [*map(_cpu_s, pids.values())] - before, time.time()
+            counts, megabytes = [len(published) - count], [*map(rss_mb, pids.values())]
+        for name in variants:
+            wait_for(lambda name=name: _stored(site, name, ended + 1, ended + 60))
+            counts.append(_stored(site, name, began, ended))
+    return dict(zip(pids, map(Cost, 1e6 * spent_s / counts, megabytes), strict=True))
+
+
+@contextmanager
+def _running_site() -> Iterator[Site]:
+    with scratch_site() as site:
+        site.start_cloud()
+        site.start_gateway()
+        yield site
+
+
+def _stored(site: Site, device: str, start_s: float, end_s: float) -> int:
+    span = {"from": f"{start_s:.3f}", "to": f"{end_s:.3f}"}
+    _, *lines = site.api.get(f"/api/devices/{device}/export", params=span).text.splitlines()
+    return sum(bool(cell) for line in lines for cell in line.split(",")[1:])
 
 
 def _noise_config(extra: str) -> str:

@@ -6,12 +6,16 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 
 from bench.models.simulated import weeks
+from sixc_core.batch import Batch, Layout
 from sixc_core.durations import SECOND
+from sixc_core.rules.engine import Engine
+from sixc_core.rules.site_rule import SiteRule
 from sixc_models import Model
 from sixc_models.network import runtime
 from sixc_models.training import Recording, train_anomaly
@@ -92,6 +96,18 @@ def bare_decision(model: Model) -> Callable[[np.ndarray], float]:
     return decide
 
 
+def our_decision(model: Model) -> Callable[[np.ndarray, np.ndarray], None]:
+    """As on a device: the window's upkeep, features, network, the score's steadying, and the rule engine."""
+    stream, layout = model.stream(), Layout(tuple(channel.under("health") for channel in model.outputs))
+    engine = Engine(SimpleNamespace(rule_changed=lambda *_: None, input_changed=lambda *_: None))
+    engine.install([SiteRule("worn", (), "health.anomaly", "warning").compile(lambda _: ())], 2**62)
+
+    def decide(times: np.ndarray, values: np.ndarray) -> None:
+        engine.feed([Batch(layout, *stream.push(times, values))])
+
+    return decide
+
+
 def seconds_each(call: Callable[..., object], arguments: list[tuple]) -> float:
     start = time.process_time()
     for each in arguments:
@@ -99,16 +115,21 @@ def seconds_each(call: Callable[..., object], arguments: list[tuple]) -> float:
     return (time.process_time() - start) / len(arguments)
 
 
-def streams() -> None:
+def window_to_decision() -> tuple[float, float]:
+    """Seconds from a new row to a rule's verdict on the model's result: ours, and the bare calls'."""
     pump = weeks("pump", 1000, 2, 0).training
     model, rows = train_anomaly([pump]).model, range(10, 4000)
     pushes = [(pump.times[n : n + 1], pump.values[:, n : n + 1].copy()) for n in rows]
     windows = [(pump.values[:, n - model.window : n].copy(),) for n in rows]
     rounds = [
-        (seconds_each(model.stream().push, pushes), seconds_each(bare_decision(model), windows))
-        for _ in range(5)
+        (seconds_each(our_decision(model), pushes), seconds_each(bare_decision(model), windows))
+        for _ in range(9)
     ]
-    ours, bare = np.min(rounds, axis=0)
+    return tuple(np.min(rounds, axis=0))
+
+
+def streams() -> None:
+    ours, bare = window_to_decision()
     print(f"one row to a decision: {ours * 1e6:.1f} µs, {ours / bare:.2f} x bare NumPy and interpreter")
     for rate_hz in (800, 3200):
         times = np.arange(60 * rate_hz) * (SECOND // rate_hz)
