@@ -53,6 +53,10 @@ class AlertStatus:
     advice: str
     inputs: dict[str, float | None]
     causes: list[str]
+    verdict: bool | None
+    """True if somebody has confirmed the fault, false for a false alarm."""
+    verdict_at: Instant | None
+    verdict_by: str
 
 
 _DERIVED: dict[str, sa.ColumnElement[Any]] = {
@@ -152,6 +156,14 @@ def resolve_by_hand(connection: sa.Connection, alert: AlertStatus, caller: Calle
     acknowledge(connection, alert, caller)
     connection.execute(alerts.update().where(this).values(resolved_at=max(caller.at, alert.fired_at)))
     _reconsider(connection, alert.id, caller.at)
+
+
+def judge(connection: sa.Connection, alert: AlertStatus, caller: Caller, verdict: bool | None) -> None:
+    """None takes a verdict back."""
+    if verdict != alert.verdict:
+        at, by = (None, "") if verdict is None else (caller.at, caller.name)
+        this = alerts.update().where(alerts.c.id == alert.id)
+        connection.execute(this.values(verdict=verdict, verdict_at=at, verdict_by=by))
 
 
 def _same_incident(connection: sa.Connection, machine_id: int, alert: Alert) -> int | None:

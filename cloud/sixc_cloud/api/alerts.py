@@ -1,6 +1,7 @@
 """Alerts."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
 import sqlalchemy as sa
@@ -71,6 +72,10 @@ class AlertSettings(BaseModel):
     )
 
 
+class Verdict(BaseModel, extra="forbid"):
+    verdict: bool = Field(description="True for a real fault, false for a false alarm.")
+
+
 @router.get("/alerts")
 def recent_alerts(
     cloud: TheCloud,
@@ -106,6 +111,19 @@ def acknowledge(cloud: TheCloud, caller: Operator, alert_id: Id) -> AlertStatus:
 def resolve(cloud: TheCloud, caller: Operator, alert_id: Id) -> AlertStatus:
     """Close an alert whose end will never be reported, as when its device was replaced."""
     return _handle(cloud, caller, alert_id, "resolved", incidents.resolve_by_hand)
+
+
+@router.put("/alerts/{alert_id}/verdict")
+def judge(cloud: TheCloud, caller: Operator, alert_id: Id, given: Verdict) -> AlertStatus:
+    """Training leaves a true alert's span out of normal, and counts a false one's as normal."""
+    action = "confirmed" if given.verdict else "marked as false"
+    return _handle(cloud, caller, alert_id, action, partial(incidents.judge, verdict=given.verdict))
+
+
+@router.delete("/alerts/{alert_id}/verdict")
+def withdraw_verdict(cloud: TheCloud, caller: Operator, alert_id: Id) -> AlertStatus:
+    action = "took back the verdict on"
+    return _handle(cloud, caller, alert_id, action, partial(incidents.judge, verdict=None))
 
 
 @router.get("/alert-settings")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Query
+from pydantic import Field
 
 from sixc_cloud.api.access import TheCloud
 from sixc_cloud.errors import NotFoundError
@@ -13,9 +14,12 @@ from sixc_core.errors import ConfigError
 from sixc_core.instants import EARLIEST, LATEST, parse_instant
 from sixc_core.names import suggest
 
-_TIME_HELP = (
-    "ISO 8601 (UTC unless it has an offset), seconds since 1970, or an age such as `-2h`. It is included."
-)
+_TIME_FORMS = "ISO 8601 (UTC unless it has an offset), seconds since 1970, or an age such as `-2h`."
+_TIME_HELP = f"{_TIME_FORMS} It is included."
+
+
+Moment = Annotated[str, Field(max_length=64, description=_TIME_FORMS)]
+"""A time in a request's body."""
 
 
 class TimeRange(NamedTuple):

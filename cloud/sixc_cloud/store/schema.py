@@ -132,6 +132,9 @@ alerts = Table(
     Column("by_cloud", Boolean, nullable=False, default=False),  # raised for silence
     Column("acknowledged_at", BigInteger),
     Column("acknowledged_by", Text, nullable=False, default=""),
+    Column("verdict", Boolean),
+    Column("verdict_at", BigInteger),
+    Column("verdict_by", Text, nullable=False, server_default=""),
     UniqueConstraint("device_id", "incident", name="one_alert_per_incident"),
     Index("alerts_by_time", "fired_at"),
     Index("alerts_by_end", "resolved_at"),

@@ -1,0 +1,1 @@
+"""Labels, and training from stored readings: on request, or on a schedule."""
