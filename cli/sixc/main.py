@@ -46,7 +46,7 @@ COMMANDS = {
     "import": Command("readings", "Add a file's readings to a device.", "train"),
     "retention": Command("storage", "Show or set how long readings are kept."),
     "backup": Command("storage", "Save the whole cloud to a file."),
-    "model": Command("model", "Train, inspect and try int8 models.", "train"),
+    "model": Command("model", "Train, try and deploy int8 models.", "train"),
     "user": Command("accounts", "Add, change and remove users."),
     "token": Command("accounts", "Make and revoke API tokens."),
     "audit": Command("accounts", "Show who changed what."),

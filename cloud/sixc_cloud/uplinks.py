@@ -16,6 +16,7 @@ from sixc_cloud.fleet.orders import orders_for
 from sixc_cloud.fleet.presence import record_departure, record_hello
 from sixc_cloud.intake import Intake
 from sixc_cloud.live import Live
+from sixc_cloud.rollouts.records import reopen_refused
 from sixc_cloud.store.database import Database, cause_of
 from sixc_core.batch import Layout
 from sixc_core.delivery import wire
@@ -138,6 +139,7 @@ class _Session:
             adopted = hello.site and adopt_found(connection, self.gateway.id, hello.site.devices)
             until = now + round(self._patience_s * SECOND)
             record_hello(connection, self.gateway.id, hello, now, until=until, clash=clash)
+            reopen_refused(connection, self.gateway.id, hello.site.devices if hello.site else {})
         if adopted:
             self.loop.call_soon_threadsafe(self.outdated.set)
 

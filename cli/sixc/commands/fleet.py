@@ -50,7 +50,7 @@ def status(
         print_table(["GATEWAY", "STATE", "QUEUE", "PROBLEMS"], gateways)
         print()
         print_table(
-            ["DEVICE", "GATEWAY", "STATE", "CHANNELS", "QUEUE", "LOST", "PROBLEMS"],
+            ["DEVICE", "GATEWAY", "STATE", "CHANNELS", "MODELS", "QUEUE", "LOST", "PROBLEMS"],
             map(_device_row, fleet["devices"]),
         )
 
@@ -77,6 +77,7 @@ def _device_row(device: dict[str, Any]) -> list[object]:
         device["gateway"],
         _state(device),
         len(device["channels"]),
+        ",".join(device["models"]) or "-",
         _queue(device),
         lost,
         _problems(device),
@@ -100,6 +101,7 @@ def _problems(machine: dict[str, Any]) -> str:
         problems.append("two machines use this identity, as after cloning a card: enroll one of them anew")
     if machine.get("config_refused"):
         problems.append(f"config refused: {machine['config_refused']}")
+    problems += [f"{name}: {why}" for name, why in machine.get("failed_rollouts", {}).items()]
     if machine.get("undervoltage"):
         problems.append("undervoltage")
     if machine["online"] and not machine["clock_exact"]:

@@ -1,4 +1,4 @@
-"""`sixc model`: train, inspect and try int8 models."""
+"""`sixc model`: train, inspect and try int8 models. It also gathers the commands that call the cloud."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 from typer import Argument, Option
 
+from sixc.commands import registry, rollouts
 from sixc.read_options import list_option, option_group, reads_recordings, split_list
 from sixc_core.errors import ConfigError
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 model = typer.Typer(rich_markup_mode=None)
 train = typer.Typer(rich_markup_mode=None)
 model.add_typer(train, name="train", help="Train a model on recordings.", no_args_is_help=True)
+model.add_typer(rollouts.commands)
+model.add_typer(registry.commands)
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL.tflite")]
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="CSV or other text, xlsx or Parquet.")]

@@ -3,6 +3,7 @@
 from http import HTTPStatus
 from typing import Annotated
 
+import sqlalchemy as sa
 from fastapi import APIRouter, Path
 from pydantic import BaseModel, Field
 
@@ -17,8 +18,10 @@ from sixc_cloud.rollouts.conductor import announce
 from sixc_cloud.rollouts.inventory import DeviceModel, device_models
 from sixc_cloud.rollouts.launch import choose_targets
 from sixc_cloud.rollouts.progress import RolloutStatus, list_rollouts, rollout_status
+from sixc_cloud.rollouts.records import IS_LIVE
+from sixc_cloud.store.models_schema import rollout_steps, rollouts
 from sixc_core.batch import MAX_CHANNELS
-from sixc_core.names import MAX_CHANNEL_LENGTH
+from sixc_core.names import MAX_CHANNEL_LENGTH, check_part_name
 
 router = APIRouter(prefix="/api", tags=["roll-outs"])
 
@@ -58,9 +61,15 @@ def start_rollout(cloud: TheCloud, caller: Admin, new: NewRollout) -> RolloutSta
 
 
 @router.get("/rollouts")
-def recent_rollouts(cloud: TheCloud, _: Viewer, limit: Limit = 20, offset: Offset = 0) -> list[RolloutStatus]:
+def recent_rollouts(
+    cloud: TheCloud, _: Viewer, name: str = "", live: bool = False, limit: Limit = 20, offset: Offset = 0
+) -> list[RolloutStatus]:
+    """Newest first. With `live`, only those that can be rolled back."""
+    conditions = [rollouts.c.name == check_part_name(name)] if name else []
+    if live:
+        conditions.append(rollouts.c.id.in_(sa.select(rollout_steps.c.rollout_id).where(IS_LIVE)))
     with cloud.database.read() as connection:
-        return list_rollouts(connection, cloud.now(), limit=limit, offset=offset)
+        return list_rollouts(connection, cloud.now(), *conditions, limit=limit, offset=offset)
 
 
 @router.get("/rollouts/{rollout_id}")

@@ -47,6 +47,7 @@ class _FleetCollector(Collector):
                     gauge.add_metric([machine.name], getattr(machine, field))
                 yield gauge
         yield from _device_metrics(devices)
+        yield from _model_metrics(devices)
         yield open_alerts
         yield GaugeMetricFamily(
             "sixc_store_bytes", "The size of the database", self._cloud.database.size_bytes()
@@ -72,6 +73,20 @@ def _device_metrics(devices: list[DeviceStatus]) -> Iterator[Metric]:
                 values.add_metric([device.name, name], channel.value)
                 times.add_metric([device.name, name], channel.time / SECOND)
     yield from (values, times, drifting)
+
+
+def _model_metrics(devices: list[DeviceStatus]) -> Iterator[Metric]:
+    labels = ["device", "model"]
+    active = GaugeMetricFamily(
+        "sixc_model_active", "1 for the version in charge", labels=[*labels, "version"]
+    )
+    failed = GaugeMetricFamily("sixc_rollout_failed", "1 while the alert for that is open", labels=labels)
+    for device in devices:
+        for model, version in device.models.items():
+            active.add_metric([device.name, model, version], 1)
+        for model in device.failed_rollouts:
+            failed.add_metric([device.name, model], 1)
+    yield from (active, failed)
 
 
 def _open_alerts(connection: sa.Connection) -> Metric:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sixc_cloud.drift.reports import drifting_channels, load_reports
 from sixc_cloud.fleet.config import refusal
 from sixc_cloud.fleet.machines import Machine, find
+from sixc_cloud.fleet.models import in_charge, load_failures
 from sixc_cloud.fleet.tags import tags_by_machine, tags_of
 from sixc_cloud.store.ledger import Losses, load_losses
 from sixc_cloud.store.schema import machines
@@ -103,6 +104,10 @@ class DeviceStatus(MachineStatus):
     latched: tuple[str, ...]
     config_refused: str
     """Why it went back from the config that the cloud wants it to run."""
+    models: dict[str, str]
+    """By name: the id of the one in charge."""
+    failed_rollouts: dict[str, str]
+    """By the model's name: why. It is listed while its alert is open."""
     drifting: dict[str, list[str]]
     """By model: the inputs that have left what it was trained on."""
 
@@ -120,6 +125,7 @@ def list_devices(connection: sa.Connection, now: int, only: Machine | None = Non
     tags = defaultdict(list, {only.id: tags_of(connection, only.id)}) if only else tags_by_machine(connection)
     gateways = {each.id: each for each in _gateways(connection, tags, now)}
     losses, reports = load_losses(connection, ids), load_reports(connection, ids)
+    failures = load_failures(connection, ids)
     streams: dict[int, list[Stream]] = defaultdict(list)
     for stream in load_streams(connection, ids):
         streams[stream.device_id].append(stream)
@@ -130,6 +136,7 @@ def list_devices(connection: sa.Connection, now: int, only: Machine | None = Non
             streams[each.id],
             losses[each.id],
             reports[each.id],
+            failures[each.id],
             tags,
             now,
         )
@@ -179,6 +186,7 @@ def _device(
     streams: list[Stream],
     losses: Losses,
     reports: list[InputReport],
+    failures: dict[str, str],
     tags: _Tags,
     now: int,
 ) -> DeviceStatus:
@@ -204,6 +212,8 @@ def _device(
         },
         latched=health.latched,
         config_refused=refusal(device, health),
+        models=in_charge(health),
+        failed_rollouts=failures,
         drifting=drifting_channels(reports, health),
     )
 

@@ -108,10 +108,7 @@ def list_versions(
         .where(*conditions)
         .order_by(model_versions.c.created.desc(), model_versions.c.digest)
     )
-    return [
-        Version(id=short_id(row.digest), **row._asdict() | {"summary": msgspec.convert(row.summary, Summary)})
-        for row in connection.execute(query.limit(limit).offset(offset))
-    ]
+    return [_version(row._asdict()) for row in connection.execute(query.limit(limit).offset(offset))]
 
 
 def find_version(connection: sa.Connection, digest_or_prefix: str) -> Version:
@@ -123,6 +120,11 @@ def find_version(connection: sa.Connection, digest_or_prefix: str) -> Version:
     if len(found) > 1:
         raise ConflictError(f"the ids of several models start with {prefix}: give more of it")
     return found[0]
+
+
+def _version(fields: dict[str, Any]) -> Version:
+    fields.update(id=short_id(fields["digest"]), summary=msgspec.convert(fields["summary"], Summary))
+    return Version(**fields)
 
 
 def _moment(written_ns: int) -> int | None:

@@ -6,13 +6,11 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from sixc_cloud.alerts import AlertStatus, record_alert
+from sixc_cloud.fleet.models import ROLLOUT_ALERT
 from sixc_cloud.registry import short_id
 from sixc_cloud.rollouts.steps import Step
 from sixc_cloud.store.schema import alerts
 from sixc_core.events import Alert
-
-ROLLOUT_ALERT = "rollout:"
-"""How their names begin. No rule's can. They say nothing about the machine's own condition."""
 
 
 def raise_alert(connection: sa.Connection, step: Step, now: int) -> AlertStatus:

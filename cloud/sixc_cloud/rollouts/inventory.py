@@ -44,7 +44,7 @@ class DeviceModel:
     can_roll_back: bool
     """Or be removed."""
     previous: str
-    """The id of what a roll-back restores. Empty for whatever the device's config has, which may be nothing."""
+    """The id of what a roll-back restores. Empty for what the device's config has, if anything."""
     rollout: int | None
     """The latest of this name to include the device."""
     progress: DeviceProgress | None

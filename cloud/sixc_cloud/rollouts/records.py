@@ -1,7 +1,7 @@
 """Steps in the store. The steps of one name on one device are a stack, with the one in charge on top."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -14,9 +14,11 @@ from sixc_cloud.rollouts.steps import IN_CHARGE, OPEN, State, Step, advance
 from sixc_cloud.store.models_schema import model_versions, rollout_steps, rollouts
 from sixc_cloud.store.schema import machines
 from sixc_core.delivery.deployment import Trial
+from sixc_core.delivery.wire import Presence
 
 IS_OPEN = rollout_steps.c.state.in_(OPEN)
 IS_IN_CHARGE = rollout_steps.c.state.in_(IN_CHARGE)
+IS_LIVE = IS_OPEN | IS_IN_CHARGE
 
 BatchKey = tuple[int, str]
 """A roll-out's id and a digest."""
@@ -104,6 +106,19 @@ def end(connection: sa.Connection, steps: Iterable[Step], state: State, reason: 
     for _, step in changed:
         step.enter(state, now, reason)
     save(connection, changed)
+
+
+def reopen_refused(connection: sa.Connection, gateway_id: int, devices: Mapping[str, Presence]) -> None:
+    """A model can still fail long after its trial. The conductor looks only at open steps, so it is told."""
+    for key, presence in devices.items():
+        if refused := [state.refused for state in presence.health.models.values() if state.refused]:
+            device = sa.select(machines.c.id).where(
+                machines.c.gateway_id == gateway_id, machines.c.key == key
+            )
+            failed = sa.select(rollouts.c.id).where(rollouts.c.attempt.in_(refused))
+            its_own = (rollout_steps.c.device_id.in_(device), rollout_steps.c.rollout_id.in_(failed))
+            update = rollout_steps.update().where(*its_own, rollout_steps.c.state == "active")
+            connection.execute(update.values(state="watched"))
 
 
 def _restore(connection: sa.Connection, step: Step) -> None:

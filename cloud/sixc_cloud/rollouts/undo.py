@@ -10,18 +10,17 @@ from sixc_cloud.fleet.status import health_of
 from sixc_cloud.registry import Version
 from sixc_cloud.rollouts.alerting import resolve_alerts
 from sixc_cloud.rollouts.progress import rollout_status
-from sixc_cloud.rollouts.records import IS_IN_CHARGE, IS_OPEN, end, load_steps, of_name
+from sixc_cloud.rollouts.records import IS_LIVE, end, load_steps, of_name
 from sixc_cloud.rollouts.steps import Step
 from sixc_cloud.store.models_schema import model_versions, rollout_steps
 from sixc_core.names import suggest
 
-_IS_LIVE = IS_OPEN | IS_IN_CHARGE
 _IS_REPLACED = rollout_steps.c.state == "replaced"
 
 
 def roll_back(connection: sa.Connection, rollout_id: int, author: str, now: int) -> None:
     """Open or finished. Devices that a later roll-out has reached stay as they are."""
-    if steps := load_steps(connection, now, rollout_steps.c.rollout_id == rollout_id, _IS_LIVE):
+    if steps := load_steps(connection, now, rollout_steps.c.rollout_id == rollout_id, IS_LIVE):
         return _roll_back(connection, steps, author, now)
     states = {device.state for device in rollout_status(connection, rollout_id, now).devices}
     if "replaced" in states:
@@ -44,7 +43,7 @@ def remove_model(connection: sa.Connection, device: Machine, name: str, author: 
 
 def delete_version(connection: sa.Connection, version: Version, author: str, now: int) -> None:
     its_own = rollout_steps.c.digest == version.digest
-    if steps := load_steps(connection, now, its_own, _IS_LIVE):
+    if steps := load_steps(connection, now, its_own, IS_LIVE):
         raise ConflictError(
             f"model {version.id} is deployed as {steps[0].name} on {steps[0].device}"
             f"{f' and {len(steps) - 1} more' * (len(steps) > 1)}: replace or remove it there first"
@@ -66,7 +65,7 @@ def _forget_replaced(connection: sa.Connection, reason: str, *which: sa.ColumnEl
 
 
 def _live_steps(connection: sa.Connection, device: Machine, name: str, now: int) -> list[Step]:
-    steps = load_steps(connection, now, rollout_steps.c.device_id == device.id, _IS_LIVE)
+    steps = load_steps(connection, now, rollout_steps.c.device_id == device.id, IS_LIVE)
     if named := [step for step in steps if step.name == name]:
         return named
     configured = health_of(device).models.get(name)

@@ -1,0 +1,252 @@
+"""`sixc model deploy`, `rollouts`, `rollback` and `remove`."""
+
+import json
+import re
+import sys
+import time
+from collections import Counter
+from math import inf
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from sixc.client import Client
+from sixc.commands.registry import AsJson, upload_file
+from sixc.moments import short_time
+from sixc.tables import print_table, printable
+from sixc_core.durations import Duration, spell
+from sixc_core.errors import ConfigError, RefusedError, UnreachableError
+
+commands = typer.Typer()
+
+Wait = Annotated[bool, Option("--wait", help="Follow it, and exit 0 once the model is in charge everywhere.")]
+Timeout = Annotated[
+    str | None, Option(metavar="DURATION", help="Stop waiting after this long. The roll-out goes on.")
+]
+MoreDevices = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
+
+_UNDER_WAY = ("waiting", "fetching", "shadow", "passed", "switching")
+_WORDS = {"shadow": "in shadow", "passed": "passed shadow", "watched": "in charge", "active": "in charge"}
+_POLL_S = 0.25
+_CLOUD_PATIENCE_S = 600
+
+
+@commands.command()
+def deploy(
+    words: Annotated[
+        list[str], Argument(metavar="MODEL.tflite|ID", help="A file, or an id in the registry.")
+    ],
+    name: Annotated[str, Option("--name", metavar="NAME", help="What the devices call it: NAME.anomaly.")],
+    to: Annotated[list[str] | None, Option(metavar="DEVICE...", help="One device or several.")] = None,
+    tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="All that have it.")] = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option("--input", metavar="INPUT=CHANNEL", help="For an input that is not matched by name."),
+    ] = None,
+    trial: Annotated[
+        str, Option(metavar="DURATION", help="Try it this long in shadow, such as 1d.", show_default=False)
+    ] = "0s",
+    wait: Wait = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put a model in charge: in shadow first, then on one device, then on the rest."""
+    # What follows the first name after --to arrives among the arguments.
+    source = next((word for word in words if word.endswith(".tflite")), words[0])
+    words.remove(source)
+    if not to and (words or not tag):
+        raise ConfigError("name one model, and where it goes: --to DEVICE... or --tag TAG")
+    body = {
+        "name": name,
+        "devices": [*(to or []), *words],
+        "tags": tag or [],
+        "inputs": _mapping(inputs or []),
+    }
+    body["trial_s"], patience_s = float(Duration.parse(trial)), _patience_s(timeout)
+    client = Client.configured()
+    is_id = re.fullmatch(r"[0-9a-fA-F]{4,64}", source) and not Path(source).exists()
+    body["model"] = source if is_id else upload_file(client, Path(source), name)
+    status = client.call("POST", "rollouts", body=body)
+    _say(f"Roll-out {status['id']} has started: model {status['devices'][0]['model']} as {name}.")
+    if wait or timeout:
+        status = follow(client, status, patience_s)
+    elif not as_json:
+        return _say(f"Follow it with: sixc model rollouts {status['id']} --wait")
+    _show(status, as_json)
+
+
+@commands.command()
+def rollouts(
+    rollout_id: Annotated[int | None, Argument(metavar="[ID]", help="Show this one, by device.")] = None,
+    wait: Wait = False,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the latest roll-outs."""
+    client, patience_s = Client.configured(), _patience_s(timeout)
+    if rollout_id is not None:
+        status = client.call("GET", "rollouts", str(rollout_id))
+        return _show(follow(client, status, patience_s) if wait or timeout else status, as_json)
+    if wait or timeout:
+        raise ConfigError("name the roll-out to wait for: sixc model rollouts ID --wait")
+    latest = client.call("GET", "rollouts")
+    if as_json:
+        print(json.dumps(latest, indent=2))
+    elif latest:
+        print_table(["ID", "NAME", "STARTED", "BY", "STATE", "DEVICES", "WHY"], map(_rollout_row, latest))
+    else:
+        print("There has been no roll-out yet. Start one with: sixc model deploy")
+
+
+@commands.command()
+def rollback(
+    what: Annotated[str, Argument(metavar="ID|NAME", help="A roll-out, or the latest of a model's name.")],
+    more: MoreDevices = None,
+    on: Annotated[list[str] | None, Option(metavar="DEVICE...", help="With a name: only there.")] = None,
+) -> None:
+    """Return to what ran before."""
+    if (on and what.isdecimal()) or (more and not on):
+        raise ConfigError("write `sixc model rollback ID`, or `sixc model rollback NAME [--on DEVICE...]`")
+    client = Client.configured()
+    if not on:
+        rollout_id = what if what.isdecimal() else _latest_live(client, what)
+        return _show(client.call("POST", "rollouts", rollout_id, "rollback"), as_json=False)
+    for device in dict.fromkeys([*on, *(more or [])]):
+        client.call("POST", "devices", device, "models", what, "rollback")
+        print(f"{device} returns to what it ran before.")
+
+
+@commands.command()
+def remove(
+    name: Annotated[str, Argument(metavar="NAME")],
+    devices: Annotated[list[str], Option("--from", metavar="DEVICE...", help="One device or several.")],
+    more: MoreDevices = None,
+) -> None:
+    """Take a deployed model off devices. One of that name in their config takes over again."""
+    client = Client.configured()
+    for device in dict.fromkeys([*devices, *(more or [])]):
+        client.call("DELETE", "devices", device, "models", name)
+        print(f"{name} is removed from {device}.")
+
+
+def follow(client: Client, status: Any, patience_s: float = inf) -> Any:
+    """Tell a roll-out's news until its model is in charge everywhere. Raises if it never will be."""
+    told: dict[str, object] = {}
+    deadline = time.monotonic() + patience_s
+    while True:
+        for device in status["devices"]:
+            news = (_WORDS.get(device["state"], device["state"]), device["reason"].lstrip("0123456789"))
+            if told.get(device["name"]) != news and (device["in_charge"] or device["state"] in _UNDER_WAY):
+                told[device["name"]] = news
+                _say(f"{device['name']}: {_news(device)}")
+        if not (awaited := _awaited(status)):
+            return status
+        if time.monotonic() > deadline:
+            raise RefusedError(
+                f"after {spell(patience_s)} the model is not yet in charge on {len(awaited)} of "
+                f"{len(status['devices'])} devices ({awaited[0]['name']}: {_news(awaited[0])}). {_goes_on(status)}"
+            )
+        time.sleep(_POLL_S * (1 + len(status["devices"]) / 100))
+        status = _refreshed(client, status, deadline)
+
+
+def _awaited(status: Any) -> list[Any]:
+    awaited = [device for device in status["devices"] if not device["in_charge"]]
+    if ended := [device for device in awaited if device["state"] not in _UNDER_WAY]:
+        first = next((device for device in ended if device["state"] == "failed"), ended[0])
+        raise RefusedError(
+            printable(
+                f"roll-out {status['id']} ended on {first['name']} as {_news(first)}. Devices: {_counts(status)}"
+            )
+        )
+    if not status["devices"]:
+        raise RefusedError(f"the devices of roll-out {status['id']} have been removed")
+    return awaited
+
+
+def _refreshed(client: Client, status: Any, deadline: float) -> Any:
+    """A cloud that restarts carries on with the roll-out, so it is waited for."""
+    deadline, complained = min(deadline, time.monotonic() + _CLOUD_PATIENCE_S), False
+    while True:
+        try:
+            return client.call("GET", "rollouts", str(status["id"]))
+        except UnreachableError as error:
+            if time.monotonic() > deadline:
+                raise UnreachableError(f"{error}. {_goes_on(status)}") from None
+            if not complained:
+                _say(f"{error}; trying again")
+            complained = True
+            time.sleep(2 * _POLL_S)
+
+
+def _goes_on(status: Any) -> str:
+    return f"The roll-out goes on: `sixc model rollouts {status['id']}` shows it"
+
+
+def _patience_s(timeout: str | None) -> float:
+    return Duration.parse(timeout) if timeout else inf
+
+
+def _mapping(written: list[str]) -> dict[str, str]:
+    pairs = [each.partition("=") for listed in written for each in listed.split(",")]
+    if not all(name.strip() and channel.strip() for name, _, channel in pairs):
+        raise ConfigError(
+            "write --input like current=pump.amps: the model's input, then the device's channel"
+        )
+    return {name.strip(): channel.strip() for name, _, channel in pairs}
+
+
+def _latest_live(client: Client, name: str) -> str:
+    for status in client.call("GET", "rollouts", name=name, live=True, limit=1):
+        return str(status["id"])
+    raise RefusedError(f"no roll-out of {name!r} has anything to roll back: `sixc model rollouts` lists them")
+
+
+def _news(device: Any) -> str:
+    state = _WORDS.get(device["state"], device["state"].replace("_", " "))
+    if device["reason"]:
+        return f"{state}: {device['reason']}"
+    if device["state"] == "shadow":
+        return f"{state} for {device['trial_windows']:,} windows"
+    return state + " as the canary" * (device["canary"] and device["in_charge"])
+
+
+def _counts(status: Any) -> str:
+    counts = Counter(_WORDS.get(each["state"], each["state"].replace("_", " ")) for each in status["devices"])
+    return ", ".join(f"{count} {state}" for state, count in counts.items())
+
+
+def _rollout_row(status: Any) -> list[object]:
+    started, state = short_time(status["created"]), status["state"].replace("_", " ")
+    return [status["id"], status["name"], started, status["author"], state, _counts(status), status["reason"]]
+
+
+def _show(status: Any, as_json: bool) -> None:
+    if as_json:
+        return print(json.dumps(status, indent=2))
+    rows = [
+        [
+            each["name"],
+            each["model"],
+            each["state"].replace("_", " ") + " (canary)" * each["canary"],
+            _trial(each["shadow_trial"], each["trial_windows"]),
+            _trial(each["active_trial"], each["trial_windows"]),
+            each["reason"],
+        ]
+        for each in status["devices"]
+    ]
+    print_table(["DEVICE", "MODEL", "STATE", "IN SHADOW", "IN CHARGE", "WHY"], rows)
+
+
+def _trial(trial: Any, wanted: int) -> str:
+    if not trial or not trial["windows"]:
+        return "-"
+    windows = f"{trial['windows']:,}" + f" of {wanted:,}" * (trial["windows"] < wanted)
+    before = f" (was {trial['incumbent_alarms']:,})" * bool(trial["compared"])
+    return f"{windows} windows, {trial['alarms']:,} alarms{before}, {spell(trial['latency_s'])}"
+
+
+def _say(news: str) -> None:
+    print(printable(news), file=sys.stderr)
