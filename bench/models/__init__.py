@@ -1,9 +1,9 @@
-"""Accuracy and speed of the models: `python -m bench.models [accuracy] [weeks] [speed]`."""
+"""Accuracy and speed of the models: `python -m bench.models [accuracy] [weeks] [speed] [drift]`."""
 
 import sys
 from importlib import import_module
 
-PARTS = ("accuracy", "weeks", "speed")
+PARTS = ("accuracy", "weeks", "speed", "drift")
 
 
 def main() -> None:

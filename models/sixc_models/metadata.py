@@ -17,6 +17,16 @@ _Rows = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
 _Span = Annotated[int, Meta(ge=1, le=2**62)]
 
 
+class Habit(Struct, frozen=True, array_like=True):
+    """How one figure of short stretches of an input, such as their median, varied in training."""
+
+    low: float
+    typical: float
+    high: float
+    jitter: float
+    """The usual change from one stretch to the next."""
+
+
 class Input(Struct, frozen=True, omit_defaults=True):
     """One input channel, and what it looked like in training."""
 
@@ -32,6 +42,9 @@ class Input(Struct, frozen=True, omit_defaults=True):
     deviation: float = 1.0
     quantiles: Floats = ()
     """At 0, 5, ..., 100 %."""
+    level: Habit | None = None
+    spread: Habit | None = None
+    """For a waveform: of the logarithm of its standard deviation."""
 
 
 class Windowing(Struct, frozen=True, omit_defaults=True):

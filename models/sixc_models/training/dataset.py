@@ -13,6 +13,7 @@ from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError, DataError
 from sixc_core.names import channel_name
 from sixc_core.version import VERSION
+from sixc_models.drift import habits
 from sixc_models.features import Extractor
 from sixc_models.metadata import MAX_WINDOW, Features, Input, Provenance, Windowing
 from sixc_models.model import Model
@@ -247,8 +248,11 @@ def _describe(named: Input, column: Values, times: Times, timing: Windowing) -> 
     values, pauses = np.sort(column[present]), np.diff(times[present])
     slower = np.median(pauses) > 1.5 * timing.period_ns
     mean, deviation, resolution = rounded([values.mean(), values.std(), _resolution(values)], 9)
+    level, spread = habits(column[present], int(np.median(pauses)), timing.period_ns, resolution)
     return msgspec.structs.replace(
         named,
+        level=level,
+        spread=spread,
         hold_ns=int(max(_GAP_PERIODS * np.median(pauses), 2 * np.quantile(pauses, 0.99))) if slower else 0,
         resolution=resolution,
         mean=mean,
