@@ -12,6 +12,7 @@ from sixc_models.network import Matrix
 from sixc_models.windows import Windows
 
 _sum = np.add.reduce  # a third of the cost of `ndarray.sum` on one small window
+_HALF = np.array(0.5)
 
 
 class Feature(NamedTuple):
@@ -25,13 +26,15 @@ class Extractor:
         self.spec, self.windowing, self.input_count = features, windowing, len(inputs)
         self.floor = np.array([each.resolution for each in inputs]) ** 2
         """Added to variances before a logarithm or a division, so that rounding does not look like signal."""
+        self.length = np.array(float(windowing.window))
         self._kinds = [_KINDS[kind] for kind in features.kinds]
         self.needs_moments = not {"last", "changes", "history", "rows", "channels"}.issuperset(features.kinds)
         self.needs_steps = not {"roughness", "lead"}.isdisjoint(features.kinds)
 
     def __call__(self, windows: Windows) -> Matrix:
         shared = _Shared(self, windows)
-        return np.concatenate([kind(shared).reshape(len(windows), -1) for kind in self._kinds], axis=1)
+        parts = [kind(shared) for kind in self._kinds]
+        return np.concatenate([part if part.ndim == 2 else part.reshape(len(part), -1) for part in parts], 1)
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -81,7 +84,7 @@ class _Shared:
     """Some windows, and the intermediate results that several features need."""
 
     def __init__(self, extractor: Extractor, windows: Windows) -> None:
-        self.extractor, self.windows, self.length = extractor, windows, windows.shape[2]
+        self.extractor, self.windows, self.length = extractor, windows, extractor.length
         if extractor.needs_moments:
             self.mean: Matrix = _sum(windows, 2) / self.length
             self.centred: Windows = windows - self.mean[..., None]
@@ -128,8 +131,8 @@ _KINDS: dict[str, Callable[[_Shared], Matrix]] = {
     "mean": lambda w: w.mean,
     "changes": _changes,
     "trend": lambda w: _sum(w.centred * w.extractor.ramp, 2),
-    "spread": lambda w: np.log(w.variance) / 2,
-    "roughness": lambda w: np.log(w.step_variance) / 2,
+    "spread": lambda w: np.log(w.variance) * _HALF,
+    "roughness": lambda w: np.log(w.step_variance) * _HALF,
     "skew": lambda w: np.arcsinh(_sum(w.squares * w.centred, 2) / w.length / w.variance**1.5),
     "kurtosis": lambda w: np.log1p(_sum(w.squares * w.squares, 2) / w.length / w.variance**2),
     "bands": _bands,

@@ -91,7 +91,7 @@ class Modes:
 
 def _pick(by_mode: Matrix, modes: Rows) -> Matrix:
     """For each window, the line of its mode."""
-    return by_mode[:, modes[0]] if len(modes) == 1 else by_mode[np.arange(len(modes)), modes]
+    return by_mode[:, modes.item()] if len(modes) == 1 else by_mode[np.arange(len(modes)), modes]
 
 
 def distance(whitened: Matrix, rarity: Matrix | float) -> Matrix:
@@ -119,6 +119,12 @@ def sustained(scores: Matrix, head: Anomaly) -> Matrix:
     return np.asarray(np.maximum(level, head.gain * np.minimum(level, lasting)))
 
 
+def _judged(scores: Matrix, threshold: Matrix) -> Matrix:
+    decisions = np.empty((2, len(scores)))
+    decisions[0], decisions[1] = scores, scores > threshold
+    return decisions.T
+
+
 def _score_channels(threshold: float) -> tuple[Channel, ...]:
     return Channel("score", kind="score", threshold=threshold), Channel("anomaly", kind="state")
 
@@ -130,6 +136,7 @@ class AnomalyDecider(Decider):
         super().__init__(metadata, extractor, run)
         self.channels = _score_channels(head.threshold)
         self._head, self._modes, self._rarity = head, Modes(head.modes), np.array(head.rarity)
+        self._limit, self._threshold = np.array(head.limit), np.array(head.threshold)
         self._latest: Matrix | None = None
         self.restart()
 
@@ -141,17 +148,17 @@ class AnomalyDecider(Decider):
         mode, offsets = self._modes.offsets(features)
         count, size = offsets.shape
         whitened = _pick(self._run(offsets).reshape(count, -1, size), mode)
-        self._latest = whitened[-1]
-        return distance(whitened, self._rarity[mode]) / self._head.limit
+        self._latest = whitened
+        scores: Matrix = distance(whitened, self._rarity.take(mode)) / self._limit
+        return scores
 
     def decide(self, windows: Windows) -> Matrix:
         scores = np.concatenate([self._earlier, self.measure(self.extract(windows))])
         self._earlier = scores[len(windows) :]
-        steady = sustained(scores, self._head)
-        return np.array([steady, steady > self._head.threshold]).T
+        return _judged(sustained(scores, self._head), self._threshold)
 
     def causes(self) -> list[str]:
-        return [] if self._latest is None else self._blame(self._latest**2)
+        return [] if self._latest is None else self._blame(self._latest[-1] ** 2)
 
 
 class ReconstructDecider(Decider):
@@ -160,14 +167,14 @@ class ReconstructDecider(Decider):
     def __init__(self, head: Reconstruct, metadata: Metadata, extractor: Extractor, run: Run) -> None:
         super().__init__(metadata, extractor, run)
         self.channels = _score_channels(head.threshold)
-        self._scale, self._threshold = Scaler(head.scaling), head.threshold
+        self._scale, self._threshold = Scaler(head.scaling), np.array(head.threshold)
         self._latest: Matrix | None = None
 
     def decide(self, windows: Windows) -> Matrix:
         scaled = self._scale(self.extract(windows))
         errors = (self._run(scaled) - scaled) ** 2
-        self._latest, scores = errors[-1], errors.mean(axis=1)
-        return np.array([scores, scores > self._threshold]).T
+        self._latest = errors[-1]
+        return _judged(errors.mean(axis=1), self._threshold)
 
     def causes(self) -> list[str]:
         return [] if self._latest is None else self._blame(self._latest)

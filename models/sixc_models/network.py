@@ -30,20 +30,23 @@ class Tensor:
         self.scale, self.zero = (float(scale) or 1.0, float(zero)) if self.integer else (1.0, 0.0)
         limits = np.iinfo(self.dtype) if self.integer else np.finfo(np.float32)
         self.lowest, self.highest = float(limits.min), float(limits.max)
+        # As arrays: on one window, NumPy takes longer to convert a Python number than to compute with it.
+        self._scale, self._zero = np.array(self.scale), np.array(self.zero)
+        self._lowest, self._highest = np.array(self.lowest), np.array(self.highest)
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
 
     def encode(self, values: Matrix) -> tuple[NDArray[Any], int]:
         """One tensor per line, and how many values did not fit. A cast without clipping would wrap."""
-        levels = np.rint(values / self.scale + self.zero) if self.integer else values
-        clipped = np.fmin(np.fmax(levels, self.lowest), self.highest)
+        levels = np.rint(values / self._scale + self._zero) if self.integer else values
+        clipped = np.fmin(np.fmax(levels, self._lowest), self._highest)
         return clipped.astype(self.dtype).reshape(-1, *self.shape), int(np.count_nonzero(clipped != levels))
 
     def decode(self, tensors: list[NDArray[Any]]) -> Matrix:
         levels = np.array(tensors, np.float64).reshape(-1, self.size)
-        levels -= self.zero
-        levels *= self.scale
+        levels -= self._zero
+        levels *= self._scale
         return levels
 
 
@@ -85,13 +88,14 @@ class Network:
             values = np.concatenate([values, np.zeros((spare, values.shape[1]))])
         tensors, self.clipped = source.encode(values)
         results = []
-        for tensor in tensors:
+        for number in range(len(tensors)):  # iterating over an array ends in an exception, which is slow
             if self._forgets:
                 interpreter.reset_all_variables()
-            interpreter.set_tensor(source.index, tensor)
+            interpreter.set_tensor(source.index, tensors[number])
             interpreter.invoke()
             results.append(interpreter.get_tensor(result.index))
-        return result.decode(results)[:count]
+        decoded = result.decode(results)
+        return decoded[:count] if spare else decoded
 
     def _run_several(self, values: Matrix) -> Matrix:
         interpreter, self.clipped = self._interpreter, 0

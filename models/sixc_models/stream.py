@@ -46,27 +46,34 @@ class Stream:
         complete, values = self._bridge.push(times, values)
         if complete is not None:
             marks, times = marks[complete], times[complete]
-        marked, decisions = [], []
-        for run in runs(times, self._max_gap_ns):
-            if self._last_ns is not None and abs(int(times[run.start]) - self._last_ns) > self._max_gap_ns:
-                self.restart()
-            self._last_ns = int(times[run.stop - 1])
-            ends, chunks = self._slider.push(values[:, run])
-            marked.append(marks[run][ends])
-            for windows in chunks:
-                decisions.append(self.decider.decide(windows))
-                self._count_clipped(len(windows))
-        if not decisions:
+        if len(times) == 1:
+            return self._decide_unbroken(marks, times, values)
+        parts = [
+            self._decide_unbroken(marks[run], times[run], values[:, run])
+            for run in runs(times, self._max_gap_ns)
+        ]
+        if not (decisions := [part for _, part in parts if part is not None]):
             return marks[:0], None
-        if len(marked) == len(decisions) == 1:
-            return marked[0], decisions[0]
-        return np.concatenate(marked), np.concatenate(decisions)
+        return np.concatenate([marked for marked, _ in parts]), np.concatenate(decisions)
 
     def restart(self) -> None:
         """Begin a new window, as after a gap: for samples that were lost without a pause in the times."""
         self._slider.restart()
         self.network.reset()
         self.decider.restart()
+
+    def _decide_unbroken(self, marks: Times, times: Times, values: Values) -> tuple[Times, Matrix | None]:
+        if self._last_ns is not None and abs(times.item(0) - self._last_ns) > self._max_gap_ns:
+            self.restart()
+        self._last_ns = times.item(-1)
+        ends, chunks = self._slider.push(values)
+        decisions = []
+        for windows in chunks:
+            decisions.append(self.decider.decide(windows))
+            self._count_clipped(len(windows))
+        if len(decisions) > 1:
+            return marks[ends], np.concatenate(decisions)
+        return marks[ends], decisions[0] if decisions else None
 
     def _count_clipped(self, decisions: int) -> None:
         kept = _SATURATION_MEMORY**decisions

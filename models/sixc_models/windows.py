@@ -23,15 +23,15 @@ class Bridge:
 
     def __init__(self, inputs: Sequence[Input], windowing: Windowing) -> None:
         self._hold_ns = np.array([[max(each.hold_ns, windowing.max_gap_ns)] for each in inputs])
-        self._paced = windowing.paced
+        self._paced, self._largest = windowing.paced, np.array(LARGEST_READING)
         self._values: Values = np.full((len(inputs), 1), np.nan)
         self._times: Times | int = _NEVER
 
     def push(self, times: Times, values: Values) -> tuple[Rows | None, Values]:
         """Which rows are complete now (None: all), and their values."""
-        present = np.abs(values) < LARGEST_READING
+        present = np.abs(values) < self._largest
         if np.count_nonzero(present) == present.size:
-            self._values, self._times = values[:, -1:].copy(), int(times[-1])
+            self._values, self._times = values[:, -1:].copy(), times.item(-1)
             return None, values
         latest = np.maximum.accumulate(present * np.arange(1, len(times) + 1), axis=1)
         held = np.take_along_axis(np.hstack([self._values, values]), latest, axis=1)

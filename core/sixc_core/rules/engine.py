@@ -1,6 +1,6 @@
 """Runs rules on the readings' own time, so that a replay or a backlog gives the same answer as live data."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf, nan
 from operator import itemgetter
@@ -25,7 +25,7 @@ class Observer(Protocol):
 class _Input:
     channel: str
     expires: float
-    rules: list[Rule] = field(default_factory=list)
+    rules: dict[Rule, None] = field(default_factory=dict)
     timeline: str = LIVE
     awaited: bool = True
     overdue: bool = False
@@ -33,7 +33,8 @@ class _Input:
 
 # An input's line in a batch, the input, and how long a reading of it stays valid.
 _Column = tuple[int, _Input, int | None]
-_Row = tuple[int, list[_Column], list[float]]
+_Row = tuple[int, int, list[_Column], dict[int, list[float]]]
+"""A time, its position in a batch, and that batch's columns with their values."""
 
 
 class Engine:
@@ -55,7 +56,7 @@ class Engine:
         self._inputs = {name: self._inputs.get(name) or _Input(name, first_readings_due) for name in needed}
         self._timelines = dict.fromkeys(self.rules.values(), LIVE)
         for source in self._inputs.values():
-            source.rules = [rule for rule in self.rules.values() if source.channel in rule.channels]
+            source.rules = {rule: None for rule in self.rules.values() if source.channel in rule.channels}
             if source.timeline != LIVE:
                 self._timelines.update(dict.fromkeys(source.rules, source.timeline))
         self._columns.clear()
@@ -75,24 +76,25 @@ class Engine:
         touched: dict[Rule, None] = {}
         seen: list[list[_Column]] = []
         moment = 0
-        for time, columns, values in self._rows(batches):
+        for time, position, columns, lines in self._rows(batches):
             if touched and (time != moment or any(columns is earlier for earlier in seen)):
                 self._judge_all(touched)
                 touched, seen = {}, []
             moment = time
             seen.append(columns)
             self.advance(time, timeline)
-            for (_, source, stale_after), value in zip(columns, values, strict=True):
-                self._take(source, value, stale_after, timeline)
-                touched.update(dict.fromkeys(source.rules))
+            for line, source, stale_after in columns:
+                self._take(source, lines[line][position], stale_after, timeline)
+                touched |= source.rules
         self._judge_all(touched)
 
     def advance(self, time: int, timeline: str = LIVE) -> None:
         """Let time pass, ending holds and readings in the order in which they run out."""
-        while (due := self.due(timeline)) < time:
+        while (due := self._due.get(timeline, inf)) < time:
             self._now[timeline] = max(int(due), self._now.get(timeline, int(due)))
             self._run_out(timeline, due)
-        self._now[timeline] = max(time, self._now.get(timeline, time))
+        if time >= self._now.get(timeline, time):
+            self._now[timeline] = time
 
     def lose(self, channels: Iterable[str]) -> None:
         """Their sensor has failed."""
@@ -114,9 +116,16 @@ class Engine:
         return [self._inputs[channel] for channel in channels if channel in self._inputs]
 
     def _rows(self, batches: Sequence[Batch]) -> Iterable[_Row]:
-        watched = [(batch, columns) for batch in batches if (columns := self._columns_of(batch.layout))]
-        rows = (row for batch, columns in watched for row in _rows_of(batch, columns))
-        return sorted(rows, key=itemgetter(0)) if len(watched) > 1 else rows
+        rows: list[_Row] = []
+        watched = 0
+        for batch in batches:
+            if columns := self._columns_of(batch.layout):
+                watched, lines = watched + 1, {}
+                for line, _, _ in columns:
+                    lines[line] = batch.values[line].tolist()
+                for position, time in enumerate(batch.times.tolist()):
+                    rows.append((time, position, columns, lines))
+        return sorted(rows, key=itemgetter(0)) if watched > 1 else rows
 
     def _columns_of(self, layout: Layout) -> list[_Column]:
         if (columns := self._columns.get(layout.id)) is None:
@@ -183,9 +192,3 @@ class Engine:
         return all(
             self._inputs[name].awaited for name in rule.channels if self.values[name] != self.values[name]
         )
-
-
-def _rows_of(batch: Batch, columns: list[_Column]) -> Iterator[_Row]:
-    lines = [batch.values[line].tolist() for line, _, _ in columns]
-    for time, *values in zip(batch.times.tolist(), *lines, strict=True):
-        yield time, columns, values
