@@ -1,4 +1,7 @@
-"""`sixc model deploy`, `rollouts`, `rollback` and `remove`."""
+"""`sixc model deploy`, `rollouts`, `rollback` and `remove`.
+
+An option takes one value, so of `--to a b c` the last two arrive among the arguments, as `words`.
+"""
 
 import json
 import re
@@ -25,7 +28,6 @@ Wait = Annotated[bool, Option("--wait", help="Follow it, and exit 0 once the mod
 Timeout = Annotated[
     str | None, Option(metavar="DURATION", help="Stop waiting after this long. The roll-out goes on.")
 ]
-MoreDevices = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
 
 _UNDER_WAY = ("waiting", "fetching", "shadow", "passed", "switching")
 _WORDS = {"shadow": "in shadow", "passed": "passed shadow", "watched": "in charge", "active": "in charge"}
@@ -53,7 +55,6 @@ def deploy(
     as_json: AsJson = False,
 ) -> None:
     """Put a model in charge: in shadow first, then on one device, then on the rest."""
-    # What follows the first name after --to arrives among the arguments.
     source = next((word for word in words if word.endswith(".tflite")), words[0])
     words.remove(source)
     if not to and (words or not tag):
@@ -71,10 +72,11 @@ def deploy(
     status = client.call("POST", "rollouts", body=body)
     _say(f"Roll-out {status['id']} has started: model {status['devices'][0]['model']} as {name}.")
     if wait or timeout:
-        status = follow(client, status, patience_s)
-    elif not as_json:
-        return _say(f"Follow it with: sixc model rollouts {status['id']} --wait")
-    _show(status, as_json)
+        _show(follow(client, status, patience_s), as_json)
+    elif as_json:
+        _show(status, as_json)
+    else:
+        _say(f"Follow it with: sixc model rollouts {status['id']} --wait")
 
 
 @commands.command()
@@ -88,7 +90,8 @@ def rollouts(
     client, patience_s = Client.configured(), _patience_s(timeout)
     if rollout_id is not None:
         status = client.call("GET", "rollouts", str(rollout_id))
-        return _show(follow(client, status, patience_s) if wait or timeout else status, as_json)
+        _show(follow(client, status, patience_s) if wait or timeout else status, as_json)
+        return
     if wait or timeout:
         raise ConfigError("name the roll-out to wait for: sixc model rollouts ID --wait")
     latest = client.call("GET", "rollouts")
@@ -102,31 +105,34 @@ def rollouts(
 
 @commands.command()
 def rollback(
-    what: Annotated[str, Argument(metavar="ID|NAME", help="A roll-out, or the latest of a model's name.")],
-    more: MoreDevices = None,
+    words: Annotated[
+        list[str], Argument(metavar="ID|NAME", help="A roll-out, or the latest of a model's name.")
+    ],
     on: Annotated[list[str] | None, Option(metavar="DEVICE...", help="With a name: only there.")] = None,
 ) -> None:
     """Return to what ran before."""
+    what, *more = words
     if (on and what.isdecimal()) or (more and not on):
         raise ConfigError("write `sixc model rollback ID`, or `sixc model rollback NAME [--on DEVICE...]`")
     client = Client.configured()
     if not on:
         rollout_id = what if what.isdecimal() else _latest_live(client, what)
-        return _show(client.call("POST", "rollouts", rollout_id, "rollback"), as_json=False)
-    for device in dict.fromkeys([*on, *(more or [])]):
+        _show(client.call("POST", "rollouts", rollout_id, "rollback"), as_json=False)
+        return
+    for device in dict.fromkeys([*on, *more]):
         client.call("POST", "devices", device, "models", what, "rollback")
         print(f"{device} returns to what it ran before.")
 
 
 @commands.command()
 def remove(
-    name: Annotated[str, Argument(metavar="NAME")],
+    words: Annotated[list[str], Argument(metavar="NAME")],
     devices: Annotated[list[str], Option("--from", metavar="DEVICE...", help="One device or several.")],
-    more: MoreDevices = None,
 ) -> None:
     """Take a deployed model off devices. One of that name in their config takes over again."""
+    name, *more = words
     client = Client.configured()
-    for device in dict.fromkeys([*devices, *(more or [])]):
+    for device in dict.fromkeys([*devices, *more]):
         client.call("DELETE", "devices", device, "models", name)
         print(f"{name} is removed from {device}.")
 
@@ -137,16 +143,16 @@ def follow(client: Client, status: Any, patience_s: float = inf) -> Any:
     deadline = time.monotonic() + patience_s
     while True:
         for device in status["devices"]:
-            news = (_WORDS.get(device["state"], device["state"]), device["reason"].lstrip("0123456789"))
+            news = (_state(device), device["reason"].lstrip("0123456789"))
             if told.get(device["name"]) != news and (device["in_charge"] or device["state"] in _UNDER_WAY):
                 told[device["name"]] = news
-                _say(f"{device['name']}: {_news(device)}")
+                _say(_line(device))
         if not (awaited := _awaited(status)):
             return status
         if time.monotonic() > deadline:
+            left = f"{len(awaited)} of {len(status['devices'])} devices ({_line(awaited[0])})"
             raise RefusedError(
-                f"after {spell(patience_s)} the model is not yet in charge on {len(awaited)} of "
-                f"{len(status['devices'])} devices ({awaited[0]['name']}: {_news(awaited[0])}). {_goes_on(status)}"
+                f"after {spell(patience_s)}, it is not in charge on {left}. {_goes_on(status)}"
             )
         time.sleep(_POLL_S * (1 + len(status["devices"]) / 100))
         status = _refreshed(client, status, deadline)
@@ -156,11 +162,7 @@ def _awaited(status: Any) -> list[Any]:
     awaited = [device for device in status["devices"] if not device["in_charge"]]
     if ended := [device for device in awaited if device["state"] not in _UNDER_WAY]:
         first = next((device for device in ended if device["state"] == "failed"), ended[0])
-        raise RefusedError(
-            printable(
-                f"roll-out {status['id']} ended on {first['name']} as {_news(first)}. Devices: {_counts(status)}"
-            )
-        )
+        raise RefusedError(f"{_line(first)}. Roll-out {status['id']}: {_counts(status)}")
     if not status["devices"]:
         raise RefusedError(f"the devices of roll-out {status['id']} have been removed")
     return awaited
@@ -204,18 +206,21 @@ def _latest_live(client: Client, name: str) -> str:
     raise RefusedError(f"no roll-out of {name!r} has anything to roll back: `sixc model rollouts` lists them")
 
 
-def _news(device: Any) -> str:
-    state = _WORDS.get(device["state"], device["state"].replace("_", " "))
+def _state(device: Any) -> str:
+    return _WORDS.get(device["state"]) or str(device["state"]).replace("_", " ")
+
+
+def _line(device: Any) -> str:
+    line = f"{device['name']} {_state(device)}" + " as the canary" * (
+        device["canary"] and device["in_charge"]
+    )
     if device["reason"]:
-        return f"{state}: {device['reason']}"
-    if device["state"] == "shadow":
-        return f"{state} for {device['trial_windows']:,} windows"
-    return state + " as the canary" * (device["canary"] and device["in_charge"])
+        return printable(f"{line}: {device['reason']}")
+    return line + f" for {device['trial_windows']:,} windows" * (device["state"] == "shadow")
 
 
 def _counts(status: Any) -> str:
-    counts = Counter(_WORDS.get(each["state"], each["state"].replace("_", " ")) for each in status["devices"])
-    return ", ".join(f"{count} {state}" for state, count in counts.items())
+    return ", ".join(f"{count} {state}" for state, count in Counter(map(_state, status["devices"])).items())
 
 
 def _rollout_row(status: Any) -> list[object]:
@@ -225,7 +230,8 @@ def _rollout_row(status: Any) -> list[object]:
 
 def _show(status: Any, as_json: bool) -> None:
     if as_json:
-        return print(json.dumps(status, indent=2))
+        print(json.dumps(status, indent=2))
+        return
     rows = [
         [
             each["name"],
@@ -249,4 +255,4 @@ def _trial(trial: Any, wanted: int) -> str:
 
 
 def _say(news: str) -> None:
-    print(printable(news), file=sys.stderr)
+    print(news, file=sys.stderr)

@@ -17,7 +17,8 @@ from sixc_cloud.store.schema import machines
 from sixc_cloud.times import Instant
 from sixc_core.delivery.deployment import MAX_DEPLOYED_BYTES
 from sixc_core.errors import DataError
-from sixc_core.instants import EARLIEST, LATEST
+from sixc_core.instants import LATEST
+from sixc_models.metadata import Provenance
 
 _SHORT_LENGTH = 10
 _PREFIX = re.compile(r"[0-9a-f]{4,64}")
@@ -76,6 +77,7 @@ def register(
     if connection.scalar(sa.select(sa.exists().where(model_versions.c.digest == digest))):
         return digest
     metadata = metadata_of(content)
+    first_time, last_time = _recorded(metadata.training)
     connection.execute(
         model_versions.insert().values(
             digest=digest,
@@ -87,8 +89,8 @@ def register(
             summary=msgspec.to_builtins(summarise(metadata)),
             device_id=origin.device_id,
             channels=list(origin.channels),
-            first_time=origin.first_time or _moment(metadata.training.first_ns),
-            last_time=origin.last_time or _moment(metadata.training.last_ns),
+            first_time=origin.first_time or first_time,
+            last_time=origin.last_time or last_time,
             settings=dict(origin.settings),
         )
     )
@@ -127,5 +129,7 @@ def _version(fields: dict[str, Any]) -> Version:
     return Version(**fields)
 
 
-def _moment(written_ns: int) -> int | None:
-    return written_ns if written_ns and EARLIEST <= written_ns <= LATEST else None
+def _recorded(training: Provenance) -> tuple[int | None, int | None]:
+    """A recording without times counts from 0."""
+    is_dated = 0 < training.first_ns <= training.last_ns <= LATEST
+    return (training.first_ns, training.last_ns) if is_dated else (None, None)

@@ -5,12 +5,15 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from sixc_cloud.alerts import AlertStatus, record_alert
+from sixc_cloud.alerts import AlertStatus, list_alerts, record_alert
 from sixc_cloud.fleet.models import ROLLOUT_ALERT
 from sixc_cloud.registry import short_id
 from sixc_cloud.rollouts.steps import Step
 from sixc_cloud.store.schema import alerts
+from sixc_core.durations import SECOND
 from sixc_core.events import Alert
+
+_NEWS_NS = 5 * SECOND
 
 
 def raise_alert(connection: sa.Connection, step: Step, now: int) -> AlertStatus:
@@ -21,6 +24,12 @@ def raise_alert(connection: sa.Connection, step: Step, now: int) -> AlertStatus:
     )
     alert = Alert(now, secrets.randbits(53), ROLLOUT_ALERT + step.name, "warning", True, message, advice)
     return record_alert(connection, step.device_id, alert, False, now)
+
+
+def just_resolved(connection: sa.Connection, now: int) -> list[AlertStatus]:
+    return list_alerts(
+        connection, alerts.c.rule.startswith(ROLLOUT_ALERT), alerts.c.resolved_at > now - _NEWS_NS
+    )
 
 
 def resolve_alerts(connection: sa.Connection, name: str, device_ids: Collection[int], now: int) -> None:

@@ -5,7 +5,7 @@ import threading
 from sixc_cloud.alerts import publish_alert
 from sixc_cloud.background import attempt, rounds_on_duty
 from sixc_cloud.cloud import Cloud
-from sixc_cloud.rollouts.alerting import raise_alert
+from sixc_cloud.rollouts.alerting import just_resolved, raise_alert
 from sixc_cloud.rollouts.records import changes, save
 
 _EVERY_S = 0.5
@@ -34,3 +34,6 @@ def announce(cloud: Cloud) -> None:
     """Call after committing any change to a roll-out."""
     cloud.uplinks.refresh()
     cloud.live.publish("rollout", None, {})
+    with cloud.database.read() as connection:
+        for alert in just_resolved(connection, cloud.now()):
+            publish_alert(cloud.live, alert)

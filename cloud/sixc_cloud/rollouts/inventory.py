@@ -8,11 +8,12 @@ from typing import Literal
 import sqlalchemy as sa
 
 from sixc_cloud.fleet.machines import Machine
+from sixc_cloud.fleet.models import load_failures
 from sixc_cloud.fleet.status import health_of
 from sixc_cloud.registry import Version, short_id
 from sixc_cloud.rollouts.placements import Deployed, deployed
 from sixc_cloud.rollouts.progress import DeviceProgress, progress_of
-from sixc_cloud.rollouts.records import IS_IN_CHARGE, load_steps
+from sixc_cloud.rollouts.records import load_steps
 from sixc_cloud.rollouts.steps import IN_CHARGE, OPEN, Step
 from sixc_cloud.store.models_schema import rollout_steps, rollouts
 from sixc_cloud.store.schema import machines
@@ -72,10 +73,11 @@ def device_models(connection: sa.Connection, device: Machine, now: int) -> list[
     newest = sa.select(sa.func.max(rollouts.c.id)).join_from(rollouts, rollout_steps).where(its_own)
     tops = connection.scalars(newest.group_by(rollouts.c.name, rollout_steps.c.state)).all()
     history = defaultdict(list)
-    for step in load_steps(connection, now, its_own, rollout_steps.c.rollout_id.in_(tops) | IS_IN_CHARGE):
+    for step in load_steps(connection, now, its_own, rollout_steps.c.rollout_id.in_(tops)):
         history[step.name].append(step)
     running, reported = deployed(connection, device.id), health_of(device).models
-    expected = [name for name, steps in history.items() if _is_live(steps) or steps[-1].state == "failed"]
+    expected = [name for name, steps in history.items() if _is_live(steps)]
+    expected += load_failures(connection, [device.id])[device.id]
     configured = {name for name, state in reported.items() if state.active and not state.active.attempt}
     return [
         _device_model(name, running.get(name), history[name], now, configured=name in configured)

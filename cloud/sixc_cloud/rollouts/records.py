@@ -85,10 +85,11 @@ def save(connection: sa.Connection, changed: Sequence[Change]) -> None:
     """A step that takes charge replaces the one that had it, and one that loses it restores that one."""
     if not changed:
         return
-    for left, step in changed:
-        if left not in IN_CHARGE and step.state in IN_CHARGE:
-            theirs = (rollout_steps.c.device_id == step.device_id, of_name(step.name), IS_IN_CHARGE)
-            connection.execute(rollout_steps.update().where(*theirs).values(state="replaced"))
+    promoted = [step for left, step in changed if left not in IN_CHARGE and step.state in IN_CHARGE]
+    for name in {step.name for step in promoted}:
+        its_devices = [step.device_id for step in promoted if step.name == name]
+        theirs = (rollout_steps.c.device_id.in_(its_devices), of_name(name), IS_IN_CHARGE)
+        connection.execute(rollout_steps.update().where(*theirs).values(state="replaced"))
     its_own = (
         rollout_steps.c.rollout_id == sa.bindparam("rollout"),
         rollout_steps.c.device_id == sa.bindparam("device"),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sixc_cloud.registry import Summary
-from sixc_cloud.rollouts.gates import objection, trial_span_s
+from sixc_cloud.rollouts.gates import objection, trial_span_s, trial_windows
 from sixc_core.delivery.deployment import ModelState, Running, Trial
 from sixc_core.delivery.wire import Health
 from sixc_core.durations import SECOND
@@ -80,7 +80,10 @@ class Step:
         self.state, self.since, self.reason = state, now, reason
 
     def is_overdue(self, now: int) -> bool:
-        return now - self.since > (_GRACE_S + 1.5 * trial_span_s(self.model, self.trial_windows)) * SECOND
+        """Its trial has fallen well behind what readings at the model's rate would give."""
+        counted = self.trial.windows if self.trial else 0
+        due_s = trial_span_s(self.model, max(counted, trial_windows(self.model)))
+        return now - self.since > (_GRACE_S + 2 * due_s) * SECOND
 
 
 def advance(batch: Sequence[Step], now: int, *, proven: bool) -> None:

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from sixc_cloud.errors import ConflictError, NotFoundError
 from sixc_cloud.fleet.machines import Machine
+from sixc_cloud.fleet.models import load_failures
 from sixc_cloud.fleet.status import health_of
 from sixc_cloud.registry import Version
 from sixc_cloud.rollouts.alerting import resolve_alerts
@@ -13,7 +14,8 @@ from sixc_cloud.rollouts.progress import rollout_status
 from sixc_cloud.rollouts.records import IS_LIVE, end, load_steps, of_name
 from sixc_cloud.rollouts.steps import Step
 from sixc_cloud.store.models_schema import model_versions, rollout_steps
-from sixc_core.names import suggest
+from sixc_core.errors import SixcError
+from sixc_core.names import check_part_name, suggest
 
 _IS_REPLACED = rollout_steps.c.state == "replaced"
 
@@ -30,12 +32,16 @@ def roll_back(connection: sa.Connection, rollout_id: int, author: str, now: int)
 
 def roll_back_device(connection: sa.Connection, device: Machine, name: str, author: str, now: int) -> None:
     """Back to what ran before the model in charge. A candidate that is on its way there is dropped too."""
-    _roll_back(connection, _live_steps(connection, device, name, now), author, now)
+    if not (steps := _live_steps(connection, device, name, now)):
+        raise _not_deployed(device, name)
+    _roll_back(connection, steps, author, now)
 
 
 def remove_model(connection: sa.Connection, device: Machine, name: str, author: str, now: int) -> None:
-    """It leaves the name to the device's own config."""
+    """It leaves the name to the device's own config. Removing one that failed to arrive ends its alert."""
     steps, reason = _live_steps(connection, device, name, now), f"removed by {author}"
+    if not steps and name not in load_failures(connection, [device.id])[device.id]:
+        raise _not_deployed(device, name)
     _forget_replaced(connection, reason, rollout_steps.c.device_id == device.id, of_name(name))
     end(connection, steps, "removed", reason, now)
     resolve_alerts(connection, name, {device.id}, now)
@@ -65,13 +71,14 @@ def _forget_replaced(connection: sa.Connection, reason: str, *which: sa.ColumnEl
 
 
 def _live_steps(connection: sa.Connection, device: Machine, name: str, now: int) -> list[Step]:
-    steps = load_steps(connection, now, rollout_steps.c.device_id == device.id, IS_LIVE)
-    if named := [step for step in steps if step.name == name]:
-        return named
-    configured = health_of(device).models.get(name)
-    if configured and configured.active and not configured.active.attempt:
-        raise ConflictError(
-            f"{name} comes from {device.name}'s config and not from a roll-out: change it there"
+    its_own = (rollout_steps.c.device_id == device.id, of_name(check_part_name(name)))
+    return load_steps(connection, now, *its_own, IS_LIVE)
+
+
+def _not_deployed(device: Machine, name: str) -> SixcError:
+    others = dict(health_of(device).models)
+    if (state := others.pop(name, None)) and state.active and not state.active.attempt:
+        return ConflictError(
+            f"{name} comes from {device.name}'s config, not from a roll-out: change it there"
         )
-    choice = suggest(name[:80], {step.name for step in steps})
-    raise NotFoundError(f"no model {name[:80]!r} is deployed on {device.name}; {choice}")
+    return NotFoundError(f"no model {name!r} is deployed on {device.name}; {suggest(name, others)}")
