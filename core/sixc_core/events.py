@@ -31,13 +31,17 @@ class Alert(msgspec.Struct, tag="alert", omit_defaults=True):
     """The rule's inputs at that moment."""
     causes: list[Name] = []
     """The channels that drove a model's score, strongest first."""
+    by_agent: bool = False
+    """Not by a gateway, which also files alerts under devices."""
 
 
-class RunStart(msgspec.Struct, tag="start"):
+class RunStart(msgspec.Struct, tag="start", omit_defaults=True):
     """It names the runs before, so that even one of which nothing has arrived shows as a gap."""
 
     time: Nanoseconds
     earlier: Annotated[list[Int63], msgspec.Meta(max_length=MAX_EARLIER_RUNS)]
+    firing: Annotated[list[Int63], msgspec.Meta(max_length=10_000)] | None = None
+    """The incidents that it has taken over from them. No other of theirs will ever be ended."""
 
 
 class RunEnd(msgspec.Struct, tag="end"):

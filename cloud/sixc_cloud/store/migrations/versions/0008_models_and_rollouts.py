@@ -1,4 +1,4 @@
-"""The model registry and roll-outs."""
+"""The model registry, roll-outs, and which alerts an agent raised."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +10,7 @@ down_revision = "0007"
 def upgrade() -> None:
     _create_registry()
     _create_rollouts()
+    op.add_column("alerts", sa.Column("by_agent", sa.Boolean, nullable=False, server_default=sa.false()))
 
 
 def _create_registry() -> None:
