@@ -33,6 +33,8 @@ class Client:
         url, token = os.environ.get("SIXC_URL"), os.environ.get("SIXC_TOKEN")
         if not token and (saved := load_login()) and (not url or check_url(url) == saved.url):
             url, token = saved.url, saved.token
+        if url and not token:
+            raise ConfigError(f"SIXC_URL is set, but SIXC_TOKEN is empty: set it, or run `sixc login {url}`")
         if not url or not token:
             raise ConfigError(
                 "no cloud is named: run `sixc login URL`, "
@@ -52,7 +54,7 @@ class Client:
                 sys.stdout.buffer.writelines(_blocks(reply))
                 return
             if file.exists() and not file.is_file():
-                raise StorageError(f"{file} is not a file: name one, or leave it out to use stdout")
+                raise StorageError(f"{file} is not a file: name one, such as {file / path[-1]}")
             try:
                 with replacing(file, 0o600 if private else 0o666) as stream:
                     stream.writelines(_blocks(reply))

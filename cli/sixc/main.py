@@ -20,12 +20,12 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "demo": Command("demo", "Run the whole loop on this computer, with simulated machines."),
-    "solo": Command("solo", "Run cloud, gateway and agent on one Pi, with real sensors."),
-    "cloud": Command("cloud", "Run the cloud: storage, API and dashboard.", "cloud"),
-    "gateway": Command("gateway", "Run a site's gateway.", "gateway"),
-    "device": Command("device", "Run the agent on a Pi.", "device"),
+    "solo": Command("solo", "Run cloud, gateway and agent together on one Pi.", "device,gateway,cloud"),
+    "cloud": Command("cloud", "Run or install the cloud: storage, API and dashboard.", "cloud"),
+    "gateway": Command("gateway", "Run or install a site's gateway.", "gateway"),
+    "device": Command("device", "Find sensors, and run or install the agent on a Pi.", "device"),
     "login": Command("accounts", "Remember a cloud for the commands below."),
-    "logout": Command("accounts", "Forget it again."),
+    "logout": Command("accounts", "Forget that cloud."),
     "enroll": Command("fleet", "Make a join token for a gateway or a device."),
     "status": Command("fleet", "Show the gateways, the devices and their queues."),
     "alerts": Command("alerts", "List alerts."),
@@ -62,11 +62,9 @@ def main() -> None:
     except SixcError as error:
         sys.exit(f"error: {error}")
     except ModuleNotFoundError as error:
-        extra = COMMANDS[typed].extra
-        sys.exit(
-            f"error: this needs {error.name}, which comes with sixc's `{extra}` extra. "
-            f"In a checkout: pip install '.[{extra}]'"
-        )
+        from sixc_core.releases.source import how_to_add
+
+        sys.exit(f"error: this needs {error.name}, which {how_to_add(COMMANDS[typed].extra)}")
     except BrokenPipeError:
         # `sixc export | head`: keep Python from complaining again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -74,7 +72,11 @@ def main() -> None:
 
 def _build(typed: str) -> typer.Typer:
     app = typer.Typer(
-        add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
     for name, command in COMMANDS.items():

@@ -23,6 +23,7 @@ from sixc_cloud.api import (
     models,
     mutes,
     notifications,
+    predictions,
     readings,
     rollouts,
     rules,
@@ -56,6 +57,7 @@ _ROUTERS = (
     labels.router,
     lifecycle.router,
     links.router,
+    predictions.router,
     readings.router,
     service.router,
     sites.router,
@@ -116,7 +118,7 @@ def _explain(request: Request, error: SixcError) -> Response:
 
 
 def _explain_unknown(request: Request, _error: Exception) -> Response:
-    return _answer(request, HTTPStatus.NOT_FOUND, "there is nothing at this address")
+    return _answer(request, HTTPStatus.NOT_FOUND, f"there is nothing at {request.url.path[:200]}")
 
 
 def _explain_invalid(request: Request, error: RequestValidationError) -> Response:

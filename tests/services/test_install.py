@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 from sixc.main import main
+from sixc.services.host import Host
+from sixc.services.software import install_packages
 from sixc_core.trust.tokens import JoinToken
 
 from support.services import build_wheel, offline_pip, unit_settings, vary_wheel
@@ -112,6 +114,16 @@ def test_the_installer_runs_with_no_extra_and_no_numpy(root, wheel, tier):
     assert not imported & {"numpy", "psutil", "cryptography", "sixc_device", "sixc_gateway", "sixc_cloud"}
 
 
+@pytest.mark.parametrize("status", ["", "installed"])
+def test_the_systems_mosquitto_is_switched_off_unless_it_was_there_before(root, monkeypatch, capsys, status):
+    (root / "usr/bin").mkdir(parents=True)
+    for program in ("python3", "apt-get"):
+        (root / "usr/bin" / program).touch()
+    monkeypatch.setattr(Host, "ask", lambda *_: status)
+    install_packages(Host(root, dry_run=True), "gateway", git=False)
+    assert ("systemctl disable mosquitto" in capsys.readouterr().out) == (not status)
+
+
 @pytest.mark.usefixtures("no_pip")
 class TestAroundTheRelease:
     def test_systemd_accepts_every_unit(self, sixc, root):
@@ -134,6 +146,9 @@ class TestAroundTheRelease:
         )
         assert len(units) == 5
         assert (done.returncode, [line for line in done.stderr.splitlines() if "sixc" in line]) == (0, [])
+
+    def test_a_card_that_is_not_mounted_is_not_called_ready(self, sixc):
+        assert "Is the card mounted?" in sixc("device", "install")
 
     def test_the_agent_is_watched_made_safe_and_given_what_lgpio_needs(self, sixc, root):
         sixc("device", "install")

@@ -55,4 +55,4 @@ def test_device_extra_is_small_and_enough_for_the_agent(tmp_path, wheel):
         [python.with_name("sixc"), "cloud", "run", "--data", tmp_path], capture_output=True, text=True
     )
     assert done.returncode == 1
-    assert "`cloud` extra" in done.stderr
+    assert f"{python} -m pip install 'sixc[cloud] @ {wheel.as_uri()}'" in done.stderr

@@ -42,7 +42,7 @@ def test_login_is_remembered_for_its_own_cloud_until_logout(laptop, monkeypatch)
     assert "needs the role admin" in laptop.sixc("user", "list", check=False).stderr
     with monkeypatch.context() as elsewhere:
         elsewhere.setitem(laptop.environment, "SIXC_URL", f"http://localhost:{laptop.port}")
-        assert "no cloud is named" in laptop.sixc("status", check=False).stderr
+        assert "SIXC_TOKEN is empty" in laptop.sixc("status", check=False).stderr
     laptop.sixc("logout")
     with client(laptop, token) as script:
         assert (file.exists(), script.get("/api/me").status_code) == (False, 401)

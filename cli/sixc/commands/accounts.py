@@ -8,6 +8,7 @@ import typer
 
 from sixc.client import Client
 from sixc.moments import short_time
+from sixc.prompts import ask_secret
 from sixc.saved_login import Login, load_login, login_file, save_login
 from sixc.tables import print_table
 from sixc_core.addresses import check_url
@@ -18,17 +19,20 @@ user = typer.Typer()
 token = typer.Typer()
 
 Role = Literal["viewer", "operator", "admin"]
+_ROLES = "A viewer looks, an operator also acts, an admin also changes the fleet."
+RoleOption = Annotated[Role, typer.Option(help=_ROLES)]
+User = Annotated[str, typer.Argument(metavar="NAME", help="The name that the user signs in with.")]
 
 
 def login(
-    url: str,
+    url: Annotated[str, typer.Argument(metavar="URL", help="Such as https://cloud.example.org:8443.")],
     name: Annotated[
         str | None, typer.Option("--user", metavar="NAME", help="Use a password instead of a token.")
     ] = None,
 ) -> None:
     """Remember a cloud for the other commands. It asks for a token, or reads one from stdin."""
     url = check_url(url)
-    secret = _token_for(url, name) if name else _ask("Token").strip()
+    secret = _token_for(url, name) if name else ask_secret("token").strip()
     me = Client(url, secret).call("GET", "me")
     save_login(Login(url, secret, made_here=bool(name)))
     print(f"Logged in to {url} as {me['name']}, with the role {me['role']}.")
@@ -56,27 +60,31 @@ def list_users() -> None:
 
 
 @user.command("add")
-def add_user(name: str, role: Annotated[Role, typer.Option()] = "viewer") -> None:
+def add_user(name: User, role: RoleOption = "viewer") -> None:
     """Add a user. It asks for the password, or reads it from stdin."""
     client = Client.configured()
-    body = {"name": name, "role": role, "password": _ask("Password", twice=True)}
+    body = {"name": name, "role": role, "password": ask_secret("password", twice=True)}
     print(f"Added {client.call('POST', 'users', body=body)['name']} as {role}.")
 
 
 @user.command("role")
-def set_role(name: str, role: Role) -> None:
+def set_role(
+    name: User, role: Annotated[Role, typer.Argument(metavar="viewer|operator|admin", help=_ROLES)]
+) -> None:
     """Change a user's role."""
     Client.configured().call("PATCH", "users", name, body={"role": role})
 
 
 @user.command("password")
-def set_password(name: str) -> None:
+def set_password(name: User) -> None:
     """Give a user a new password, which signs their browsers out."""
-    Client.configured().call("PATCH", "users", name, body={"password": _ask("New password", twice=True)})
+    Client.configured().call(
+        "PATCH", "users", name, body={"password": ask_secret("new password", twice=True)}
+    )
 
 
 @user.command("remove")
-def remove_user(name: str) -> None:
+def remove_user(name: User) -> None:
     """Remove a user, with their sessions and tokens."""
     Client.configured().call("DELETE", "users", name)
 
@@ -93,9 +101,11 @@ def list_tokens() -> None:
 
 @token.command("add")
 def add_token(
-    name: str,
-    role: Annotated[Role, typer.Option()] = "viewer",
-    valid: Annotated[str | None, typer.Option(metavar="DURATION", help="[default: for ever]")] = None,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="What it is for.")],
+    role: RoleOption = "viewer",
+    valid: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How long it works. [default: for ever]")
+    ] = None,
 ) -> None:
     """Print a new API token."""
     body = {"name": name, "role": role, "valid_s": float(Duration.parse(valid)) if valid else None}
@@ -103,14 +113,18 @@ def add_token(
 
 
 @token.command("revoke")
-def revoke_token(token_id: Annotated[int, typer.Argument(metavar="ID")]) -> None:
-    """Revoke a token, by its id in `sixc token list`."""
+def revoke_token(
+    token_id: Annotated[int, typer.Argument(metavar="ID", help="From `sixc token list`.")],
+) -> None:
+    """Revoke a token, and what was made with it."""
     Client.configured().call("DELETE", "tokens", str(token_id))
 
 
 def audit(
-    words: Annotated[list[str] | None, typer.Argument(help="Only the entries with all of these.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N")] = 50,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[WORD...]", help="Only the entries with all of these.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="The most to show.")] = 50,
 ) -> None:
     """Show who changed what, newest first."""
     entries = Client.configured().call("GET", "audit", search=" ".join(words or ()), limit=limit)
@@ -122,7 +136,11 @@ def audit(
 
 
 def _token_for(url: str, name: str) -> str:
-    body = {"name": name, "password": _ask("Password"), "token_name": f"login on {socket.gethostname()}"[:64]}
+    body = {
+        "name": name,
+        "password": ask_secret("password"),
+        "token_name": f"login on {socket.gethostname()}"[:64],
+    }
     try:
         return str(Client(url, "").call("POST", "login", body=body)["token"])
     except UnreachableError as error:
@@ -132,12 +150,3 @@ def _token_for(url: str, name: str) -> str:
             f"{error}. A password cannot prove which cloud this is, and a token can: "
             f"make one at {url}/settings/tokens, and log in without --user"
         ) from None
-
-
-def _ask(what: str, *, twice: bool = False) -> str:
-    """Never from the command line, which other users and the shell's history can read."""
-    if sys.stdin.isatty():
-        return str(typer.prompt(what, hide_input=True, confirmation_prompt=twice, err=True))
-    if secret := sys.stdin.readline().rstrip("\r\n"):
-        return secret
-    raise ConfigError(f"no {what.lower()} came on stdin")

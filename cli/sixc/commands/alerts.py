@@ -1,12 +1,14 @@
 """`sixc alerts`, `ack`, `mute`, `unmute` and `notify`."""
 
 import json
-import sys
 from typing import Annotated, Any, Literal
 
 import typer
 
 from sixc.client import Client
+from sixc.moments import short_time
+from sixc.options import AsJson
+from sixc.prompts import ask_secret
 from sixc.tables import print_table
 from sixc_core.durations import Duration
 from sixc_core.errors import ConfigError
@@ -18,8 +20,9 @@ _TARGETS = "notification-targets"
 
 Device = Annotated[str, typer.Option(metavar="NAME", help="Only this device.", show_default=False)]
 Site = Annotated[str, typer.Option(metavar="GATEWAY", help="Only this site.", show_default=False)]
-Tag = Annotated[str, typer.Option(metavar="NAME", help="Only what has this tag.", show_default=False)]
+Tag = Annotated[str, typer.Option("--tag", metavar="TAG", help="Only what has this tag.", show_default=False)]
 Rule = Annotated[str, typer.Option(metavar="NAME", help="Only this rule.", show_default=False)]
+Target = Annotated[str, typer.Argument(metavar="NAME", help="Your name for the target.")]
 
 
 def alerts(
@@ -28,8 +31,8 @@ def alerts(
     site: Site = "",
     tag: Tag = "",
     rule: Rule = "",
-    limit: Annotated[int, typer.Option(min=1, max=10_000)] = 100,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every field, as JSON.")] = False,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, max=10_000, help="The most to show.")] = 100,
+    as_json: AsJson = False,
 ) -> None:
     """List the alerts that are firing or acknowledged."""
     filters = {
@@ -39,7 +42,7 @@ def alerts(
         "rule": rule,
         "state": "" if everything else "open",
     }
-    found = Client.configured().call("GET", "alerts", body=None, limit=limit, **filters)
+    found = Client.configured().call("GET", "alerts", limit=limit, **filters)
     if as_json:
         print(json.dumps(found, indent=2))
     elif not found:
@@ -50,7 +53,7 @@ def alerts(
             [
                 [
                     *map(each.get, ("id", "state", "severity", "device", "rule")),
-                    _time(each["fired_at"]),
+                    short_time(each["fired_at"]),
                     each["message"],
                 ]
                 for each in found
@@ -58,7 +61,9 @@ def alerts(
         )
 
 
-def ack(ids: Annotated[list[int], typer.Argument(metavar="ID...", min=1)]) -> None:
+def ack(
+    ids: Annotated[list[int], typer.Argument(metavar="ID...", min=1, help="From `sixc alerts`.")],
+) -> None:
     """Acknowledge alerts: say that somebody is seeing to them."""
     client = Client.configured()
     for alert_id in ids:
@@ -66,12 +71,14 @@ def ack(ids: Annotated[list[int], typer.Argument(metavar="ID...", min=1)]) -> No
 
 
 def mute(
-    length: Annotated[str, typer.Option("--for", metavar="DURATION", show_default=False)] = "",
+    length: Annotated[
+        str, typer.Option("--for", metavar="DURATION", help="Such as 2h.", show_default=False)
+    ] = "",
     device: Device = "",
     site: Site = "",
     tag: Tag = "",
     rule: Rule = "",
-    reason: str = "",
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="For whoever wonders later.")] = "",
 ) -> None:
     """Hold back notifications for a while. With no options, list the mutes."""
     client = Client.configured()
@@ -86,28 +93,29 @@ def mute(
     print_table(["ID", "DEVICE", "SITE", "TAG", "RULE", "WEEKLY", "UNTIL", "REASON"], map(_mute_row, mutes))
 
 
-def unmute(mute_id: Annotated[int, typer.Argument(metavar="ID", min=1)]) -> None:
-    """End a mute. `sixc mute` lists their ids."""
+def unmute(mute_id: Annotated[int, typer.Argument(metavar="ID", min=1, help="From `sixc mute`.")]) -> None:
+    """End a mute."""
     Client.configured().call("DELETE", "mutes", str(mute_id))
 
 
 @notify.command("add")
 def add_target(
-    name: str,
+    name: Target,
     url: Annotated[
         str,
         typer.Argument(
-            help="An Apprise URL. Left out, it is asked for and stays out of the shell's history."
+            metavar="[URL]",
+            help="An Apprise URL. Left out, it is asked for and stays out of the shell's history.",
         ),
     ] = "",
-    min_severity: Literal["info", "warning", "critical"] = "warning",
+    min_severity: Annotated[
+        Literal["info", "warning", "critical"], typer.Option(help="Milder alerts are not sent.")
+    ] = "warning",
     all_clear: Annotated[bool, typer.Option("--all-clear", help="Also tell when an incident ends.")] = False,
 ) -> None:
     """Send alerts to email, a phone, a chat or a webhook."""
     client = Client.configured()
-    url = url or (
-        typer.prompt("Apprise URL", hide_input=True) if sys.stdin.isatty() else sys.stdin.readline()
-    )
+    url = url or ask_secret("Apprise URL")
     body = {"name": name, "url": url, "min_severity": min_severity, "all_clear": all_clear}
     _print_targets([client.call("POST", _TARGETS, body=body)])
 
@@ -122,7 +130,7 @@ def list_targets() -> None:
 
 
 @notify.command("test")
-def try_target(name: str) -> None:
+def try_target(name: Target) -> None:
     """Send a test message."""
     client = Client.configured()
     client.call("POST", _TARGETS, _target_id(client, name), "test")
@@ -130,7 +138,7 @@ def try_target(name: str) -> None:
 
 
 @notify.command("remove")
-def remove_target(name: str) -> None:
+def remove_target(name: Target) -> None:
     """Stop sending to a target."""
     client = Client.configured()
     client.call("DELETE", _TARGETS, _target_id(client, name))
@@ -149,7 +157,7 @@ def _print_targets(targets: list[dict[str, Any]]) -> None:
             each["name"],
             each["url"],
             each["min_severity"],
-            _time(each["sent_at"]),
+            short_time(each["sent_at"]),
             each["waiting"],
             each["error"],
         ]
@@ -165,8 +173,4 @@ def _mute_row(each: dict[str, Any]) -> list[object]:
         and f"{','.join(weekly['days'])} {weekly['opens'][:5]}-{weekly['closes'][:5]} {weekly['timezone']}"
     )
     scope = [each[name] or "*" for name in ("device", "site", "tag", "rule")]
-    return [each["id"], *scope, window or "-", _time(each["ends"]), each["reason"]]
-
-
-def _time(instant: str | None) -> str:
-    return f"{instant[:19]}Z" if instant else "-"
+    return [each["id"], *scope, window or "-", short_time(each["ends"], "-"), each["reason"]]

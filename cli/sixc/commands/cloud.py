@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sixc.data_folders import folder_of
 from sixc.logs import start_logging
 from sixc.options import DataFolder
 from sixc.services.options import DryRun, Root, SourceOption, secret, uninstall_command
@@ -41,7 +42,7 @@ def run(
     _check_pair(certificate, key)
     start_logging()
     own = (certificate, key) if certificate and key else None
-    run_cloud(CloudOptions(data or default_folder("cloud"), Address.parse(listen), public_url, database, own))
+    run_cloud(CloudOptions(folder_of("cloud", data), Address.parse(listen), public_url, database, own))
 
 
 @cloud.command()
@@ -68,15 +69,17 @@ def install(
         "certificate": certificate and str(Path(certificate).absolute()),
         "key": key and str(Path(key).absolute()),
     }
-    url = secret(database, "--database")
+    url = secret(database, "database URL")
     secrets = {} if url is None else {_DATABASE_VARIABLE: url}
     order = installer.Order("cloud", source, options=options, secrets=secrets)
     installer.install(Host(root, dry_run=dry_run), order)
 
 
 @cloud.command()
-def restore(file: Path, data: DataFolder = None) -> None:
-    """Unpack a file from `sixc backup` into a new data folder. At the same address, the fleet reconnects."""
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="From `sixc backup`.")], data: DataFolder = None
+) -> None:
+    """Unpack a backup into a new data folder. At the same address, the fleet reconnects."""
     from sixc_cloud.backup import restore_backup
 
     folder = data or default_folder("cloud")

@@ -16,7 +16,9 @@ from sixc_core.errors import ConfigError, RefusedError, UnreachableError
 
 config = typer.Typer()
 
-Device = Annotated[str | None, typer.Argument(metavar="DEVICE", show_default=False)]
+Device = Annotated[
+    str | None, typer.Argument(metavar="[DEVICE]", help="The device whose own layer is meant.")
+]
 Tag = Annotated[
     str | None, typer.Option("--tag", metavar="TAG", help="The layer of all devices with this tag instead.")
 ]
@@ -26,9 +28,15 @@ Timeout = Annotated[str, typer.Option(metavar="DURATION", help="The longest to w
 
 @config.command()
 def push(
-    file: Path, device: Device = None, tag: Tag = None, wait: Wait = True, timeout: Timeout = "2m"
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="TOML, as in device.toml.")],
+    device: Device = None,
+    tag: Tag = None,
+    wait: Wait = True,
+    timeout: Timeout = "2m",
 ) -> None:
     """Make FILE the layer of a device or a tag. A device that cannot start with it goes back."""
+    if device and Path(device).is_file() and not file.is_file():
+        raise ConfigError(f"the file comes first: sixc config push {device} {file}")
     path, toml = _layer(device, tag), read_text(file)
     if not toml.strip():
         raise ConfigError(f"{file} is empty. To remove the layer, use `sixc config clear`")
@@ -43,7 +51,11 @@ def clear(device: Device = None, tag: Tag = None, wait: Wait = True, timeout: Ti
 
 @config.command()
 def restore(
-    version: int, device: Device = None, tag: Tag = None, wait: Wait = True, timeout: Timeout = "2m"
+    version: Annotated[int, typer.Argument(metavar="VERSION", help="From `sixc config history`.")],
+    device: Device = None,
+    tag: Tag = None,
+    wait: Wait = True,
+    timeout: Timeout = "2m",
 ) -> None:
     """Push an earlier version again."""
     client, path = Client.configured(), _layer(device, tag)

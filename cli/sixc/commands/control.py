@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from sixc.client import Client
+from sixc.options import Device
 from sixc_core.durations import Duration
 from sixc_core.errors import ConfigError, RefusedError
 
@@ -17,8 +18,8 @@ Wait = Annotated[bool, typer.Option(help="Wait for the device's answer.")]
 
 
 def set_(
-    device: str,
-    output: str,
+    device: Device,
+    output: Annotated[str, typer.Argument(metavar="OUTPUT", help="As in [outputs.NAME].")],
     value: Annotated[
         str, typer.Argument(metavar="on|off|VALUE|auto", help="`auto` hands it back to the rules.")
     ],
@@ -31,23 +32,33 @@ def set_(
 ) -> None:
     """Set an output. This overrides its rules, except interlocks, until the agent restarts."""
     if value.lower() == "auto":
-        send(device, {"action": "release", "target": output}, valid, wait)
+        _send(device, {"action": "release", "target": output}, valid, wait)
         return
     hold_s = float(Duration.parse(hold)) if hold else None
-    send(device, {"action": "set", "target": output, "level": _level(value), "hold_s": hold_s}, valid, wait)
+    _send(device, {"action": "set", "target": output, "level": _level(value), "hold_s": hold_s}, valid, wait)
 
 
-def reset(device: str, rule: str, valid: Valid = "60s", wait: Wait = True) -> None:
+def reset(
+    device: Device,
+    rule: Annotated[str, typer.Argument(metavar="RULE", help="As in [rules.NAME].")],
+    valid: Valid = "60s",
+    wait: Wait = True,
+) -> None:
     """Clear a rule's latch, once its condition is over."""
-    send(device, {"action": "reset", "target": rule}, valid, wait)
+    _send(device, {"action": "reset", "target": rule}, valid, wait)
 
 
-def capture(device: str, sensor: str, valid: Valid = "60s", wait: Wait = True) -> None:
+def capture(
+    device: Device,
+    sensor: Annotated[str, typer.Argument(metavar="SENSOR", help="As in [sensors.NAME].")],
+    valid: Valid = "60s",
+    wait: Wait = True,
+) -> None:
     """Have a fast sensor send its raw samples from around this moment. `sixc export` then gives them."""
-    send(device, {"action": "capture", "target": sensor}, valid, wait)
+    _send(device, {"action": "capture", "target": sensor}, valid, wait)
 
 
-def send(device: str, fields: dict[str, object], valid: str, wait: bool) -> None:
+def _send(device: str, fields: dict[str, object], valid: str, wait: bool) -> None:
     client, began = Client.configured(), time.monotonic()
     body = fields | {"valid_s": float(Duration.parse(valid))}
     command = client.call("POST", "devices", device, "commands", body=body)

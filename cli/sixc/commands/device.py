@@ -12,23 +12,21 @@ from typing import Annotated, TextIO
 import typer
 
 from sixc.commands.device_service import device_service
+from sixc.data_folders import folder_of
 from sixc.logs import start_logging
-from sixc.options import DataFolder, Join
+from sixc.options import DataFolder, DeviceFile, Join
 from sixc.tables import print_table
 from sixc_core.durations import Duration
 from sixc_core.errors import ConfigError, SixcError, StorageError
-from sixc_core.folders import default_folder
 from sixc_core.workers import Workers
 
 device = typer.Typer()
 device.add_typer(device_service)
 
-ConfigFile = Annotated[Path, typer.Argument(metavar="device.toml", show_default=False)]
-
 
 @device.command()
 def run(
-    file: ConfigFile,
+    file: DeviceFile,
     data: DataFolder = None,
     join: Join = None,
     until_done: Annotated[
@@ -36,11 +34,11 @@ def run(
         typer.Option("--until-done", help="Exit once every recording has ended and the gateway has it all."),
     ] = False,
 ) -> None:
-    """Read the sensors, run the models and rules, drive the outputs, and report to the gateway."""
+    """Run the agent. It reads the sensors, runs the models and rules, and reports to the gateway."""
     from sixc_device.agent import run_agent
 
     start_logging()
-    run_agent(file, data or default_folder("device"), join, until_done=until_done)
+    run_agent(file, folder_of("device", data), join, until_done=until_done)
 
 
 @device.command()
@@ -65,7 +63,7 @@ def scan(
 
 
 @device.command()
-def check(file: ConfigFile) -> None:
+def check(file: DeviceFile) -> None:
     """Validate a config and read each sensor once. No output is switched."""
     from sixc_device import workbench
     from sixc_device.plan import load_plan
@@ -79,7 +77,7 @@ def check(file: ConfigFile) -> None:
 
 @device.command()
 def record(
-    file: ConfigFile,
+    file: DeviceFile,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.csv", help="[default: stdout]")
     ] = None,
@@ -91,7 +89,7 @@ def record(
         typer.Option(metavar="C", help="A sensor or a channel; repeat it for more. [default: all]"),
     ] = None,
 ) -> None:
-    """Write the sensors' calibrated readings as CSV, at their full rate, to train on. No rule runs."""
+    """Write readings as CSV, to train on. They are calibrated and at their full rate. No rule runs."""
     from sixc_device import workbench
     from sixc_device.plan import load_plan
 
@@ -113,7 +111,9 @@ def record(
 
 @device.command()
 def drivers(
-    name: Annotated[str | None, typer.Argument(help="Show this driver's wiring and settings.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Show this driver's wiring and settings.")
+    ] = None,
     markdown: Annotated[
         bool, typer.Option("--markdown", help="All of them in full, as in the docs.")
     ] = False,

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sixc.options import DataFolder
+from sixc.services.layout import Layout
 from sixc.services.options import (
     Bus,
     DryRun,
@@ -16,7 +17,7 @@ from sixc.services.options import (
     secret,
     uninstall_command,
 )
-from sixc_core.errors import SixcError
+from sixc_core.errors import ConfigError, SixcError
 from sixc_core.folders import claimed, default_folder
 
 device_service = typer.Typer()
@@ -41,7 +42,9 @@ def install(
     from sixc.services import installer
     from sixc.services.host import Host
 
-    order = installer.Order("device", source, upgrades_from, file, secret(join, "--join"), buses=enable or ())
+    order = installer.Order(
+        "device", source, upgrades_from, file, secret(join, "join token"), buses=enable or ()
+    )
     installer.install(Host(root, dry_run=dry_run), order)
 
 
@@ -50,11 +53,17 @@ device_service.command()(uninstall_command("device"))
 
 @device_service.command()
 def safe(data: DataFolder = None) -> None:
-    """Drive the outputs of a stopped agent to their safe levels. The service does this after every stop."""
+    """Set a stopped agent's outputs to their safe levels. The service does this after every stop."""
     from sixc_device.safe_levels import make_safe
 
-    with claimed(data or default_folder("device")) as folder:
+    if not (folder := data or default_folder("device")).exists():
+        raise ConfigError(
+            f"no agent has run in {folder}: give its --data, which for the service is {Layout('device').data}"
+        )
+    with claimed(folder):
         problems = make_safe(folder)
+    if not problems:
+        print(f"{folder} has no record of any output")
     for name in (name for name, problem in problems.items() if not problem):
         print(f"{name} is at its safe level")
     if unsafe := [f"{name} may not be at its safe level: {why}" for name, why in problems.items() if why]:
@@ -65,7 +74,6 @@ def safe(data: DataFolder = None) -> None:
 def boot_levels(root: Root = Path("/")) -> None:
     """Pass the outputs' safe levels on to the Pi's firmware."""
     from sixc.services.host import Host
-    from sixc.services.layout import Layout
     from sixc.services.raspberry import pass_on_boot_levels
 
     pass_on_boot_levels(Host(root), Layout("device"))

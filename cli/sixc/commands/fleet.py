@@ -7,36 +7,41 @@ from typing import Annotated, Any
 import typer
 
 from sixc.client import Client
+from sixc.options import AsJson
 from sixc.tables import print_table
 from sixc_core.durations import Duration, spell
+from sixc_core.errors import ConfigError
+from sixc_core.names import suggest
 from sixc_core.sizes import spell_bytes
 
 enroll = typer.Typer()
 
+Name = Annotated[str, typer.Argument(metavar="NAME", help="A new name, or that of the machine to replace.")]
 Valid = Annotated[str, typer.Option(metavar="DURATION", help="How long the token can be used.")]
-
 Tags = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="May be repeated.")]
 
 
 @enroll.command("gateway")
-def enroll_gateway(name: str, tags: Tags = None, valid: Valid = "24h") -> None:
-    """Print a one-time join token and, on stderr, the commands that install the gateway."""
+def enroll_gateway(name: Name, tags: Tags = None, valid: Valid = "24h") -> None:
+    """Print a gateway's one-time join token. The commands that install it go to stderr."""
     _enroll("gateway", {"name": name, "tags": tags or []}, valid)
 
 
 @enroll.command("device")
 def enroll_device(
-    name: str,
-    gateway: Annotated[str, typer.Option(metavar="NAME", help="Its site's gateway.")],
+    name: Name,
+    gateway: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Its site's gateway. [default: the only one]")
+    ] = None,
     tags: Tags = None,
     valid: Valid = "24h",
 ) -> None:
-    """Print a one-time join token and, on stderr, the commands to paste on the Pi."""
-    _enroll("device", {"name": name, "gateway": gateway, "tags": tags or []}, valid)
+    """Print a device's one-time join token. The commands to paste on the Pi go to stderr."""
+    _enroll("device", {"name": name, "gateway": gateway or _only_gateway(), "tags": tags or []}, valid)
 
 
 def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print everything, as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show the gateways, the devices and their queues."""
     client = Client.configured()
@@ -53,6 +58,17 @@ def status(
             ["DEVICE", "GATEWAY", "STATE", "CHANNELS", "MODELS", "QUEUE", "LOST", "PROBLEMS"],
             map(_device_row, fleet["devices"]),
         )
+
+
+def _only_gateway() -> str:
+    names: list[str] = [
+        each["name"] for each in Client.configured().call("GET", "gateways") if not each["revoked"]
+    ]
+    if not names:
+        raise ConfigError("a device needs a gateway: start with `sixc enroll gateway NAME`")
+    if len(names) > 1:
+        raise ConfigError(f"name its site with --gateway; {suggest('', names)}")
+    return names[0]
 
 
 def _enroll(kind: str, fields: dict[str, object], valid: str) -> None:

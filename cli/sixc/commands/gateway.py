@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sixc.data_folders import folder_of
 from sixc.logs import start_logging
 from sixc.options import DataFolder, Join
 from sixc.services.options import (
@@ -17,11 +18,13 @@ from sixc.services.options import (
     uninstall_command,
 )
 from sixc_core.addresses import Address
-from sixc_core.folders import default_folder
 
 gateway = typer.Typer()
 
-ConfigFile = Annotated[Path | None, typer.Argument(metavar="[gateway.toml]", show_default=False)]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Argument(metavar="[gateway.toml]", help="For sources, rules, a metered link and so on."),
+]
 _MQTT = typer.Option(metavar="HOST:PORT", help="The site's broker, with TLS.")
 _HTTP = typer.Option(metavar="HOST:PORT", help="The HTTPS port where devices join.")
 
@@ -41,7 +44,7 @@ def run(
 
     settings = load_settings(file) if file else GatewaySettings()
     start_logging()
-    run_gateway(settings, data or default_folder("gateway"), join, Address.parse(mqtt), Address.parse(http))
+    run_gateway(settings, folder_of("gateway", data), join, Address.parse(mqtt), Address.parse(http))
 
 
 @gateway.command()
@@ -55,12 +58,12 @@ def install(
     root: Root = Path("/"),
     dry_run: DryRun = False,
 ) -> None:
-    """Install the gateway as a service with Mosquitto, and start it. Run it again to change what you name."""
+    """Install the gateway as a service, and start it. Run it again to change what you name."""
     from sixc.services import installer
     from sixc.services.host import Host
 
     options = {"mqtt": mqtt and str(Address.parse(mqtt)), "http": http and str(Address.parse(http))}
-    order = installer.Order("gateway", source, upgrades_from, file, secret(join, "--join"), options)
+    order = installer.Order("gateway", source, upgrades_from, file, secret(join, "join token"), options)
     installer.install(Host(root, dry_run=dry_run), order)
 
 

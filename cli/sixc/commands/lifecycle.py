@@ -12,9 +12,10 @@ from sixc_core.names import suggest
 
 tag = typer.Typer()
 
-Kind = Annotated[Literal["device", "gateway"], typer.Argument(metavar="device|gateway")]
-Tag = Annotated[str, typer.Argument(metavar="TAG")]
-Names = Annotated[list[str], typer.Argument(metavar="NAME...")]
+Kind = Annotated[Literal["device", "gateway"], typer.Argument(metavar="device|gateway", help="What NAME is.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="As `sixc status` lists it.")]
+Tag = Annotated[str, typer.Argument(metavar="TAG", help="Such as pumps.")]
+Names = Annotated[list[str], typer.Argument(metavar="NAME...", help="Devices, or with --gateway gateways.")]
 Gateways = Annotated[bool, typer.Option("--gateway", help="The names are of gateways, not of devices.")]
 
 
@@ -47,14 +48,16 @@ def remove_tag(label: Tag, names: Names, gateways: Gateways = False) -> None:
     _change_all("gateway" if gateways else "device", names, {"remove_tags": [label]})
 
 
-def rename(kind: Kind, name: str, new_name: str) -> None:
+def rename(
+    kind: Kind, name: Name, new_name: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")]
+) -> None:
     """Rename a device or a gateway. It keeps its history, and its connection."""
     Client.configured().call("PATCH", f"{kind}s", name, body={"name": new_name})
     print(f"Renamed {name} to {new_name}.")
 
 
 def revoke(
-    kind: Kind, name: str, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
+    kind: Kind, name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
 ) -> None:
     """Shut a device or a gateway out, at once. Its history stays."""
     if not yes and sys.stdin.isatty():
@@ -63,7 +66,7 @@ def revoke(
     print(f"Revoked {name}. `sixc enroll {kind} {name}` lets a machine take its place.")
 
 
-def remove(kind: Kind, name: str) -> None:
+def remove(kind: Kind, name: Name) -> None:
     """Remove a device or a gateway that was enrolled by mistake, and has never joined."""
     Client.configured().call("DELETE", f"{kind}s", name)
     print(f"Removed {name}.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from sixc.client import Client
+from sixc.options import Device
 from sixc.read_options import reads_recordings
 from sixc_core.errors import ConfigError, DataError
 
@@ -22,7 +23,7 @@ _CELLS_PER_BLOCK = 100_000
 
 
 def export(
-    device: str,
+    device: Device,
     channel: Annotated[
         list[str] | None,
         typer.Option(metavar="C", help="Repeat it for more. [default: all but the agent's own]"),
@@ -49,8 +50,12 @@ def export(
 
 
 @reads_recordings
-def import_(device: str, file: Path, reading: "ReadOptions") -> None:
-    """Add a file's readings to a device, which is made if it is new. What is stored already is skipped."""
+def import_(
+    device: Annotated[str, typer.Argument(metavar="DEVICE", help="It is made if it is new.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV or other text, xlsx or Parquet.")],
+    reading: "ReadOptions",
+) -> None:
+    """Add a file's readings to a device. What is stored already is skipped."""
     from sixc_models.training.recording import read_recording
 
     client, recording = Client.configured(), read_recording(file, reading)

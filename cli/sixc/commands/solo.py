@@ -1,12 +1,13 @@
 """`sixc solo`."""
 
 import socket
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sixc.options import DataFolder
+from sixc.options import DataFolder, DeviceFile
 from sixc_core import config
 from sixc_core.addresses import Address
 from sixc_core.errors import ConfigError
@@ -21,7 +22,7 @@ _HTTP = typer.Option(metavar="HOST:PORT", help="Where they join. For that, give 
 
 
 def solo(
-    file: Annotated[Path, typer.Argument(metavar="device.toml")],
+    file: DeviceFile,
     gateway: Annotated[Path | None, _GATEWAY] = None,
     name: Annotated[str | None, _NAME] = None,
     data: DataFolder = None,
@@ -32,6 +33,10 @@ def solo(
     """Run the cloud, a gateway and the agent on this machine, with its real sensors."""
     from sixc.solo import SoloOptions, run_solo
 
+    # Before any tier starts, and for all three at once.
+    for library in ("gpiozero", "amqtt", "sqlalchemy"):
+        if not find_spec(library):
+            raise ModuleNotFoundError(name=library)
     for each in filter(None, (file, gateway)):
         config.parse_toml(config.read_text(each), config.Place(each))
     addresses = [Address.parse(each) for each in (listen, mqtt, http)]

@@ -14,7 +14,7 @@ _DAY_S = 86_400
 _FOR_GOOD = "forever"
 
 
-def backup(file: Path) -> None:
+def backup(file: Annotated[Path, typer.Argument(metavar="FILE", help="The tar file to write.")]) -> None:
     """Save the whole cloud to a file while it runs. `sixc cloud restore` brings it back."""
     Client.configured().download(file, "backup", private=True)
     print(

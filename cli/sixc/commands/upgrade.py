@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from sixc.client import Client
+from sixc.options import AsJson
 from sixc.tables import print_table
 from sixc_core.errors import ConfigError, RefusedError, UnreachableError
 
@@ -24,12 +25,14 @@ def upgrade(
     everything: Annotated[bool, typer.Option("--all", help="Every gateway and device.")] = False,
     wait: Annotated[bool, typer.Option(help="Follow it until only offline machines are left.")] = True,
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the upgrades that are running.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Move gateways and devices to another version. One goes first; each goes back if it does not come up."""
     chosen = {"tags": tag or [], "gateways": gateway or [], "devices": device or [], "all": everything}
-    if bool(version) != any(chosen.values()) or (version and cancel):
-        raise ConfigError("write `sixc upgrade VERSION` with --tag, --gateway, --device or --all, or neither")
+    if cancel and (version or any(chosen.values())):
+        raise ConfigError("--cancel stands alone: it cancels every upgrade that is running")
+    if bool(version) != any(chosen.values()):
+        raise ConfigError("name both a VERSION and its machines, with --tag, --gateway, --device or --all")
     client = Client.configured()
     if not version:
         _show(_cancel(client) if cancel else _latest(client), as_json)

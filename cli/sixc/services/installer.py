@@ -139,6 +139,8 @@ def _write_program(host: Host, layout: Layout, settings: dict[str, Any]) -> None
 def _farewell(host: Host, layout: Layout, settings: dict[str, Any]) -> list[str]:
     if host.dry_run:
         return ["That was a dry run: nothing has changed."]
+    if not host.has_os:
+        return [f"{host.root} holds no system with Python, so nothing there can boot. Is the card mounted?"]
     lines = [
         f"{layout.name} is running. Its log: journalctl -u {layout.name} -f"
         if host.is_live

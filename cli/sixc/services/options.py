@@ -1,6 +1,5 @@
 """What the three tiers' `install` and `uninstall` commands have in common."""
 
-import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sixc_core.errors import ConfigError
+from sixc.prompts import ask_secret
 
 
 class Bus(StrEnum):
@@ -44,10 +43,8 @@ Root = Annotated[Path, typer.Option(metavar="DIR", help="Work under this folder,
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show each change, and make none.")]
 
 
-def secret(written: str | None, option: str) -> str | None:
-    if written == "-" and not (written := sys.stdin.readline(8192).strip()):
-        raise ConfigError(f"`{option} -` reads a line from stdin, and there was none")
-    return written
+def secret(written: str | None, what: str) -> str | None:
+    return ask_secret(what).strip() if written == "-" else written
 
 
 def uninstall_command(tier: str) -> Callable[..., None]:

@@ -33,6 +33,9 @@ def install_packages(host: Host, tier: str, *, git: bool) -> list[str]:
             notes.append(f"This OS has no {name}, so GPIO pins will not work.")
     if missing:
         host.run("apt-get", "install", "-y", "--no-install-recommends", *missing)
+    if "mosquitto" in missing:
+        # The gateway runs its own. The package's would hold port 1883, which `plain_mqtt` wants.
+        host.run("systemctl", "disable", *["--now"] * host.is_live, "mosquitto.service")
     return notes
 
 

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
@@ -18,6 +19,7 @@ from sixc_cloud.fleet.machines import Kind, Machine, find
 from sixc_cloud.fleet.status import health_of
 from sixc_cloud.fleet.tags import tags_of
 from sixc_cloud.times import Instant
+from sixc_core.addresses import is_loopback
 from sixc_core.durations import SECOND
 from sixc_core.releases.source import install_commands
 from sixc_core.sizes import spell_bytes
@@ -73,7 +75,20 @@ def _enroll(cloud: Cloud, caller: Caller, new: NewGateway, gateway: Machine | No
     announce(cloud, [machine])
     token = JoinToken(kind, urls, cloud.authority.fingerprint, secret, site).text()
     steps = install_commands(kind, token)
-    return Invitation(token, expires, "\n".join(steps.commands), f"{_takeover(machine)} {steps.note}".strip())
+    notes = (_takeover(machine), _out_of_reach(urls, gateway), steps.note)
+    return Invitation(token, expires, "\n".join(steps.commands), " ".join(filter(None, notes)))
+
+
+def _out_of_reach(urls: tuple[str, ...], gateway: Machine | None) -> str:
+    """As in the demo, and by default in `sixc solo`."""
+    if not all(is_loopback(urlsplit(url).hostname or "") for url in urls):
+        return ""
+    server, remedy = (
+        (f"Gateway {gateway.name}", "--mqtt 0.0.0.0:8883 --http 0.0.0.0:8444")
+        if gateway
+        else ("This cloud", "--listen 0.0.0.0:8443, or --public-url behind a proxy")
+    )
+    return f"{server} listens on loopback, so no other machine can join. For that, give it {remedy}."
 
 
 def _takeover(machine: Machine) -> str:

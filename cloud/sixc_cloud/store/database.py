@@ -13,6 +13,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from sixc_cloud.store.sqlite import Sqlite
 from sixc_core.errors import ConfigError, NewerFormatError, StorageError
+from sixc_core.releases.source import how_to_add
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _URL_HELP = "write --database like postgresql://USER:PASSWORD@HOST/NAME or sqlite:///PATH"
@@ -28,12 +29,14 @@ class Backend(Protocol):
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, migrate: bool = True) -> None:
+        """A child of the cloud does not `migrate`, which would take the lock that ingest needs."""
         self._backend = _open(url)
         self.engine = self._backend.engine
         self.is_shared = self.engine.dialect.name == "postgresql"
         """Whether other cloud processes may be using it."""
-        self._migrate()
+        if migrate:
+            self._migrate()
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """One snapshot, which no writer disturbs or waits for."""
@@ -79,7 +82,12 @@ def local_url(folder: Path) -> str:
 
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """An insert that takes `on_conflict_do_update`."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return upsert_for(connection.dialect.name, table)
+
+
+def upsert_for(dialect: str, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """For a statement that is built once and kept: building one costs more than running it."""
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def cause_of(error: BaseException) -> str:
@@ -99,5 +107,5 @@ def _open(written: str) -> Backend:
     try:
         from sixc_cloud.store.postgres import Postgres
     except ModuleNotFoundError:
-        raise ConfigError("PostgreSQL needs psycopg, which comes with sixc's `postgres` extra") from None
+        raise ConfigError(f"PostgreSQL needs psycopg, which {how_to_add('postgres')}") from None
     return Postgres(url)

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
@@ -92,6 +93,17 @@ class Source(NamedTuple):
         if folder.removeprefix("v") == name.split("-")[1]:
             folder = "v" * folder.startswith("v") + version
         return Source(f"{above}/{folder}/{wheel_name(version)}")
+
+
+def how_to_add(extra: str) -> str:
+    """The end of a message about a missing library. A bare `pip install sixc[...]` could ask the index."""
+    source = Source.of_this_program()
+    if source and source.path == Path(__file__).parents[3]:  # running from a checkout
+        requirement = ["-e", f"{source.path}[{extra}]"]
+    else:
+        requirement = [f"sixc[{extra}] @ {source.url if source else 'SOURCE'}"]
+    command = shlex.join([sys.executable, "-m", "pip", "install", *requirement])
+    return f"comes with sixc's `{extra}` extra: {command}"
 
 
 class Instructions(NamedTuple):

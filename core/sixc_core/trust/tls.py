@@ -60,4 +60,6 @@ def explain(error: BaseException) -> str:
         if error.verify_code in (_CERTIFICATE_NOT_YET_VALID, _CERTIFICATE_EXPIRED):
             return f"{problem}; this machine's clock says {datetime.now(UTC):%Y-%m-%d}, is that right?"
         return problem
+    if isinstance(error, ssl.SSLError) and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return "it does not speak TLS (a cloud that listens on loopback speaks plain http)"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -29,6 +29,8 @@ class JoinToken(msgspec.Struct, frozen=True, array_like=True):
 
     @classmethod
     def parse(cls, text: str, kind: str) -> "JoinToken":
+        if text.strip().startswith(_API_PREFIX):
+            raise ConfigError(f"this is an API token: a join token comes from `sixc enroll {kind}`")
         try:
             raw = _from_text("".join(text.split()).removeprefix(_JOIN_PREFIX))
             if zlib.crc32(raw[:-4]).to_bytes(4) != raw[-4:]:
@@ -36,7 +38,7 @@ class JoinToken(msgspec.Struct, frozen=True, array_like=True):
             token = msgspec.msgpack.decode(raw[:-4], type=cls)
         except ValueError:
             raise ConfigError(
-                f"this is not a whole join token: copy all that `sixc enroll {kind}` printed"
+                f"this is not a whole join token: copy all of the one from `sixc enroll {kind}`"
             ) from None
         if token.kind != kind:
             raise ConfigError(f"this token joins a {token.kind}: make one with `sixc enroll {kind}`")

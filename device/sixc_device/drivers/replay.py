@@ -14,6 +14,7 @@ from sixc_core.batch import Channel, Times
 from sixc_core.durations import SECOND
 from sixc_core.errors import ConfigError
 from sixc_core.instants import check_times
+from sixc_core.releases.source import how_to_add
 from sixc_device.drivers.sensor import Feed, Sensor
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ class Replay(Sensor, frozen=True, kw_only=True, dict=True):
         try:
             from sixc_models.training.recording import ReadOptions, read_recording
         except ModuleNotFoundError as error:
-            raise ConfigError(f"replay needs {error.name}, which comes with sixc's `train` extra") from None
+            raise ConfigError(f"replay needs {error.name}, which {how_to_add('train')}") from None
         shared = {
             each.name: getattr(self, each.name) for each in fields(ReadOptions) if hasattr(self, each.name)
         }

@@ -36,7 +36,7 @@ def figure_table(report: Report) -> Table:
     header = ["Figure", "Value", "95 % interval", report.baseline[:1].upper() + report.baseline[1:]]
     rows = [[figure.label, *figure.cells] for figure in report.figures]
     used = [n for n in range(len(header)) if any(row[n] for row in rows)]
-    note = f"Measured with the int8 model on {report.basis}." if report.basis else ""
+    note = f"Measured with the model's file on {report.basis}." if report.basis else ""
     return Table("Results", [header[n] for n in used], [[row[n] for n in used] for row in rows], note)
 
 
