@@ -10,13 +10,19 @@ from typing import Any
 import uvicorn
 
 from sixc_core.errors import ConfigError
+from sixc_core.turnstile import Turnstile
 from sixc_core.workers import Workers
 
 MAX_CONNECTIONS = 4000
 
 
 def serve_http(
-    app: Any, listener: socket.socket, tls: tuple[Path, Path] | None, workers: Workers, **options: Any
+    app: Any,
+    listener: socket.socket,
+    tls: tuple[Path, Path] | None,
+    workers: Workers,
+    max_connections: int = MAX_CONNECTIONS,
+    **options: Any,
 ) -> threading.Thread:
     """Serve until the workers stop. `tls` is a certificate file and a key file."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -30,7 +36,7 @@ def serve_http(
         log_config=None,
         log_level="warning",
         access_log=False,
-        limit_concurrency=MAX_CONNECTIONS,
+        loop="asyncio",  # uvloop would go around the turnstile
         server_header=False,
         timeout_graceful_shutdown=2,
         **options,
@@ -42,4 +48,4 @@ def serve_http(
     server = uvicorn.Server(config)
     workers.on_stop(lambda: setattr(server, "should_exit", True))
     server.should_exit = workers.stopping.is_set()
-    return workers.start("http", lambda: server.run([listener]))
+    return workers.start("http", lambda: server.run([Turnstile(listener, max_connections)]))

@@ -16,6 +16,7 @@ from sixc_core.trust.https import Peer
 from sixc_core.trust.identity import Admission, JoinRequest, read_join_request
 from sixc_gateway.relay import Relay
 
+MAX_CONNECTIONS = 256
 _ROSTER_WAIT_S = 10
 
 

@@ -30,9 +30,10 @@ def broker(tmp_path, monkeypatch):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "certificate", tmp_path / "key")
     listener = socket.create_server(("127.0.0.1", 0))
+    address = listener.getsockname()
     broker = embedded.EmbeddedBroker(listener, tls, Workers())
     broker.admit({"d1": verifier("secret")})
-    yield listener.getsockname(), gateway_context(authority.pem, "g1")
+    yield address, gateway_context(authority.pem, "g1")
     broker.close()
 
 

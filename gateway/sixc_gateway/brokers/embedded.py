@@ -25,12 +25,15 @@ from amqtt.session import Session
 from sixc_core.delivery.mqtt import down_topic, up_topic
 from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
 from sixc_core.trust.tokens import verifier
+from sixc_core.turnstile import Turnstile
 from sixc_core.workers import Workers
-from sixc_gateway.brokers import GATEWAY_USER, MAX_CONNECTIONS
+from sixc_gateway.brokers import GATEWAY_USER
 
 log = logging.getLogger(__name__)
 
 CONNECT_DEADLINE_S = 10
+SPARE_CONNECTIONS = 256
+"""Beyond one for each user."""
 _MAX_CONNECT_BYTES = 1024
 _MAX_UNREAD_BYTES = 4 * MAX_MESSAGE_BYTES
 # Three times the keep-alive of our clients, which amqtt does not enforce.
@@ -70,7 +73,6 @@ class _GuardedBroker(Broker):
     def __init__(self) -> None:
         super().__init__({"listeners": {_LISTENER: {"type": "external"}}, "plugins": {}})
         self._verifiers: Mapping[str, str] = {}
-        self._open = 0
         self._connections: dict[str, tuple[asyncio.WriteTransport, asyncio.Event]] = {}
 
     def admit(self, verifiers: Mapping[str, str]) -> None:
@@ -80,11 +82,7 @@ class _GuardedBroker(Broker):
         self._verifiers = verifiers
 
     async def accept(self, stream: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if self._open >= MAX_CONNECTIONS:
-            writer.transport.abort()
-            return
         reader, adapter = _Reader(stream, writer.transport), StreamWriterAdapter(writer)
-        self._open += 1
         try:
             with suppress(AMQTTError, MQTTError, NoDataError, OSError, EOFError, ValueError):
                 connect = await asyncio.wait_for(ConnectPacket.from_stream(reader), CONNECT_DEADLINE_S)
@@ -93,7 +91,6 @@ class _GuardedBroker(Broker):
                 else:
                     await ConnackPacket.build(0, NOT_AUTHORIZED).to_stream(adapter)
         finally:
-            self._open -= 1
             writer.close()
 
     def _is_welcome(self, connect: ConnectPacket) -> bool:
@@ -154,20 +151,22 @@ class EmbeddedBroker:
         for chatty in ("amqtt", "transitions"):
             logging.getLogger(chatty).setLevel(logging.CRITICAL)
         self._loop = asyncio.new_event_loop()
-        self._broker = self._loop.run_until_complete(self._start(listener, tls))
+        self._turnstile = Turnstile(listener, SPARE_CONNECTIONS)
+        self._broker = self._loop.run_until_complete(self._start(tls))
         workers.start("broker", self._loop.run_forever)
 
     def admit(self, verifiers: Mapping[str, str]) -> None:
+        self._turnstile.limit = len(verifiers) + SPARE_CONNECTIONS
         self._loop.call_soon_threadsafe(self._broker.admit, dict(verifiers))
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._server.close)
         self.admit({})
 
-    async def _start(self, listener: socket.socket, tls: ssl.SSLContext) -> _GuardedBroker:
+    async def _start(self, tls: ssl.SSLContext) -> _GuardedBroker:
         broker = _GuardedBroker()
         await broker.start()
         self._server = await asyncio.start_server(
-            broker.accept, sock=listener, ssl=tls, ssl_handshake_timeout=CONNECT_DEADLINE_S
+            broker.accept, sock=self._turnstile, ssl=tls, ssl_handshake_timeout=CONNECT_DEADLINE_S
         )
         return broker

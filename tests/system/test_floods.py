@@ -1,0 +1,141 @@
+"""Each limit of size, nesting and connections, against real processes whose peak memory is watched."""
+
+import json
+import re
+import resource
+import select
+import socket
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+import psutil
+import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+from sixc_core import http_server
+from sixc_core.trust.identity import IdentityFile
+from sixc_core.trust.tls import unverified_context
+from sixc_gateway import brokers, door
+from sixc_gateway.brokers import embedded
+
+from support.site import BROKERS, Site
+from support.waiting import wait_for
+
+FLOOD_MB = 300
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with Site(tmp_path_factory.mktemp("floods")) as site:
+        site.start_cloud()
+        site.gateways = {broker: site.start_gateway(broker, broker) for broker in BROKERS}
+        site.enroll("device", "pump", gateway="embedded")
+        yield site
+
+
+@contextmanager
+def growing_by_less_than(megabytes, process):
+    parent = psutil.Process(process.popen.pid)
+    folders = [Path(f"/proc/{each.pid}") for each in (parent, *parent.children())]
+
+    def peak_mb():
+        return (
+            sum(int(re.search(r"VmHWM:\s+(\d+)", (each / "status").read_text())[1]) for each in folders)
+            / 1000
+        )
+
+    for folder in folders:
+        (folder / "clear_refs").write_text("5")  # resets the peak
+    before = peak_mb()
+    yield
+    assert peak_mb() - before < megabytes
+
+
+def endless():
+    """With no announced length, so that the limit has to count."""
+    for _ in range(FLOOD_MB):
+        yield bytes(1_000_000)
+
+
+@pytest.mark.parametrize(
+    "path", ["/api/devices", "/api/devices/pump/import", "/api/models", "/join/gateway", "/login"]
+)
+def test_endless_body_is_refused(site, path):
+    with growing_by_less_than(80, site.cloud):
+        assert site.api.post(path, content=endless(), params={"name": "x"}).status_code in (403, 413)
+
+
+def test_endless_join_at_a_gateway_is_refused(site):
+    gateway = site.gateways["embedded"]
+    url = f"https://127.0.0.1:{gateway.https_port}/join/device"
+    with growing_by_less_than(20, gateway):
+        assert (
+            httpx2.post(url, content=endless(), verify=unverified_context(), trust_env=False).status_code
+            == 403
+        )
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "/api/devices", "[" * 400_000),
+        ("PUT", "/api/devices/pump/config", json.dumps({"toml": "a = " + "[" * 40_000})),
+        ("PUT", "/api/devices/pump/config", json.dumps({"toml": "a" + ".a" * 20_000 + " = 1"})),
+        ("POST", "/api/rules", json.dumps({"name": "deep", "device": "pump", "when": "(" * 1000})),
+        ("POST", "/api/devices", json.dumps({"name": "x" * 900_000, "gateway": "embedded"})),
+        ("GET", "/api/devices/pump/series?channel=x&points=1000000000", None),
+    ],
+    ids=["json", "toml arrays", "toml tables", "expression", "name", "points"],
+)
+def test_deep_or_large_request_gets_a_short_refusal(site, method, path, body):
+    with growing_by_less_than(40, site.cloud):
+        reply = site.api.request(method, path, content=body, headers={"Content-Type": "application/json"})
+    assert reply.is_client_error
+    assert len(reply.json()["detail"]) < 400
+
+
+def test_message_that_inflates_beyond_the_limit_ends_the_uplink(site):
+    gateway = site.start_gateway("spare")
+    gateway.stop()
+    identity = IdentityFile(gateway.folder).load()
+    bearer = {"Authorization": f"Bearer {identity.admission.key}.{identity.secret}"}
+    with (
+        growing_by_less_than(20, site.cloud),
+        connect(f"ws://127.0.0.1:{site.port}/uplink", additional_headers=bearer, proxy=None) as uplink,
+    ):
+        with suppress(ConnectionClosed):
+            uplink.send(bytes(100_000_000))
+        with pytest.raises(ConnectionClosed, match="too big"):
+            uplink.recv(60)
+
+
+def is_kept(address):
+    """Whether a new connection that says nothing is left open."""
+    with socket.create_connection(address, 60) as connection:
+        return not select.select([connection], [], [], 0.5)[0]
+
+
+@pytest.mark.parametrize(
+    ("tier", "port", "limit"),
+    [
+        ("embedded", "mqtt_port", embedded.SPARE_CONNECTIONS),
+        ("mosquitto", "mqtt_port", brokers.MAX_CONNECTIONS),
+        ("mosquitto", "https_port", door.MAX_CONNECTIONS),
+        ("cloud", None, http_server.MAX_CONNECTIONS),
+    ],
+)
+def test_crowd_is_turned_away_in_bounded_memory(site, tier, port, limit):
+    process = site.gateways.get(tier, site.cloud)
+    address = "127.0.0.1", getattr(process, port) if port else site.port
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with growing_by_less_than(100, process), ExitStack() as opened:
+        for _ in range(limit + 50):
+            last = opened.enter_context(socket.create_connection(address, 60))
+            time.sleep(0.001)  # a full backlog would cost a second
+        last.settimeout(5)  # shorter than any deadline for a silent connection
+        assert last.recv(1) == b""
+    wait_for(lambda: is_kept(address))
