@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -17,7 +16,8 @@ import numpy as np
 import paho.mqtt.client as mqtt
 import pytest
 
-from bench.measuring import report, rss_mb, scratch_site
+from bench.measuring import cpu_seconds, report, rss_mb, scratch_site
+from bench.peers import installs
 from sixc_core.trust.tokens import JoinToken
 from sixc_core.workers import Workers
 from sixc_device.agent import Agent
@@ -26,7 +26,6 @@ from support.buses import Adxl345, Buses
 from support.site import Site, free_port
 from support.waiting import wait_for
 
-_PEER = Path(__file__).parents[1] / "build/mqtt-io"
 _SENSORS = 60
 _SETTLE_S, _WINDOW_S, _VIBRATION_S = 15, 60, 120
 _RATE_HZ = 3200
@@ -105,9 +104,9 @@ def beside_mqtt_io(variants: Sequence[str] = ("quick",)) -> dict[str, Cost]:
             }
             wait_for(lambda: all(site.value(name, f"s{_SENSORS - 1}") for name in variants))
             time.sleep(_SETTLE_S)
-            before, began, count = np.array([*map(_cpu_s, pids.values())]), time.time(), len(published)
+            before, began, count = np.array([*map(cpu_seconds, pids.values())]), time.time(), len(published)
             time.sleep(_WINDOW_S)
-            spent_s, ended = [*map(_cpu_s, pids.values())] - before, time.time()
+            spent_s, ended = [*map(cpu_seconds, pids.values())] - before, time.time()
             counts, megabytes = [len(published) - count], [*map(rss_mb, pids.values())]
         for name in variants:
             wait_for(lambda name=name: _stored(site, name, ended + 1, ended + 60))
@@ -135,19 +134,10 @@ def _noise_config(extra: str) -> str:
     )
 
 
-def _cpu_s(pid: int) -> float:
-    """From the process's CPU clock, since /proc counts only hundredths of a second."""
-    return time.clock_gettime(~pid << 3 | 2)
-
-
 @contextmanager
 def _mqtt_io(folder: Path) -> Iterator[tuple[int, list[str]]]:
     """Its process id, and the topics of the readings that it has published."""
-    if not (broker := shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")):
-        sys.exit("this needs Mosquitto: sudo apt install mosquitto")
-    if not list(_PEER.glob("lib/*/site-packages/mqtt_io")):
-        subprocess.run([sys.executable, "-m", "venv", _PEER], check=True)
-        subprocess.run([_PEER / "bin/pip", "install", "-q", "mqtt-io==2.7.0", "setuptools"], check=True)
+    broker, python = installs.mosquitto(), installs.mqtt_io() / "bin/python"
     port, published = free_port(), list[str]()
     (folder / "io.yml").write_text(
         f"mqtt: {{host: 127.0.0.1, port: {port}, topic_prefix: io}}\nreporting: {{enabled: false}}\n"
@@ -161,7 +151,7 @@ def _mqtt_io(folder: Path) -> Iterator[tuple[int, list[str]]]:
         listener.connect_async("127.0.0.1", port)
         listener.loop_start()
         wait_for(listener.is_connected)
-        with _running([_PEER / "bin/python", "-m", "mqtt_io", folder / "io.yml"]) as pid:
+        with _running([python, "-m", "mqtt_io", folder / "io.yml"]) as pid:
             wait_for(lambda: published)
             yield pid, published
         listener.loop_stop()
