@@ -1,6 +1,6 @@
 """A model file, checked and ready to run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
@@ -78,28 +78,35 @@ class Model:
 
     def predict(self, times: Times, values: Values) -> Prediction:
         """A whole recording, with a line of `values` for each of `inputs`."""
-        parts = [part.values for part in self.predict_in_parts(times, values)]
+        parts = [part.values for part in self.predict_in_parts([(times, values)])]
         return Prediction(times, self.columns, np.hstack([np.empty((len(self.columns), 0)), *parts]))
 
-    def predict_in_parts(self, times: Times, values: Values) -> Iterator[Prediction]:
-        """The same in bounded memory. A decision stands until the next one, or until a gap."""
+    def predict_in_parts(self, parts: Iterable[tuple[Times, Values]]) -> Iterator[Prediction]:
+        """The same for consecutive parts, in bounded memory. A decision stands until the next, or a gap."""
         stream, windowing = self.stream(bulk=True), self.metadata.windowing
-        standing, standing_ns = np.full((1, len(self.columns)), np.nan), times[:1]
+        standing, standing_ns = np.full((1, len(self.columns)), np.nan), np.zeros(1, np.int64)
         lasts_ns = (windowing.hop - 1) * windowing.period_ns + windowing.max_gap_ns
-        pauses = np.cumsum(np.abs(np.diff(times, prepend=times[:1])) > windowing.max_gap_ns)
-        standing_pauses = pauses[:1]
-        size = min(2**16, _PREDICT_VALUES // len(self.columns))
-        for first in range(0, len(times), size):
-            rows = np.arange(first, min(first + size, len(times)))
-            decided, decisions = stream.decide(rows, times[rows], values[:, first : first + size])
+        before = standing_pauses = np.zeros(1, np.int64)
+        for times, values in self.in_bites(parts):
+            rows = np.arange(len(times))
+            pauses = np.cumsum(np.abs(np.diff(times, prepend=before)) > windowing.max_gap_ns)
+            decided, decisions = stream.decide(rows, times, values)
             if decisions is not None:
                 standing = np.vstack([standing, decisions])
                 standing_ns = np.append(standing_ns, times[decided])
                 standing_pauses = np.append(standing_pauses, pauses[decided])
             which = np.searchsorted(decided, rows, side="right")
-            valid = (times[rows] - standing_ns[which] <= lasts_ns) & (pauses[rows] == standing_pauses[which])
-            yield Prediction(times[rows], self.columns, np.where(valid, standing[which].T, np.nan))
-            standing, standing_ns, standing_pauses = standing[-1:], standing_ns[-1:], standing_pauses[-1:]
+            valid = (times - standing_ns[which] <= lasts_ns) & (pauses == standing_pauses[which])
+            yield Prediction(times, self.columns, np.where(valid, standing[which].T, np.nan))
+            standing, standing_ns, before = standing[-1:], standing_ns[-1:], times[-1:]
+            standing_pauses = standing_pauses[-1:] - pauses[-1]
+
+    def in_bites(self, parts: Iterable[tuple[Times, Values]]) -> Iterator[tuple[Times, Values]]:
+        """The same rows, few enough at a time that their decisions take little memory."""
+        size = min(2**16, _PREDICT_VALUES // len(self.columns))
+        for times, values in parts:
+            for first in range(0, len(times), size):
+                yield times[first : first + size], values[:, first : first + size]
 
 
 @contextmanager

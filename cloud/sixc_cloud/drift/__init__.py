@@ -1,1 +1,1 @@
-"""What devices say of their models' inputs, and what models make of stored history."""
+"""What devices say of their models' inputs."""

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 
@@ -60,15 +60,28 @@ def predict(model: Model, recording: Recording) -> Prediction:
 
 def predictions_csv(model: Model, recording: Recording, *, detail: bool = False) -> Iterator[bytes]:
     """`detail` adds each class's probability, or a forecast's error band."""
-    values, decider = inputs_for(model, recording), model.stream().decider
+    parts = [(recording.times, inputs_for(model, recording))]
+    return parts_csv(model, parts, time_unit(recording.times), detail=detail)
+
+
+def time_unit(times: Times, coarsest: str = "s") -> str:
+    """The largest that drops no digit."""
+    sizes = {unit: size for unit, size in _UNITS_NS.items() if size <= _UNITS_NS[coarsest]}
+    return next(unit for unit, size in sizes.items() if not (times % size).any())
+
+
+def parts_csv(
+    model: Model, parts: Iterable[tuple[Times, Values]], unit: str, *, detail: bool
+) -> Iterator[bytes]:
+    """Times are written in `unit`, or finer from the first that needs it."""
+    decider = model.stream().decider
     banded = decider if detail and isinstance(decider, ForecastDecider) else None
     names = list(model.columns[: 2 if model.task == "classify" and not detail else None])
     if banded:
         names += [name.replace("step", edge) for edge in ("low", "high") for name in model.columns]
     yield b",".join(map(_text_cell, ["time", *names])) + b"\n"
-    unit = next(unit for unit, size in _UNITS_NS.items() if not (recording.times % size).any())
-    for part in model.predict_in_parts(recording.times, values):
-        lines = part.values[: len(names)]
+    for part in model.predict_in_parts(parts):
+        lines, unit = part.values[: len(names)], time_unit(part.times, unit)
         if banded:
             lines = np.vstack([lines, lines + banded.below[:, None], lines + banded.above[:, None]])
         cells = [_times(part.times, unit), *_cells(model, lines)]

@@ -1,0 +1,63 @@
+"""The process that loads the model and runs it. The job comes on stdin, and the answer goes to stdout."""
+
+import os
+import resource
+import signal
+import sys
+from collections.abc import Iterator
+from itertools import chain
+
+import msgspec
+import numpy as np
+
+from sixc_cloud.learning.recordings import stored_recordings
+from sixc_cloud.predictions.chart import chart
+from sixc_cloud.predictions.job import PATIENCE_S, REFUSED, Job
+from sixc_cloud.registry import content_of
+from sixc_cloud.store.database import Database
+from sixc_cloud.store.series import History
+from sixc_cloud.store.streams import load_streams
+from sixc_core.errors import DataError, SixcError
+from sixc_models import Model
+from sixc_models.training.dataset import check_period
+from sixc_models.training.predictions import parts_csv
+from sixc_models.training.recording import usual_period_ns
+
+_MOST_BYTES = 2 * 2**30
+
+
+def answer(job: Job) -> Iterator[bytes]:
+    database = Database(job.database_url, migrate=False)
+    with database.read() as connection:
+        content, streams = content_of(connection, job.digest), load_streams(connection, [job.device_id])
+        lead = History(connection, streams, job.channels[0])
+    model, start, end = Model(content), max(job.start, lead.first_time), min(job.end, lead.last_time)
+    stored = stored_recordings(database, streams, job.channels, start, end)
+    if start > end or (first := next(stored, None)) is None:
+        raise DataError(f"no reading of {job.channels[0]} is stored in this range")
+    if model.window > 1 and len(first) > 10:
+        found_ns = usual_period_ns(np.diff(first.times))
+        check_period(job.channels[0], found_ns, model.period_ns, "the model expects one")
+    parts = ((each.times, each.values) for each in chain([first], stored))
+    if job.points:
+        yield msgspec.json.encode(chart(model, job.channels, parts, int(first.times[0]), end, job.points))
+    else:
+        yield from parts_csv(model, parts, "s", detail=job.detail)
+
+
+def main() -> None:
+    os.nice(19)  # ingest comes first
+    resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.alarm(PATIENCE_S)  # unhandled, it ends even an interpreter that never returns
+    try:
+        for block in answer(msgspec.json.decode(sys.stdin.buffer.read(), type=Job)):
+            signal.alarm(PATIENCE_S)
+            sys.stdout.buffer.write(block)
+    except SixcError as error:
+        print(str(error).replace("\n", " "), file=sys.stderr)
+        sys.exit(REFUSED)
+
+
+if __name__ == "__main__":
+    main()
