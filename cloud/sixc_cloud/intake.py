@@ -11,6 +11,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from sixc_cloud.alerts import publish_alert, record_alert
+from sixc_cloud.alerts.orphans import resolve_forgotten
 from sixc_cloud.drift.reports import record_report
 from sixc_cloud.fleet.commands import record_result
 from sixc_cloud.fleet.config import record_local_file
@@ -23,7 +24,7 @@ from sixc_core.batch import Layout
 from sixc_core.delivery.parcel import Lane
 from sixc_core.delivery.wire import MAX_FRAME_CELLS, Ack, Frame
 from sixc_core.errors import DamagedError
-from sixc_core.events import Alert, CommandResult, InputReport, LocalConfig, Notice
+from sixc_core.events import Alert, CommandResult, InputReport, LocalConfig, Notice, RunStart
 
 log = logging.getLogger(__name__)
 
@@ -135,6 +136,9 @@ class Intake:
         if isinstance(event, Alert):
             alert = record_alert(connection, device_id, event, estimated, self._now())
             return partial(publish_alert, self._live, alert)
+        if isinstance(event, RunStart):
+            ended = resolve_forgotten(connection, device_id, event, self._now())
+            return partial(publish_alert, self._live, *ended)
         if isinstance(event, CommandResult):
             record_result(connection, device_id, event)
             content = {"device": device, "id": event.command, "state": event.outcome, "reason": event.reason}

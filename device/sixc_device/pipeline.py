@@ -5,11 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from math import inf
-from typing import TYPE_CHECKING
 
 import msgspec
 
-from sixc_core.batch import Batch
+from sixc_core.batch import Batch, Channel
 from sixc_core.delivery.parcel import Lane
 from sixc_core.delivery.wire import Command, Control, SensorState
 from sixc_core.durations import SECOND
@@ -20,14 +19,12 @@ from sixc_core.rules.engine import LIVE, Engine
 from sixc_core.rules.incidents import Incident, Incidents, sensor_alert
 from sixc_core.rules.rule import Rule
 from sixc_device.drivers.coil import wait_for_closed_coils
+from sixc_device.models.bench import Bench, Seating
 from sixc_device.outputs import Manual, Output, OutputSettings
 from sixc_device.plan import Plan
 from sixc_device.signals import Signals
 from sixc_device.sources import Source
 from sixc_device.tray import Tray
-
-if TYPE_CHECKING:
-    from sixc_models.detector import Detector
 
 log = logging.getLogger(__name__)
 
@@ -60,20 +57,36 @@ class Pipeline:
         self._engine = Engine(self)
         self._incidents = Incidents(run, memory.incidents)
         self.signals = Signals(tray)
-        self._detectors: dict[str, Detector] = {}
+        self.models = Bench(tray.lock, self._model_out)
+        self._channels: dict[str, Channel] = {}
         self._outputs: dict[str, Output] = {}
         self._echoes: deque[Batch] = deque()
 
     def apply(self, plan: Plan) -> None:
         """Follow a plan. What it leaves unchanged keeps its state, and its pins do not move."""
+        seating = self.models.prepare(plan)
         with self._step():
             self._sources = plan.sources
             self._replace_outputs(plan.outputs)
             self.signals.apply(plan)
-            self._detectors = {name: self._kept_detector(new) for name, new in plan.detectors.items()}
+            self.swap_models(seating)
+
+    def swap_models(self, seating: Seating) -> None:
+        """Between two readings. Sensors and outputs stay as they are."""
+        plan = seating.plan
+        with self._step():
+            self._relabel(plan.channels)
             rules = [self._kept_rule(new) for new in plan.rules.values()]
             self._engine.install(rules, self.ticks() + plan.warmup_ns)
             self._forget_all_but(plan)
+            self.models.install(seating)
+            ended = [
+                each.name
+                for source in self._ended
+                if source in plan.sources.values()
+                for each in source.channels
+            ]
+            self._engine.retire(self.models.with_results(ended))
             self._steer(self._outputs)
 
     def take(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
@@ -82,12 +95,12 @@ class Pipeline:
             batches = self.signals.take(source, batch, recorded)
             self.on_measured(batches, recorded)
             measured = len(batches)
-            for detector in self._detectors.values():
-                batches += [result for each in batches if (result := detector.feed(each))]
+            self.models.decide(batches)
             timeline = source.name if recorded else LIVE
             self._engine.feed(batches, timeline)
             for each in batches[measured:]:
                 self.tray.add(each, recorded=recorded)
+            self.models.follow(batches)
             if self._incidents.firing or self.faults or self.signals.rejects.problems:
                 self._review(batches, timeline)
             if bookmark is not None:
@@ -101,19 +114,14 @@ class Pipeline:
             self._engine.advance(now)
             lost = self.signals.lose(source)
             self._engine.lose(lost)
-            for detector in self._detectors.values():
-                detector.inputs.drop(lost)
+            self.models.lose(lost)
 
     def finish(self, source: Source) -> None:
         """A finite source has delivered everything."""
         with self._step():
             self._ended.append(source)
             self.on_state()
-            ended = self.signals.lose(source)
-            for detector in self._detectors.values():
-                if detector.inputs.channels[0].name in ended:
-                    ended += detector.layout.names
-            self._engine.retire(ended)
+            self._engine.retire(self.models.with_results(self.signals.lose(source)))
 
     def tick(self) -> None:
         with self._step():
@@ -215,6 +223,12 @@ class Pipeline:
             else:
                 self._end_fault(name, self.ticks(), LIVE)
 
+    def _model_out(self, name: str, problem: str) -> None:
+        self._note_fault(name, problem, self.ticks(), LIVE)
+        lost = [channel for channel in self._channels if channel.partition(".")[0] == name]
+        self._engine.lose(lost)
+        self.models.lose(lost)
+
     def _fire(self, rule: Rule, time: int) -> Alert | None:
         if not rule.settings.alert:
             return None
@@ -222,9 +236,7 @@ class Pipeline:
             self.signals.capture_for_alert()
         values = {channel: self._engine.values[channel] for channel in sorted(rule.channels)}
         owners = dict.fromkeys(channel.partition(".")[0] for channel in values)
-        causes = [
-            cause for name in owners if name in self._detectors for cause in self._detectors[name].causes()
-        ]
+        causes = [cause for name in owners for cause in self.models.causes(name)]
         settings = rule.settings
         return self._incidents.fire(
             rule.name,
@@ -261,11 +273,11 @@ class Pipeline:
             self._report(self._incidents.resolve(sensor_alert(owner), time), timeline)
 
     def _kind(self, owner: str) -> str:
-        return "output" if owner in self._outputs else "sensor"
+        return "output" if owner in self._outputs else "sensor" if self.signals.has(owner) else "model"
 
     def _report(self, alert: Alert | None, timeline: str) -> None:
         if alert:
-            self.tray.add_event(alert, recorded=timeline != LIVE)
+            self.tray.add_event(msgspec.structs.replace(alert, by_agent=True), recorded=timeline != LIVE)
             self._remember()
 
     def _remember(self) -> None:
@@ -314,14 +326,21 @@ class Pipeline:
                 except ConfigError as error:
                     raise ConfigError(f"outputs.{name}: {error}") from None
 
-    def _kept_detector(self, new: "Detector") -> "Detector":
-        old = self._detectors.get(new.name)
-        return old if old and old.fingerprint == new.fingerprint else new
+    def _relabel(self, channels: dict[str, Channel]) -> None:
+        """The label that stands must stay the same one where a new model numbers them differently."""
+        before, self._channels = self._channels, channels
+        for name, value in self._engine.values.items():
+            old, new = before[name].labels, channels[name].labels if name in channels else ()
+            if old != new and 0 <= value < len(old):
+                self._engine.values[name] = new.index(old[int(value)]) if old[int(value)] in new else -1
 
     def _kept_rule(self, new: Rule) -> Rule:
         old = self._engine.rules.get(new.name)
         new.active = new.name in self.memory.active
-        return old if old and old.settings == new.settings else new
+        if not old or old.settings != new.settings:
+            return new
+        old.reword(new)
+        return old
 
     def _forget_all_but(self, plan: Plan) -> None:
         """Alerts of rules and sensors that are gone would otherwise fire for ever."""
@@ -329,6 +348,7 @@ class Pipeline:
         parts = {
             *plan.all_sources,
             *plan.detectors,
+            *plan.outages,
             *(name for name, each in plan.outputs.items() if each.link),
         }
         self.faults = {name: fault for name, fault in self.faults.items() if name in parts}

@@ -1,5 +1,7 @@
 import pytest
 
+from sixc_core.events import RunStart
+
 
 @pytest.mark.parametrize("order", [("fire", "resolve"), ("resolve", "fire")])
 def test_two_ends_make_one_resolved_alert_in_either_order(plant, order):
@@ -27,7 +29,28 @@ def test_acknowledgement_is_the_first_persons_and_lasts_until_the_end(plant):
     assert plant.refusal("POST", "alerts/9/acknowledge") == "there is no alert 9"
 
 
-def test_alert_of_a_wiped_device_can_be_resolved_by_hand_but_silence_cannot(plant):
+def test_an_agent_that_starts_without_its_alerts_ends_them_but_not_its_gateways(plant):
+    plant.fire(1, ago_s=60, rule="kept", by_agent=True)
+    plant.fire(2, ago_s=60, rule="forgotten", by_agent=True)
+    plant.fire(3, ago_s=60, rule="gateways")
+    plant.fire(4, ago_s=-1, rule="later", by_agent=True)
+    plant.event("fridge", RunStart(plant.now, []))  # an agent too old to say
+    assert not plant.alerts(state="resolved")
+    plant.event("fridge", RunStart(plant.now, [], firing=[1]))
+    assert plant.alerts(state="resolved") == [("fridge", "forgotten", "resolved")]
+
+
+def test_a_device_that_moves_leaves_its_former_gateways_alerts_behind(plant):
+    plant.fire(1, rule="own", by_agent=True)
+    plant.fire(2, rule="gateways")
+    plant.join("device", "fridge")
+    assert not plant.alerts(state="resolved")
+    plant.join("gateway", "annex")
+    plant.join("device", "fridge", gateway="annex")
+    assert plant.alerts(state="resolved") == [("fridge", "gateways", "resolved")]
+
+
+def test_alert_that_will_never_end_can_be_resolved_by_hand_but_silence_cannot(plant):
     plant.fire()
     assert plant.call("POST", "alerts/1/resolve")["state"] == "resolved"
     plant.run(300, step_s=60)

@@ -100,8 +100,9 @@ def find_alert(connection: sa.Connection, alert_id: int) -> AlertStatus:
     raise NotFoundError(f"there is no alert {alert_id}")
 
 
-def publish_alert(live: Live, alert: AlertStatus) -> None:
-    live.publish("alert", alert.device if alert.kind == "device" else None, _adapter.dump_json(alert))
+def publish_alert(live: Live, *changed: AlertStatus) -> None:
+    for alert in changed:
+        live.publish("alert", alert.device if alert.kind == "device" else None, _adapter.dump_json(alert))
 
 
 def record_alert(
@@ -120,6 +121,7 @@ def record_alert(
         "advice": alert.advice,
         "inputs": alert.values,
         "causes": alert.causes,
+        "by_agent": alert.by_agent,
     }
     end = {"resolved_at": None if alert.firing else alert.time}
     identity = {"device_id": machine_id, "incident": alert.incident, "by_cloud": by_cloud}

@@ -6,6 +6,7 @@ import secrets
 import msgspec
 import sqlalchemy as sa
 
+from sixc_cloud.alerts.orphans import resolve_left_behind
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet.commands import cancel_pending
 from sixc_cloud.fleet.machines import Kind, Machine, by_id, create, lookup
@@ -82,6 +83,7 @@ def _hand_over(
     if machine.gateway_id not in (None, site):
         left = upsert(connection, former_sites).values(device_id=machine.id, gateway_id=machine.gateway_id)
         connection.execute(left.on_conflict_do_nothing())
+        resolve_left_behind(connection, machine.id, now)
 
 
 def _refusal(cause: str) -> RefusedError:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from sixc_cloud.alerts import AlertStatus, list_alerts, record_alert
+from sixc_cloud.alerts.orphans import resolve_open
 from sixc_cloud.fleet.models import ROLLOUT_ALERT
 from sixc_cloud.registry import short_id
 from sixc_cloud.rollouts.steps import Step
@@ -33,11 +34,4 @@ def just_resolved(connection: sa.Connection, now: int) -> list[AlertStatus]:
 
 
 def resolve_alerts(connection: sa.Connection, name: str, device_ids: Collection[int], now: int) -> None:
-    still_open = sa.select(alerts).where(
-        alerts.c.resolved_at.is_(None), alerts.c.rule == ROLLOUT_ALERT + name
-    )
-    for row in connection.execute(still_open).all():
-        if row.device_id in device_ids:
-            record_alert(
-                connection, row.device_id, Alert(now, row.incident, row.rule, row.severity, False), False, now
-            )
+    resolve_open(connection, device_ids, alerts.c.rule == ROLLOUT_ALERT + name, at=now, now=now)

@@ -25,8 +25,7 @@ def move_on(cloud: Cloud) -> None:
         changed = changes(connection, cloud.now())
         save(connection, changed)
         alerts = [raise_alert(connection, step, cloud.now()) for _, step in changed if step.state == "failed"]
-    for alert in alerts:
-        publish_alert(cloud.live, alert)
+    publish_alert(cloud.live, *alerts)
     announce(cloud)
 
 
@@ -35,5 +34,4 @@ def announce(cloud: Cloud) -> None:
     cloud.uplinks.refresh()
     cloud.live.publish("rollout", None, {})
     with cloud.database.read() as connection:
-        for alert in just_resolved(connection, cloud.now()):
-            publish_alert(cloud.live, alert)
+        publish_alert(cloud.live, *just_resolved(connection, cloud.now()))

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
 )
 
 metadata = MetaData()
@@ -60,6 +61,7 @@ streams = Table(
     Column("first_time", BigInteger, nullable=False),
     Column("last_time", BigInteger, nullable=False),
     Column("latest", LargeBinary, nullable=False),
+    Column("finest_span_s", Integer, nullable=False, server_default="60"),  # it has all wider rollups too
     UniqueConstraint("device_id", "layout_id", name="one_stream_per_layout"),
 )
 
@@ -130,6 +132,7 @@ alerts = Table(
     Column("causes", JSON, nullable=False),
     Column("start_known", Boolean, nullable=False, default=True),  # false while only its end has arrived
     Column("by_cloud", Boolean, nullable=False, default=False),  # raised for silence
+    Column("by_agent", Boolean, nullable=False, server_default=false()),
     Column("acknowledged_at", BigInteger),
     Column("acknowledged_by", Text, nullable=False, default=""),
     Column("verdict", Boolean),
