@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from sixc.client import Client
 from sixc.moments import short_time
+from sixc.options import AsJson
 from sixc.tables import print_table
 from sixc_core.delivery.deployment import MAX_DEPLOYED_BYTES
 from sixc_core.errors import ConfigError, DataError, RefusedError
@@ -18,7 +19,6 @@ from sixc_core.sizes import spell_bytes
 
 commands = typer.Typer()
 
-AsJson = Annotated[bool, Option("--json", help="Print everything, as JSON.")]
 ModelId = Annotated[str, Argument(metavar="ID", help="From `sixc model list`; four digits are enough.")]
 
 _PLACES_SHOWN = 3
@@ -27,10 +27,10 @@ _PLACES_SHOWN = 3
 @commands.command("list")
 def list_(
     device: Annotated[str | None, Argument(metavar="[DEVICE]", help="Show its models instead.")] = None,
-    limit: Annotated[int, Option(min=1, max=1000, help="How many of the newest.")] = 100,
+    limit: Annotated[int, Option(min=1, max=1000, metavar="N", help="How many of the newest.")] = 100,
     as_json: AsJson = False,
 ) -> None:
-    """Show the models in the cloud's registry, and where they run."""
+    """Show the registry's models, and where they run."""
     client = Client.configured()
     found = (
         client.call("GET", "devices", device, "models")
@@ -49,7 +49,7 @@ def list_(
 
 @commands.command()
 def upload(
-    file: Annotated[Path, Argument(metavar="MODEL.tflite")],
+    file: Annotated[Path, Argument(metavar="MODEL.tflite", help="From `sixc model train` or `wrap`.")],
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="Its name in the registry. [default: the file's]")
     ] = None,
@@ -62,7 +62,10 @@ def upload(
 def download(
     model_id: ModelId,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="[default: NAME-ID.tflite, or .html]")
+        Path | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Where to write it. [default: NAME-ID.tflite, or .html]"
+        ),
     ] = None,
     report: Annotated[bool, Option("--report", help="Fetch its report instead.")] = False,
 ) -> None:
@@ -76,7 +79,7 @@ def download(
 
 @commands.command()
 def delete(model_id: ModelId) -> None:
-    """Delete a model that is deployed nowhere from the registry."""
+    """Delete an unused model from the registry."""
     Client.configured().call("DELETE", "models", model_id)
 
 

@@ -16,8 +16,9 @@ import typer
 from typer import Argument, Option
 
 from sixc.client import Client
-from sixc.commands.registry import AsJson, upload_file
+from sixc.commands.registry import upload_file
 from sixc.moments import short_time
+from sixc.options import AsJson
 from sixc.tables import print_table, printable
 from sixc_core.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError, UnreachableError
@@ -54,12 +55,12 @@ def deploy(
     timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
-    """Put a model in charge: in shadow first, then on one device, then on the rest."""
+    """Put a model in charge of devices. It runs in shadow first, then on one of them, then on the rest."""
     source = next((word for word in words if word.endswith(".tflite")), words[0])
     words.remove(source)
     if not to and (words or not tag):
         raise ConfigError("name one model, and where it goes: --to DEVICE... or --tag TAG")
-    body = {
+    body: dict[str, object] = {
         "name": name,
         "devices": [*(to or []), *words],
         "tags": tag or [],
@@ -126,7 +127,7 @@ def rollback(
 
 @commands.command()
 def remove(
-    words: Annotated[list[str], Argument(metavar="NAME")],
+    words: Annotated[list[str], Argument(metavar="NAME", help="What the devices call the model.")],
     devices: Annotated[list[str], Option("--from", metavar="DEVICE...", help="One device or several.")],
 ) -> None:
     """Take a deployed model off devices. One of that name in their config takes over again."""
@@ -215,8 +216,10 @@ def _line(device: Any) -> str:
         device["canary"] and device["in_charge"]
     )
     if device["reason"]:
-        return printable(f"{line}: {device['reason']}")
-    return line + f" for {device['trial_windows']:,} windows" * (device["state"] == "shadow")
+        line += f": {device['reason']}"
+    elif device["state"] == "shadow":
+        line += f" for {device['trial_windows']:,} windows"
+    return printable(line)
 
 
 def _counts(status: Any) -> str:
