@@ -16,10 +16,12 @@ from sixc_cloud.fleet.orders import orders_for
 from sixc_cloud.fleet.presence import record_departure, record_hello
 from sixc_cloud.intake import Intake
 from sixc_cloud.live import Live
+from sixc_cloud.registry import read_piece
 from sixc_cloud.rollouts.records import reopen_refused
 from sixc_cloud.store.database import Database, cause_of
 from sixc_core.batch import Layout
 from sixc_core.delivery import wire
+from sixc_core.delivery.deployment import files_of
 from sixc_core.durations import SECOND
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.trust.clash import ClashWatch
@@ -27,6 +29,7 @@ from sixc_core.trust.clash import ClashWatch
 log = logging.getLogger(__name__)
 
 _MAX_UNCOMMITTED_FRAMES = 64
+_MAX_WAITING_FETCHES = 4
 _MAX_LAYOUTS = 20_000
 _FIRST_HELLO_S = 30
 
@@ -91,11 +94,14 @@ class _Session:
         self._uncommitted: asyncio.Queue[Future[wire.Ack]] = asyncio.Queue(_MAX_UNCOMMITTED_FRAMES)
         self._patience_s: float = _FIRST_HELLO_S
         self._run = 0
+        self._fetches: asyncio.Queue[wire.Fetch] = asyncio.Queue(_MAX_WAITING_FETCHES)
+        self._ordered_files: set[str] = set()
+        self._has_orders = asyncio.Event()
 
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                for work in (self._receive, self._acknowledge, self._send_orders):
+                for work in (self._receive, self._acknowledge, self._send_orders, self._send_pieces):
                     tasks.create_task(work())
         except* (_EndedError, WebSocketDisconnect, TimeoutError, RuntimeError):
             pass  # Starlette raises RuntimeError for a send after the close
@@ -113,6 +119,9 @@ class _Session:
             message = wire.read_upward(received.get("bytes") or b"")
             if isinstance(message, wire.Hello):
                 await self._greet(message)
+            elif isinstance(message, wire.Fetch):
+                with suppress(asyncio.QueueFull):  # it asks again
+                    self._fetches.put_nowait(message)
             else:
                 self._layouts.update((layout.id, layout) for layout in message.layouts)
                 if len(self._layouts) > _MAX_LAYOUTS:
@@ -156,6 +165,7 @@ class _Session:
         while await self.outdated.wait():
             self.outdated.clear()
             orders = await asyncio.to_thread(self._load_orders)
+            self._has_orders.set()
             for order in orders:
                 if order not in sent:
                     await self._socket.send_bytes(order)
@@ -165,9 +175,22 @@ class _Session:
         with self._uplinks.database.read() as connection:
             if self.replaced or by_id(connection, self.gateway.id).verifier != self.gateway.verifier:
                 raise _EndedError
-            return [
-                wire.encode(order) for order in orders_for(connection, self.gateway.id, self._uplinks.now())
-            ]
+            orders = orders_for(connection, self.gateway.id, self._uplinks.now())
+        self._ordered_files = {
+            digest for each in orders if isinstance(each, wire.Desired) for digest in files_of(each.models)
+        }
+        return [wire.encode(order) for order in orders]
+
+    async def _send_pieces(self) -> None:
+        await self._has_orders.wait()
+        while fetch := await self._fetches.get():
+            if fetch.digest in self._ordered_files:
+                await self._send(await asyncio.to_thread(self._load_piece, fetch))
+
+    def _load_piece(self, fetch: wire.Fetch) -> wire.Piece:
+        with self._uplinks.database.read() as connection:
+            content = read_piece(connection, fetch.digest, fetch.offset, fetch.size_bytes)
+        return wire.Piece(fetch.digest, fetch.offset, content)
 
     async def _send(self, message: wire.Message) -> None:
         await self._socket.send_bytes(wire.encode(message))

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import queue
 import sys
 import threading
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from sixc_core.clock import SystemTime
 from sixc_core.delivery.outbox import MIN_LIMIT_BYTES, Outbox
+from sixc_core.delivery.shelf import Shelf
 from sixc_core.delivery.wire import ConfigLayer, Desired
 from sixc_core.durations import SECOND
 from sixc_core.errors import ConfigError, SixcError
@@ -23,8 +23,11 @@ from sixc_core.trust.tokens import JoinToken
 from sixc_core.watchdog import FEED_EVERY_S, Watchdog
 from sixc_core.workers import Workers
 from sixc_device.gateway_link import GatewayLink
+from sixc_device.models.bench import Seating
+from sixc_device.models.crashes import trace_crashes
+from sixc_device.models.keeper import Keeper
 from sixc_device.pipeline import MEMORY_NOTE, Memory, Pipeline
-from sixc_device.plan import Plan, load_plan
+from sixc_device.plan import Plan, load_parts
 from sixc_device.remote_config import RemoteConfig
 from sixc_device.reporter import Reporter
 from sixc_device.runs import note_run
@@ -46,6 +49,7 @@ def run_agent(file: Path, folder: Path, join: str | None = None, *, until_done: 
     workers = Workers()
     workers.stop_on_signals()
     with claimed(folder):
+        trace_crashes(folder)
         Agent(file, folder, token, workers).run(until_done=until_done)
 
 
@@ -69,15 +73,18 @@ class Agent:
         self.outbox = outbox = Outbox(folder / "outbox.sqlite", MIN_LIMIT_BYTES, system or SystemTime())
         memory = outbox.recall(MEMORY_NOTE, Memory, Memory())
         self.pipeline = Pipeline(Tray(), outbox.clock.ticks, outbox.run, memory)
-        self.reporter = Reporter(outbox, self._link, self.pipeline)
+        self.reporter = Reporter(outbox, self._link, self.pipeline, Shelf(folder / "models"))
         self._sensors = Sensors(self.pipeline, workers.fail)
         self._upgrader = Upgrader(workers, self.reporter, lambda: dict(self.pipeline.faults))
         self._wake = threading.Event()
-        self._desired: queue.SimpleQueue[Desired] = queue.SimpleQueue()
+        self._desired: Desired | None = None
+        self._news = threading.Event()
+        self._models = Keeper(folder, self.pipeline.models, self.reporter, self._swap_models, self._news.set)
         self._changing = threading.Lock()
         self.pipeline.on_earlier = self._wake.set
         self.reporter.on_desired = self._take_desired
         workers.on_stop(self._wake.set)
+        workers.on_stop(self._news.set)
 
     def run(self, *, until_done: bool = False) -> None:
         if until_done and not self._joined:
@@ -87,7 +94,7 @@ class Agent:
             cleanup.callback(self.pipeline.close)
             cleanup.callback(self._sensors.keep_only, {})
             self._start_first()
-            watchdog = Watchdog(self._plan.settings.watchdog)
+            watchdog = Watchdog(self._parts.settings.watchdog)
             notices = NoticeHandler(self.pipeline.tray, self.pipeline.ticks)
             logging.getLogger().addHandler(notices)
             cleanup.callback(logging.getLogger().removeHandler, notices)
@@ -115,32 +122,42 @@ class Agent:
             self._remote.abandon(error)
 
     def _load(self, layers: Sequence[ConfigLayer]) -> Plan:
-        self._plan = load_plan(self._file, layers, self._remote.files)
+        parts = load_parts(self._file, layers, self._remote.files)
         if news := self._remote.local_news(self.pipeline.ticks()):
             self.pipeline.tray.add_event(news)
-        return self._plan
+        return parts
 
-    def _follow(self, plan: Plan) -> dict[str, threading.Event]:
+    def _follow(self, parts: Plan, *, on_trial: bool = False) -> dict[str, threading.Event]:
+        lineup = self._models.arrange(parts, strict=on_trial)
+        plan = lineup.plan
         with self._changing:
             if self._workers.stopping.is_set():
                 return {}
+            self._parts = parts
+            self._models.adopt(lineup)
             self._sensors.keep_only(plan.sources)
             record_outputs(self._folder, plan)
             self.pipeline.apply(plan)
             record_boot_levels(self._folder, plan)
             self.reporter.flush_ns = plan.settings.flush.ns
             self.outbox.limit_bytes = plan.settings.outbox_limit
-            self._plan = plan
             return self._sensors.start(plan.sources)
+
+    def _swap_models(self, seating: Seating) -> None:
+        with self._changing:
+            self.pipeline.swap_models(seating)
 
     def _start_threads(self) -> threading.Thread:
         self.reporter.config = self._remote.applied
         earlier = note_run(self._folder, self.outbox.run, joining=self._joining)
-        self.pipeline.tray.add_event(RunStart(self.pipeline.ticks(), earlier))
+        with self.pipeline.tray.lock:  # or an alert could come before it, and be missing from it
+            firing = [each.id for each in self.pipeline.memory.incidents.values()]
+            self.pipeline.tray.add_event(RunStart(self.pipeline.ticks(), earlier, firing))
+        self._models.report()
         courier = self._workers.start("courier", self.reporter.run)
+        self._workers.start("config", self._follow_cloud)
         if self._joined:
             self._workers.start("link", lambda: self._link.run(self.reporter))
-            self._workers.start("config", self._follow_cloud)
             self._workers.start("upgrade", self._upgrader.run)
         else:
             log.warning(
@@ -157,22 +174,31 @@ class Agent:
             self._wake.clear()
 
     def _take_desired(self, desired: Desired) -> None:
-        self._desired.put(desired)
+        self._desired = desired
+        self._news.set()
         self._upgrader.want(desired.release)
 
     def _follow_cloud(self) -> None:
-        while desired := self._desired.get():
-            if not self._desired.empty() or not self._remote.is_new(desired):
-                continue
-            before = self._plan
-            if not self._remote.try_out(desired, self._trial) and self._plan is not before:
-                self._follow(before)
-            self.reporter.config = self._remote.applied
-            self.reporter.report_soon()
+        """Models and config in one thread, as each has to fit the other."""
+        while not self._workers.stopping.is_set():
+            self._news.clear()
+            if desired := self._desired:
+                self._models.take(desired.models)
+                if self._remote.is_new(desired):
+                    self._follow_config(desired)
+            if not self._models.advance():
+                self._news.wait()
+
+    def _follow_config(self, desired: Desired) -> None:
+        before = self._parts
+        if not self._remote.try_out(desired, self._trial) and self._parts is not before:
+            self._follow(before)
+        self.reporter.config = self._remote.applied
+        self.reporter.report_soon()
 
     def _trial(self, layers: Sequence[ConfigLayer]) -> None:
         """A config has started when its outputs are claimed and no sensor that it touches has failed."""
-        started = self._follow(self._load(layers))
+        started = self._follow(self._load(layers), on_trial=True)
         deadline = time.monotonic() + _TRIAL_S
         for name, tried in started.items():
             tried.wait(deadline - time.monotonic())

@@ -1,9 +1,9 @@
 """From device.toml and the cloud's layers to a checked plan. Nothing here touches hardware."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from sixc_core import config
 from sixc_core.batch import HEALTH, MAX_CHANNELS, Channel
@@ -19,10 +19,13 @@ from sixc_core.sizes import Size
 from sixc_device.derived import Derivation, Formula
 from sixc_device.drivers import Sensor, find_driver
 from sixc_device.hardware import Claim
+from sixc_device.models.alert_rules import with_alert_rules
+from sixc_device.models.trials import Tally
 from sixc_device.outputs import OutputSettings
 from sixc_device.sources import Source
 
 if TYPE_CHECKING:
+    from sixc_models import Model
     from sixc_models.detector import Detector
 
 
@@ -40,6 +43,26 @@ class DeviceSettings(Settings, frozen=True, kw_only=True):
         check_limit(self.outbox_limit)
 
 
+class Configured(NamedTuple):
+    settings: ModelSettings
+    model: "Model"
+
+
+class Deployed(NamedTuple):
+    model: "Model"
+    inputs: dict[str, str]
+
+
+class Vacancy(NamedTuple):
+    """The channels of a model that cannot run. They are unknown, and rules may read them."""
+
+    channels: tuple[Channel, ...]
+
+
+Choice = Deployed | Vacancy | None
+"""What stands under a model's name. None leaves it to the config."""
+
+
 @dataclass
 class Plan:
     settings: DeviceSettings
@@ -49,6 +72,13 @@ class Plan:
     detectors: dict[str, "Detector"] = field(default_factory=dict)
     rules: dict[str, Rule] = field(default_factory=dict)
     channels: dict[str, Channel] = field(default_factory=dict)
+    file: Path = Path()
+    configured: dict[str, Configured] = field(default_factory=dict)
+    shadows: dict[str, "Detector"] = field(default_factory=dict)
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    shadow_tallies: dict[str, Tally] = field(default_factory=dict)
+    outages: dict[str, str] = field(default_factory=dict)
+    """Why each vacancy is one."""
 
     @property
     def all_sources(self) -> dict[str, Source]:
@@ -77,8 +107,13 @@ def load_outputs(settings: DeviceSettings, file: Path) -> dict[str, OutputSettin
 
 
 def load_plan(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path()) -> Plan:
+    return with_models(load_parts(file, layers, files), {})
+
+
+def load_parts(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path()) -> Plan:
+    """All that is read from disk, and all that a change of models leaves as it is."""
     settings, top = load_settings(file, layers, files), Place(file)
-    plan = Plan(settings, outputs=load_outputs(settings, file))
+    plan = Plan(settings, outputs=load_outputs(settings, file), file=file)
     for name, table, place in _parts(settings.sensors, top / "sensors"):
         source = plan.sources[name] = _source(name, table, place)
         _add_channels(plan, name, source.channels, place)
@@ -87,13 +122,41 @@ def load_plan(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path
         _add_channels(plan, name, derivation.source.channels, place)
         plan.derivations[name] = derivation
     for name, table, place in _parts(settings.models, top / "models"):
-        detector = plan.detectors[name] = _detector(plan, name, table, place)
-        _add_channels(plan, name, detector.layout.channels, place)
+        plan.configured[name] = _configured(plan, table, place)
+    _check_claims(plan, top)
+    return plan
+
+
+def with_models(parts: Plan, choices: Mapping[str, Choice]) -> Plan:
+    """The whole plan, with new detectors and rules."""
+    top = Place(parts.file)
+    plan = replace(
+        parts,
+        channels=dict(parts.channels),
+        detectors={},
+        rules={},
+        shadows={},
+        tallies={},
+        shadow_tallies={},
+        outages={},
+    )
+    deployed = [name for name, choice in choices.items() if choice]
+    for name in dict.fromkeys([*parts.configured, *deployed]):
+        place, choice = top / "models" / name, choices.get(name)
+        if isinstance(choice, Vacancy):
+            _add_channels(plan, name, choice.channels, place)
+        else:
+            detector = plan.detectors[name] = _detector(plan, name, choice, place)
+            _add_channels(plan, name, detector.layout.channels, place)
     for name, output in plan.outputs.items():
         _add_channels(plan, name, [output.channel(name)], top / "outputs" / name)
-    for name, table, place in _parts(settings.rules, top / "rules"):
+    tables, defaults = with_alert_rules(plan.settings.rules, plan.channels, deployed)
+    for name, table, place in _parts(tables, top / "rules"):
         plan.rules[name] = _rule(plan, name, table, place)
-    _check_claims(plan, top)
+    watched = {channel for rule in plan.rules.values() if rule.settings.alert for channel in rule.channels}
+    for default in defaults:
+        if watched.isdisjoint(default.channels):
+            plan.rules[default.name] = _rule(plan, default.name, default.table, top / "rules" / default.name)
     return plan
 
 
@@ -125,17 +188,32 @@ def _source(name: str, table: Table, place: Place) -> Source:
     return Source.plan(name, sensor, channels, place)
 
 
-def _detector(plan: Plan, name: str, table: Table, place: Place) -> "Detector":
-    from sixc_models.detector import Detector  # a device without models does without the interpreter
+def _configured(plan: Plan, table: Table, place: Place) -> Configured:
+    from sixc_models import Model  # a device without models does without the interpreter
 
     settings = config.convert(table, ModelSettings, place)
     if settings.sensor is not None and settings.sensor not in plan.all_sources:
         raise (place / "sensor").error(
             f"no sensor {settings.sensor!r}; {suggest(settings.sensor, plan.all_sources)}"
         )
-    paced = not any(source.sensor.finite for source in plan.sources.values())
     with place.blamed():
-        return Detector(name, settings, plan.channels, paced)
+        return Configured(settings, Model.load(settings.file))
+
+
+def _detector(plan: Plan, name: str, deployed: Deployed | None, place: Place) -> "Detector":
+    from sixc_models.detector import Detector, configured_sources
+
+    paced = not any(source.sensor.finite for source in plan.sources.values())
+    if not deployed:
+        settings, model = plan.configured[name]
+        with place.blamed():
+            return Detector(
+                name, model, configured_sources(model, settings, plan.channels), plan.channels, paced
+            )
+    sources = [deployed.inputs[each] for each in deployed.model.inputs]
+    if missing := [source for source in sources if source not in plan.channels]:
+        raise ConfigError(f"it reads {', '.join(missing)}, which the config does not have")
+    return Detector(name, deployed.model, sources, plan.channels, paced)
 
 
 def _rule(plan: Plan, name: str, table: Table, place: Place) -> Rule:

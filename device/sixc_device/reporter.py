@@ -11,10 +11,13 @@ from msgspec.structs import replace
 from sixc_core.batch import Batch
 from sixc_core.delivery import wire
 from sixc_core.delivery.courier import Courier
+from sixc_core.delivery.deployment import ModelState
+from sixc_core.delivery.fetcher import Fetcher
 from sixc_core.delivery.link import Link
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.packer import Packer
 from sixc_core.delivery.sender import Sender
+from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND
 from sixc_core.errors import ConfigError
 from sixc_core.events import CommandResult
@@ -30,8 +33,11 @@ _COMMANDS_NOTE = "commands"
 
 
 class Reporter(Courier):
-    def __init__(self, outbox: Outbox, link: Link, pipeline: Pipeline) -> None:
-        super().__init__(outbox, Sender(outbox), link, heartbeat_ns=10 * SECOND, stall_ns=15 * SECOND)
+    def __init__(self, outbox: Outbox, link: Link, pipeline: Pipeline, shelf: Shelf) -> None:
+        fetcher = Fetcher(shelf, "the device", patience_ns=5 * SECOND)
+        super().__init__(
+            outbox, Sender(outbox), fetcher, link, heartbeat_ns=10 * SECOND, stall_ns=15 * SECOND
+        )
         self.flush_ns = SECOND
         self.config = wire.Applied()
         self.on_desired: Callable[[wire.Desired], object] = lambda _: None
@@ -39,6 +45,8 @@ class Reporter(Courier):
         """Set once the run has ended and the gateway has confirmed everything."""
         self.parted = threading.Event()
         """Set once the gateway has heard that, too."""
+        self._models: dict[str, ModelState] = {}
+        self._model_orders = 0
         self._pipeline = pipeline
         self._tray = pipeline.tray
         self._packer = Packer(outbox)
@@ -54,6 +62,13 @@ class Reporter(Courier):
     def end_run(self) -> None:
         self.post(self._end_run)
 
+    def show_models(self, states: dict[str, ModelState], orders_mark: int) -> None:
+        with self._tray.lock:
+            changed = (states, orders_mark) != (self._models, self._model_orders)
+            self._models, self._model_orders = states, orders_mark
+        if changed:
+            self.report_soon()
+
     def health(self) -> wire.Health:
         health = super().health()
         with self._tray.lock:
@@ -66,6 +81,8 @@ class Reporter(Courier):
                 sensors=self._pipeline.sensors(),
                 flush_ns=self.flush_ns,
                 config=self.config,
+                models=self._models,
+                model_orders=self._model_orders,
             )
 
     def _work(self, now: int) -> int | None:
@@ -91,7 +108,7 @@ class Reporter(Courier):
             if self.outbox.queue() == wire.Queue():
                 self.drained.set()
                 self._hasten_hello()
-        elif self._hello_due and self._unanswered_since is None:
+        elif self.health_is_known:
             self.parted.set()
 
     def _pack_due(self) -> int:
@@ -105,7 +122,7 @@ class Reporter(Courier):
             self._vitals_due = now + _VITALS_EVERY_NS
             self._tray.add(vitals.measure(now, self.outbox.queue(self._backlog_age_ns()), _VITALS_EVERY_NS))
         load = self._tray.empty()
-        for recorded, events in load.events.items():
+        for recorded, events in sorted(load.events.items()):  # live ones first, for the run's start
             self._packer.pack_events(events, recorded=recorded)
         for (_, lane, recorded), batches in load.batches.items():
             self._packer.pack(Batch.join(batches), lane, recorded=recorded)

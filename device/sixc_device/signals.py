@@ -67,6 +67,9 @@ class Signals:
             self.rejects.forget(channel)
         return lost
 
+    def has(self, sensor: str) -> bool:
+        return sensor in self._sources
+
     def capture(self, sensor: str) -> None:
         if sensor not in self._waveforms:
             raise ConfigError(f"no fast sensor {sensor!r} to capture; {suggest(sensor, self._waveforms)}")

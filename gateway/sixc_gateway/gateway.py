@@ -1,6 +1,9 @@
 """The gateway's life: join, start the broker and the two links, and stop with everything on disk."""
 
 import logging
+import select
+import socket
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -9,18 +12,19 @@ from sixc_core import discovery
 from sixc_core.addresses import Address
 from sixc_core.clock import SystemTime
 from sixc_core.delivery.outbox import Outbox
+from sixc_core.delivery.shelf import Shelf
 from sixc_core.delivery.wire import Entrance
 from sixc_core.folders import claimed
-from sixc_core.http_server import serve_http
 from sixc_core.releases.upgrader import Upgrader
+from sixc_core.trust.https import Peer
 from sixc_core.trust.tokens import JoinToken
 from sixc_core.watchdog import FEED_EVERY_S, Watchdog
 from sixc_core.workers import Workers
+from sixc_gateway.board import Board
 from sixc_gateway.brokers import Broker
 from sixc_gateway.brokers.access import Access
 from sixc_gateway.credentials import Credentials, obtain
-from sixc_gateway.door import build_door
-from sixc_gateway.local.routes import TOKEN_FILE, LocalSite
+from sixc_gateway.local.token import TOKEN_FILE, local_token
 from sixc_gateway.relay import Relay
 from sixc_gateway.services import Services
 from sixc_gateway.settings import GatewaySettings
@@ -82,7 +86,8 @@ class Gateway:
         identity, start = credentials.identity, self._workers.start
         access = Access(self._mqtt, identity)
         uplink, site = Uplink(identity), SiteLink(access)
-        relay = Relay(outbox, uplink, site, self._entrance, self._settings, uplink.meter)
+        shelf = Shelf(self._folder / "models")
+        relay = Relay(outbox, uplink, site, self._entrance, self._settings, shelf, uplink.meter)
         upgrader = Upgrader(self._workers, relay, lambda: {"broker": site.problem} if site.problem else {})
         relay.on_desired = lambda desired: upgrader.want(desired.release)
         services = Services(self._settings, relay, access, identity.admission.key)
@@ -96,11 +101,29 @@ class Gateway:
         start("uplink", partial(uplink.run, relay))
         start("upgrade", upgrader.run)
         start("discovery", partial(self._answer_discovery, identity.admission.key))
-        local = LocalSite(identity.admission.name, self._folder, relay, services.steward.board)
-        door = build_door(identity.ca, self._mqtt.port, uplink.cloud, relay, local.routes())
-        tls = credentials.certificate_file, credentials.key_file
-        serve_http(door, self._https_listener, tls, self._workers, ws="none", lifespan="off")
+        door = partial(
+            self._open_door,
+            credentials,
+            uplink.cloud,
+            relay,
+            services.steward.board,
+            local_token(self._folder),
+        )
+        # A release on trial must show at once that it can.
+        start("door", door if upgrader.on_trial else partial(_at_first_knock, self._https_listener, door))
         return relay, upgrader
+
+    def _open_door(
+        self, credentials: Credentials, cloud: Peer, relay: Relay, board: Board, token: str
+    ) -> None:
+        from sixc_core.http_server import serve_http
+        from sixc_gateway.door import MAX_CONNECTIONS, build_door
+        from sixc_gateway.local.routes import LocalSite
+
+        local = LocalSite(credentials.identity.admission.name, token, relay, board)
+        door = build_door(credentials.identity.ca, self._mqtt.port, cloud, relay, local.routes())
+        tls = credentials.certificate_file, credentials.key_file
+        serve_http(door, self._https_listener, tls, self._workers, MAX_CONNECTIONS, ws="none", lifespan="off")
 
     def _start_broker(self, credentials: Credentials, access: Access) -> Broker:
         if self._settings.broker == "mosquitto":
@@ -117,3 +140,9 @@ class Gateway:
             discovery.answer(key, self._entrance)
         except OSError as error:
             log.info("devices cannot search for this gateway if it moves: %s", error.strerror)
+
+
+def _at_first_knock(listener: socket.socket, open_door: Callable[[], object]) -> None:
+    """An HTTP server takes 7 MB, and most gateways have no visitor from one start to the next."""
+    select.select([listener], [], [])
+    open_door()

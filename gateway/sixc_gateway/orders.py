@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sixc_core.delivery.deployment import files_of, mark_of
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.wire import Command, Desired, Health, Roster
 
@@ -34,6 +35,10 @@ class Orders:
             self._outbox.note(_DESIRED_NOTE, self._desired)
         return changed
 
+    def files_for(self, device: str) -> dict[str, int]:
+        """The size of each model file that it is ordered to have."""
+        return files_of(desired.models) if (desired := self._desired.get(device)) else {}
+
     def outstanding(self, device: str, health: Health, utc: int) -> Iterator[Desired | Command]:
         """Repeated at each hello. The device ignores what it has seen."""
         if (desired := self._desired.get(device)) and not _is_settled(desired, health):
@@ -48,4 +53,5 @@ class Orders:
 def _is_settled(desired: Desired, health: Health) -> bool:
     config = desired.config_version
     config_settled = config == health.config.running or (config != "" and config == health.config.refused)
-    return config_settled and desired.release in ("", health.release.running, health.release.refused)
+    release_settled = desired.release in ("", health.release.running, health.release.refused)
+    return config_settled and release_settled and mark_of(desired.models) == health.model_orders

@@ -10,16 +10,19 @@ from msgspec.structs import replace
 from sixc_core.clock import ESTIMATED, UTC
 from sixc_core.delivery import wire
 from sixc_core.delivery.courier import Courier
+from sixc_core.delivery.fetcher import Fetcher
 from sixc_core.delivery.link import Link
 from sixc_core.delivery.mqtt import MqttLink, down_topic
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.parcel import EVENTS, Lane, Parcel
 from sixc_core.delivery.sender import Sender
+from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND
 from sixc_core.encoding import unwrap
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.throttle import Throttle
 from sixc_gateway.attendance import Attendance
+from sixc_gateway.depot import Depot
 from sixc_gateway.directory import Directory
 from sixc_gateway.metering import Meter, Tariff
 from sixc_gateway.orders import Orders
@@ -44,10 +47,14 @@ class Relay(Courier):
         site: MqttLink,
         entrance: wire.Entrance,
         settings: GatewaySettings,
+        shelf: Shelf,
         meter: Meter | None = None,
     ) -> None:
         sender = Sender(outbox, flush_ns=settings.flush.ns, last_hop=True)
-        super().__init__(outbox, sender, uplink, heartbeat_ns=settings.keepalive.ns, stall_ns=30 * SECOND)
+        fetcher = Fetcher(shelf, "the gateway", patience_ns=30 * SECOND)
+        super().__init__(
+            outbox, sender, fetcher, uplink, heartbeat_ns=settings.keepalive.ns, stall_ns=30 * SECOND
+        )
         self.orders = Orders(outbox)
         self.roster_changed = threading.Condition()
         self.on_roster: Callable[[dict[str, str]], object] = lambda _: None
@@ -67,6 +74,9 @@ class Relay(Courier):
         self._confirmations: list[Callable[[], object]] = []
         self._commit_due = 0
         self._quotas = Quotas(self.clock.ticks)
+        self._with_news: set[str] = set()
+        """Devices whose health is to go ahead of the heartbeat, as soon as their quota allows."""
+        self._depot = Depot(fetcher, self.orders, self.tell)
         self._complaints = Throttle(burst=10, every_s=10)
 
     def from_device(self, device: str, payload: bytes) -> None:
@@ -105,6 +115,9 @@ class Relay(Courier):
     def _work(self, now: int) -> int | None:
         due = self.on_turn(now)
         self.tariff.apply()
+        if any(map(self._quotas.may_hurry, self._with_news)):
+            self._hasten_hello()
+            self._with_news.clear()
         if self.attendance.expire(now) | self.reports.has_news(now):
             self._hasten_hello()
         if self._confirmations and now >= self._commit_due:
@@ -135,6 +148,7 @@ class Relay(Courier):
                 self.roster_changed.notify_all()
         if changed:
             self.save()
+            self._depot.tidy()
         if isinstance(order, wire.Desired) and not order.device:
             self.on_desired(order)
         elif not isinstance(order, wire.Roster) and (presence := self.attendance.devices.get(order.device)):
@@ -152,8 +166,8 @@ class Relay(Courier):
     def _hear(self, device: str, payload: bytes) -> None:
         self._quotas.has_waited(device, payload)
         if not payload or device not in self.orders.verifiers:
-            if self.attendance.leaves(device) and self._quotas.may_hurry(device):
-                self._hasten_hello()
+            if self.attendance.leaves(device):
+                self._with_news.add(device)
             return
         try:
             message = wire.read_upward(payload)
@@ -162,6 +176,8 @@ class Relay(Courier):
             return
         if isinstance(message, wire.Hello):
             self._greet(device, message if len(payload) <= MAX_HELLO_BYTES else replace(message, health=None))
+        elif isinstance(message, wire.Fetch):
+            self._depot.serve(device, message)
         elif self.outbox.unsaved_bytes < _MAX_UNSAVED_BYTES:
             self._accept(device, message)
 
@@ -171,10 +187,8 @@ class Relay(Courier):
         if self.warden.hears(device, hello):
             self.save()
         if hello.health:
-            if self.attendance.hears(device, hello.health, self.clock.ticks()) and self._quotas.may_hurry(
-                device
-            ):
-                self._hasten_hello()
+            if self.attendance.hears(device, hello.health, self.clock.ticks()):
+                self._with_news.add(device)
             self._pass_orders(device, hello.health)
 
     def _pass_orders(self, device: str, health: wire.Health) -> None:

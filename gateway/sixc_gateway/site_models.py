@@ -8,7 +8,8 @@ from sixc_gateway.relay import Relay
 from sixc_gateway.scribe import Scribe
 from sixc_gateway.settings import SiteModelSettings
 from sixc_gateway.steward import PATIENCE_NS
-from sixc_models.detector import Detector
+from sixc_models import Model
+from sixc_models.detector import Detector, configured_sources
 
 
 class SiteModel:
@@ -53,8 +54,10 @@ class SiteModel:
         if inputs and all(self._channels[each.name] == each for each in inputs):
             return
         try:
+            model = Model.load(self._settings.file)
+            sources = configured_sources(model, self._settings, self._channels)
             self._detector, self._problem = (
-                Detector(self._name, self._settings, self._channels, paced=True),
+                Detector(self._name, model, sources, self._channels, paced=True),
                 "",
             )
         except (ConfigError, DataError) as error:

@@ -1,6 +1,7 @@
 """A model at work on a device or a gateway: which channels it reads, and the channels it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError
 from sixc_core.inputs import Inputs, ModelSettings
 from sixc_core.names import channel_name, suggest
+from sixc_models.metadata import Anomaly
 from sixc_models.model import Model
 
 
@@ -17,13 +19,14 @@ class Detector:
     """The batches that hold its first input drive it. Other sensors' inputs count while they are fresh."""
 
     def __init__(
-        self, name: str, settings: ModelSettings, channels: Mapping[str, Channel], paced: bool
+        self, name: str, model: Model, sources: Sequence[str], channels: Mapping[str, Channel], paced: bool
     ) -> None:
-        """`paced` inputs come at their real rate, which must then be the model's."""
+        """`sources` names a channel per input. `paced` ones come at their real rate: the model's."""
         self.name = name
-        self._model = model = Model.load(settings.file)
-        self.inputs = Inputs([channels[source] for source in _sources(model, settings, channels)])
-        self.fingerprint = (self.inputs.channels, hash(settings.file.read_bytes()))
+        self.model = model
+        self.digest = sha256(model.content).hexdigest()
+        self.inputs = Inputs([channels[source] for source in sources])
+        self.fingerprint = (self.inputs.channels, self.digest, paced)
         lead = self.inputs.channels[0]
         if paced and lead.period_ns and not 0.5 < lead.period_ns / model.period_ns < 2:
             raise ConfigError(
@@ -37,6 +40,27 @@ class Detector:
         self._breaks_at_gaps = paced and 0 < lead.period_ns <= FAST_PERIOD_NS
         self.warmup_ns = round(model.window * model.period_ns * slowdown)
         self.layout = Layout(tuple(_output(channel, name, slowdown, lead) for channel in model.outputs))
+        head, windowing = model.metadata.head, model.metadata.windowing
+        self._patience, history = (head.patience, head.history) if isinstance(head, Anomaly) else (1, 0)
+        self.memory_rows = model.window + (history + 1) * windowing.hop
+        """How many rows a decision depends on."""
+        self.allowed_ns = windowing.hop * (lead.period_ns if paced and lead.period_ns else model.period_ns)
+        """From one decision to the next."""
+        self.stands_ns = self.allowed_ns + (self._max_gap_ns or windowing.max_gap_ns)
+        """How long a decision holds if no other follows."""
+
+    @property
+    def seasoned(self) -> int:
+        """How many of the latest decisions had enough windows behind them to raise an alarm."""
+        return max(0, self._stream.unbroken - self._patience + 1)
+
+    def check_latency(self, latency_ns: int) -> None:
+        """Half the time is left for sensors, rules and a successor in shadow."""
+        if 2 * latency_ns > self.allowed_ns:
+            raise ConfigError(
+                f"it is too slow for this device: a decision takes {spell(latency_ns / SECOND)}, "
+                f"and one is due every {spell(self.allowed_ns / SECOND)}"
+            )
 
     def feed(self, batch: Batch) -> Batch | None:
         if not (lines := self.inputs.lines_in(batch.layout)):
@@ -47,17 +71,18 @@ class Detector:
             return None
         if self._breaks_at_gaps and len(batch) == 1 and np.isnan(batch.values).all():
             # Samples were lost here, and a window across the jump would look like a knock.
-            self._stream = self._model.stream(self._max_gap_ns)
+            self._stream = self.model.stream(self._max_gap_ns)
             return None
         times, results = self._stream.push(batch.times, self.inputs.gather(batch, lines))
         return Batch(self.layout, times, results) if len(times) else None
 
     def causes(self) -> list[str]:
         """The channels behind the latest score, strongest first."""
-        return [self.inputs.channels[self._model.inputs.index(name)].name for name in self._stream.causes()]
+        return [self.inputs.channels[self.model.inputs.index(name)].name for name in self._stream.causes()]
 
 
-def _sources(model: Model, settings: ModelSettings, channels: Mapping[str, Channel]) -> list[str]:
+def configured_sources(model: Model, settings: ModelSettings, channels: Mapping[str, Channel]) -> list[str]:
+    """The channel for each input, as a `[models]` table gives it."""
     for name in settings.inputs:
         if name not in model.inputs:
             raise ConfigError(f"the model has no input {name!r}; {suggest(name, model.inputs)}")

@@ -18,6 +18,8 @@ class Stream:
     def __init__(self, network: Network, metadata: Metadata) -> None:
         self.network = network
         self.decider = make_decider(metadata, network.run)
+        self.unbroken = 0
+        """How many decisions it has made since the last gap."""
         self._bridge = Bridge(metadata.inputs, metadata.windowing)
         self._slider = Slider(len(metadata.inputs), metadata.windowing)
         self._max_gap_ns = metadata.windowing.max_gap_ns
@@ -58,6 +60,7 @@ class Stream:
 
     def restart(self) -> None:
         """Begin a new window, as after a gap: for samples that were lost without a pause in the times."""
+        self.unbroken = 0
         self._slider.restart()
         self.network.reset()
         self.decider.restart()
@@ -71,6 +74,7 @@ class Stream:
         for windows in chunks:
             decisions.append(self.decider.decide(windows))
             self._count_clipped(len(windows))
+            self.unbroken += len(windows)
         if len(decisions) > 1:
             return marks[ends], np.concatenate(decisions)
         return marks[ends], decisions[0] if decisions else None

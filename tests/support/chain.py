@@ -18,6 +18,7 @@ from sixc_core.delivery import wire
 from sixc_core.delivery.mqtt import down_topic
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.parcel import Lane
+from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND, Duration
 from sixc_core.events import RunStart
 from sixc_core.instants import EARLIEST, LATEST
@@ -95,7 +96,10 @@ class Chain:
         outbox = Outbox(self.folder / "device.sqlite", self.limits[0], self.device_system)
         self.tray = Tray()
         self.device = Reporter(
-            outbox, self.to_gateway, Pipeline(self.tray, outbox.clock.ticks, outbox.run, Memory())
+            outbox,
+            self.to_gateway,
+            Pipeline(self.tray, outbox.clock.ticks, outbox.run, Memory()),
+            Shelf(self.folder / "device-models"),
         )
         self.tray.add_event(RunStart(outbox.clock.ticks(), note_run(self.folder, outbox.run, joining=False)))
         self.device.save()
@@ -104,7 +108,15 @@ class Chain:
         outbox = Outbox(self.folder / "gateway.sqlite", self.limits[1], self.gateway_system)
         entrance = wire.Entrance(("127.0.0.1",), 1, 2)
         self.meter = Meter()
-        self.gateway = Relay(outbox, self.to_cloud, self.to_device, entrance, self.settings, self.meter)
+        self.gateway = Relay(
+            outbox,
+            self.to_cloud,
+            self.to_device,
+            entrance,
+            self.settings,
+            Shelf(self.folder / "gateway-models"),
+            self.meter,
+        )
         self.gateway.link_message("", wire.encode(wire.Roster({KEY: "verifier"})))
         self.step()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sixc_core.delivery import wire
+from sixc_core.delivery.fetcher import Fetcher
 from sixc_core.delivery.link import Link
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.parcel import Lane
@@ -24,11 +25,19 @@ class Courier(ABC):
     """Other threads reach it through `post` alone, so nothing here needs a lock."""
 
     def __init__(
-        self, outbox: Outbox, sender: Sender, link: Link, *, heartbeat_ns: int, stall_ns: int
+        self,
+        outbox: Outbox,
+        sender: Sender,
+        fetcher: Fetcher,
+        link: Link,
+        *,
+        heartbeat_ns: int,
+        stall_ns: int,
     ) -> None:
         self.outbox = outbox
         self.clock = outbox.clock
         self.sender = sender
+        self.fetcher = fetcher
         self.link = link
         self.disk_fault = ""
         self.release = wire.Applied()
@@ -47,6 +56,11 @@ class Courier(ABC):
     def welcomed(self) -> bool:
         """Whether the next tier has answered on this connection."""
         return self._welcomed
+
+    @property
+    def health_is_known(self) -> bool:
+        """Whether the next tier has answered every hello, and none has been hastened since."""
+        return bool(self._hello_due) and self._unanswered_since is None
 
     def post(self, job: Callable[[], object]) -> None:
         self._jobs.put(job)
@@ -149,7 +163,16 @@ class Courier(ABC):
             self._say_hello(now)
         while self._welcomed and (frame := self.sender.next_frame()):
             self.link.send(wire.encode(frame))
-        return min(self._hello_due, self.sender.live_due() or self._hello_due, now + self._stall_ns // 4)
+        due = (self._hello_due, self.sender.live_due(), self._fetch(now), now + self._stall_ns // 4)
+        return min(tick for tick in due if tick is not None)
+
+    def _fetch(self, now: int) -> int | None:
+        """Files count as bulk, which a spent budget holds back."""
+        if not (self.fetcher.wanted and self._welcomed and self.sender.last_lane is Lane.BULK):
+            return None
+        if request := self.fetcher.next_request(now):
+            self.link.send(wire.encode(request))
+        return self.fetcher.due()
 
     def _say_hello(self, now: int) -> None:
         self.clock.refresh()
@@ -177,6 +200,8 @@ class Courier(ABC):
             self.sender.acknowledge(message)
         elif isinstance(message, wire.Welcome):
             self._welcome(message)
+        elif isinstance(message, wire.Piece):
+            self.fetcher.take(message, self.clock.ticks())
         elif isinstance(message, wire.GatewayOrder):
             self._adopt(message)
         else:
@@ -200,6 +225,7 @@ class Courier(ABC):
         self._connected, self._welcomed = connected, False
         self._unanswered_since, self._hello_due = None, 0
         self.sender.restart()
+        self.fetcher.restart()
 
     def _wait(self, until: int) -> None:
         try:

@@ -1,14 +1,18 @@
 """Which models the cloud wants on a device, and what the device says of them. Both ride in other messages."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 import msgspec
 
+from sixc_core.batch import digest63
 from sixc_core.events import Int63, Name, Text
 
 MAX_DEPLOYED_BYTES = 32 * 2**20
 MAX_DEPLOYED_MODELS = 32
 """On one device."""
+TRIAL_REPORTS = 8
+"""A trial is reported in this many steps, as each crosses a metered link."""
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 """A model file's SHA-256."""
@@ -32,6 +36,10 @@ class ModelOrder(msgspec.Struct, frozen=True, omit_defaults=True):
     """None leaves the name to the device's own config."""
     shadow: Candidate | None = None
 
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [each for each in (self.active, self.shadow) if each]
+
 
 class Trial(msgspec.Struct, frozen=True, omit_defaults=True):
     """A candidate's first decisions in one role. It stops changing once `trial_windows` are counted."""
@@ -54,6 +62,8 @@ class Running(msgspec.Struct, frozen=True, omit_defaults=True):
     attempt: Int63 = 0
     """0 for a file that the device's own config names."""
     trial: Trial | None = None
+    inputs: tuple[Name, ...] = ()
+    """The channel that supplies each of the model's inputs."""
 
 
 class ModelState(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -64,3 +74,13 @@ class ModelState(msgspec.Struct, frozen=True, omit_defaults=True):
     refused: Int63 = 0
     """The last attempt that failed a check or raised an error here. It is not tried again."""
     reason: Text = ""
+
+
+def files_of(orders: Mapping[str, ModelOrder]) -> dict[str, int]:
+    """The size of each file that these orders name."""
+    return {each.digest: each.size_bytes for order in orders.values() for each in order.candidates}
+
+
+def mark_of(orders: Mapping[str, ModelOrder]) -> int:
+    """Tells one set of orders from another in a few bytes; 0 for none."""
+    return digest63(msgspec.msgpack.encode(orders, order="deterministic")) if orders else 0

@@ -6,7 +6,7 @@ import msgspec
 
 from sixc_core.batch import Layout
 from sixc_core.clock import Anchor
-from sixc_core.delivery.deployment import ModelOrder, ModelState
+from sixc_core.delivery.deployment import MAX_DEPLOYED_BYTES, Digest, ModelOrder, ModelState
 from sixc_core.delivery.parcel import Lane, Parcel
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.events import Int63, Name, Nanoseconds, Text
@@ -19,10 +19,12 @@ MAX_FRAME_CELLS = 1_000_000
 """Times and values, once unpacked."""
 # A full frame has room for one more parcel and its layout, so whatever a gateway accepts can leave it.
 MAX_BODY_BYTES = MAX_LAYOUT_BYTES = 256 * 1024
+MAX_PIECE_BYTES = 64 * 1024
 MAX_FOUND_DEVICES = 1000
 """Other vendors' devices at one site."""
 
 Ticks = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+Offset = Annotated[int, msgspec.Meta(ge=0, le=MAX_DEPLOYED_BYTES)]
 Port = Annotated[int, msgspec.Meta(ge=1, le=65535)]
 Action = Literal["set", "release", "reset", "capture"]
 Holding = Literal["", "bulk", "live"]
@@ -75,6 +77,8 @@ class Health(msgspec.Struct, frozen=True, omit_defaults=True):
     source: Name = ""
     """For another vendor's device, which runs no agent: the gateway's source that found it."""
     models: dict[Name, ModelState] = {}
+    model_orders: Int63 = 0
+    """The `mark_of` the orders that `models` answers."""
 
 
 class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -232,9 +236,28 @@ class Watched(Message, tag=9):
     until: Nanoseconds
 
 
+class Fetch(Message, tag=10):
+    """Asks for part of a model file. Only a machine that is ordered to have it gets an answer."""
+
+    digest: Digest
+    offset: Offset
+    size_bytes: Annotated[int, msgspec.Meta(ge=1, le=MAX_PIECE_BYTES)]
+    doubtful: bool = False
+    """The last copy failed its hash, so a gateway is to check its own."""
+
+
+class Piece(Message, tag=11):
+    """It may be shorter than was asked. An empty one says that the file cannot be had."""
+
+    digest: Digest
+    offset: Offset
+    content: Annotated[bytes, msgspec.Meta(max_length=MAX_PIECE_BYTES)]
+    problem: Text = ""
+
+
 GatewayOrder = SiteRules | Names | Watched
-Upward = Hello | Frame
-Downward = Welcome | Ack | Roster | Desired | Command | GatewayOrder
+Upward = Hello | Frame | Fetch
+Downward = Welcome | Ack | Roster | Desired | Command | GatewayOrder | Piece
 M = TypeVar("M")
 
 

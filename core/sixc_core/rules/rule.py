@@ -80,6 +80,10 @@ class Rule:
         if now >= self.deadline:
             self._switch()
 
+    def reword(self, same: "Rule") -> None:
+        """Take the expressions of a rule with these settings: a label may stand for another number now."""
+        self._when, self._clear = same._when, same._clear
+
     def reset(self) -> None:
         self.active = False
         self.forget_hold()

@@ -1,0 +1,141 @@
+"""The deployed models on disk: files, slots, and the refusals that keep a bad one from returning."""
+
+import logging
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sixc_core.delivery.deployment import ModelOrder
+from sixc_core.delivery.shelf import Shelf
+from sixc_core.errors import DataError, SixcError, StorageError
+from sixc_device.models.bench import describe
+from sixc_device.models.crashes import clear_trace, culprits
+from sixc_device.models.slots import Slot, Stored
+
+if TYPE_CHECKING:
+    from sixc_models import Model
+
+log = logging.getLogger(__name__)
+
+# The reasons of all models have to fit one hello.
+_MAX_REASON = 600
+# Once may be a power cut.
+_MOST_UNFINISHED_LOADS = 2
+
+
+class Library:
+    def __init__(self, folder: Path, shelf: Shelf) -> None:
+        self._file = folder / "models.json"
+        self._shelf = shelf
+        self._loaded: dict[str, Model] = {}
+        self.stored = Stored.read(self._file)
+        for digest in culprits(folder):
+            self.refuse_file(digest, "the agent crashed or hung while it was running this model")
+        clear_trace(folder)
+        for digest, times in list(self.stored.loading.items()):
+            if times >= _MOST_UNFINISHED_LOADS:
+                del self.stored.loading[digest]
+                self.refuse_file(digest, f"the agent stopped {times} times while it was loading this model")
+
+    def examine(self, digest: str) -> int:
+        """Try it in a child process, and give the nanoseconds of a decision."""
+        from sixc_models.probe import examine  # a device without models does without the interpreter
+
+        return examine(self._shelf.path(digest).read_bytes())
+
+    def load(self, digest: str) -> "Model | None":
+        """None if the file is missing or damaged."""
+        if digest not in self._loaded and self._shelf.verify(digest):
+            self._loaded[digest] = self._load_guarded(digest)
+        return self._loaded.get(digest)
+
+    def install(self, name: str, slot: Slot) -> None:
+        """On disk before the swap: whichever version a restart finds has passed its checks."""
+        before = self.stored.slots
+        self.stored.slots = before | {name: slot}
+        slot.refused = self._current_refusals(name)
+        try:
+            self.stored.write(self._file)
+        except OSError as error:
+            self.stored.slots = before
+            raise StorageError(f"the device cannot store it: {error.strerror}") from None
+
+    def refuse(self, name: str, attempt: int, reason: str) -> None:
+        log.warning("model %s is refused: %s", name, reason)
+        slot = self.stored.slots.setdefault(name, Slot())
+        slot.refused = self._current_refusals(name) | {attempt: reason[:_MAX_REASON]}
+        self.save()
+
+    def refuse_file(self, digest: str, reason: str) -> None:
+        for name in {*self.stored.orders, *self.stored.slots}:
+            for attempt, its_digest in self._attempts(name).items():
+                if its_digest == digest:
+                    self.refuse(name, attempt, reason)
+
+    def refusal(self, name: str, unfit: Mapping[tuple[str, int], str]) -> tuple[int, str]:
+        """The one to report: of an attempt that is ordered, or else the latest."""
+        reasons = self.stored.slots.get(name, Slot()).refused
+        reasons = reasons | {
+            attempt: why[:_MAX_REASON] for (its, attempt), why in unfit.items() if its == name
+        }
+        ordered = [each.attempt for each in self.stored.orders.get(name, ModelOrder()).candidates]
+        attempt = next((each for each in (*reversed(ordered), *reversed(reasons)) if each in reasons), 0)
+        return attempt, reasons.get(attempt, "")
+
+    def tidy(
+        self,
+        wanted: Collection[str],
+        working: Collection[str],
+        vacant: Collection[str],
+        configured: Collection[str],
+    ) -> None:
+        """The first two are digests, and the others names."""
+        slots = self.stored.slots
+        idle = {
+            name
+            for name, slot in slots.items()
+            if name not in self.stored.orders
+            and name not in vacant
+            and not (name in configured and slot.refused)
+        }
+        if idle:
+            self.stored.slots = slots = {name: slot for name, slot in slots.items() if name not in idle}
+            self.save()
+        self._loaded = {digest: model for digest, model in self._loaded.items() if digest in working}
+        installed = {each.candidate.digest for slot in slots.values() for each in slot.installed()}
+        self._shelf.keep_only({*wanted, *installed})
+
+    def save(self) -> None:
+        """For changes that have to take effect even if a restart would undo them."""
+        try:
+            self.stored.write(self._file)
+        except OSError as error:
+            log.warning("cannot write %s: %s", self._file, error.strerror)
+
+    def _load_guarded(self, digest: str) -> "Model":
+        from sixc_models import Model
+
+        self.stored.loading[digest] = self.stored.loading.get(digest, 0) + 1
+        self.save()
+        try:
+            model = Model(self._shelf.path(digest).read_bytes())
+            model.self_test()
+        except Exception as error:  # noqa: BLE001 (the agent must start without it)
+            raise (error if isinstance(error, SixcError) else DataError(describe(error))) from None
+        finally:
+            del self.stored.loading[digest]
+            self.save()
+        return model
+
+    def _attempts(self, name: str) -> dict[int, str]:
+        """The digest of each one that is ordered or installed."""
+        slot = self.stored.slots.get(name, Slot())
+        installed = [each.candidate for each in (slot.previous, slot.active, slot.shadow) if each]
+        ordered = self.stored.orders.get(name, ModelOrder()).candidates
+        return {each.attempt: each.digest for each in (*installed, *ordered)}
+
+    def _current_refusals(self, name: str) -> dict[int, str]:
+        attempts = self._attempts(name)
+        return {
+            attempt: why for attempt, why in self.stored.slots[name].refused.items() if attempt in attempts
+        }

@@ -1,0 +1,71 @@
+"""What a device remembers of deployed models. It is one file, replaced in one step."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from sixc_core.batch import Channel
+from sixc_core.delivery.deployment import Candidate, ModelOrder, Trial
+from sixc_core.errors import NewerFormatError
+from sixc_core.folders import write_private
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+
+
+class Installed(msgspec.Struct):
+    """A candidate that has passed its checks."""
+
+    candidate: Candidate
+    inputs: dict[str, str]
+    """All of them, so that a sensor which is added later cannot change what it reads."""
+    trial: Trial | None = None
+    """Once it is complete."""
+
+
+class Slot(msgspec.Struct):
+    """The versions of one model name."""
+
+    active: Installed | None = None
+    previous: Installed | None = None
+    shadow: Installed | None = None
+    outputs: tuple[Channel, ...] = ()
+    """Of the last one in charge. Rules may go on reading them while no version can run."""
+    refused: dict[int, str] = {}
+    """The reason by attempt, the latest last."""
+
+    def installed(self) -> Iterator[Installed]:
+        """Without those that have failed since."""
+        versions = (self.active, self.previous, self.shadow)
+        return (each for each in versions if each and each.candidate.attempt not in self.refused)
+
+
+class Stored(msgspec.Struct):
+    version: int = VERSION
+    orders: dict[str, ModelOrder] = {}
+    slots: dict[str, Slot] = {}
+    loading: dict[str, int] = {}
+    """By digest: how often in a row the agent has begun to load it, and not finished."""
+
+    @classmethod
+    def read(cls, file: Path) -> "Stored":
+        try:
+            content = file.read_bytes()
+            if msgspec.json.decode(content, type=_Versioned).version > VERSION:
+                raise NewerFormatError(f"{file} was written by a newer sixc: upgrade this one")
+            return msgspec.json.decode(content, type=cls)
+        except FileNotFoundError:
+            return cls()
+        except (OSError, ValueError) as error:
+            log.warning("%s is damaged (%s); the cloud will send its models again", file, error)
+            return cls()
+
+    def write(self, file: Path) -> None:
+        write_private(file, msgspec.json.encode(self))
+
+
+class _Versioned(msgspec.Struct):
+    version: int
