@@ -115,7 +115,7 @@ def test_an_offline_device_blocks_nobody_and_fails_alone_when_it_returns(theatre
 def test_a_device_without_readings_says_so_and_holds_the_others_only_for_a_while(theatre, office):
     a, _ = theatre.add("a", "b")
     a.gives_readings = False
-    rollout = theatre.deploy(1, trial_s=86_400)
+    rollout = theatre.deploy(1)
     theatre.play(4)
     assert theatre.status(rollout)["devices"][1]["reason"] == "a is still in shadow"
     office.wait(600)

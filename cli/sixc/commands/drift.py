@@ -8,8 +8,9 @@ import typer
 from typer import Argument, Option
 
 from sixc.client import Client
-from sixc.commands.registry import AsJson, ModelId
+from sixc.commands.registry import ModelId
 from sixc.moments import short_time
+from sixc.options import AsJson
 from sixc.tables import print_table, printable
 from sixc_core.errors import ConfigError
 

@@ -9,12 +9,11 @@ import sqlalchemy as sa
 
 from sixc_cloud.errors import NotFoundError
 from sixc_cloud.registry import short_id
-from sixc_cloud.rollouts.gates import trial_span_s
 from sixc_cloud.rollouts.records import batches, load_steps
 from sixc_cloud.rollouts.steps import OPEN, State, Step, holdup
 from sixc_cloud.store.models_schema import rollout_steps, rollouts
 from sixc_cloud.times import Instant
-from sixc_core.delivery.deployment import Trial
+from sixc_core.delivery.deployment import Running, Trial
 from sixc_core.durations import SECOND, spell
 
 Phase = State | Literal["fetching", "switching"]
@@ -166,7 +165,7 @@ def _delay(step: Step, now: int) -> str:
     if not step.online:
         return "it is offline, and catches up when it returns"
     if step.running:
-        return _lack_of_readings(step, step.trial or Trial(), now)
+        return _lack_of_readings(step, step.running, now)
     if (percent := step.report.fetched_percent) is not None:
         return "it is checking the file" if percent == 100 else f"{percent} % of the file has arrived"
     if step.is_overdue(now):
@@ -174,18 +173,17 @@ def _delay(step: Step, now: int) -> str:
     return ""
 
 
-def _lack_of_readings(step: Step, trial: Trial, now: int) -> str:
-    waited_s, health = (now - step.since) / SECOND, step.health
-    has_ended = set(health.sensors.values()) <= {"ended"}
-    if not has_ended and waited_s < _QUIET_S + 1.5 * trial_span_s(step.model, trial.windows):
+def _lack_of_readings(step: Step, running: Running, now: int) -> str:
+    for sensor in sorted({channel.partition(".")[0] for channel in running.inputs}):
+        if step.health.sensors.get(sensor) == "ended":
+            return f"it gives no readings, as {sensor} has played to its end"
+        if fault := step.health.faults.get(sensor):
+            return f"it gives no readings ({sensor}: {fault})"
+    if not step.is_overdue(now, _QUIET_S):
         return ""
-    faults = [f"{name}: {fault}" for name, fault in health.faults.items() if name in health.sensors]
-    if has_ended or faults:
-        return f"it gives no readings ({faults[0] if faults else 'none of its sensors is running'})"
-    return (
-        f"it gives {'too few' if trial.windows else 'no'} readings: the model needs {step.model.window:,} "
-        f"in a row, one every {spell(step.model.period_s)}"
-    )
+    amount = "too few" if running.trial and running.trial.windows else "no"
+    needed = f"{step.model.window:,} in a row, one every {spell(step.model.period_s)}"
+    return f"it gives {amount} readings: the model needs {needed}"
 
 
 def _figures(trial: Trial | None) -> TrialFigures | None:

@@ -6,11 +6,12 @@ holds up or undoes another's.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from typing import Literal
 
 from sixc_cloud.registry import Summary
-from sixc_cloud.rollouts.gates import objection, trial_span_s, trial_windows
-from sixc_core.delivery.deployment import ModelState, Running, Trial
+from sixc_cloud.rollouts.gates import objection, trial_span_s
+from sixc_core.delivery.deployment import TRIAL_REPORTS, ModelState, Running, Trial
 from sixc_core.delivery.wire import Health
 from sixc_core.durations import SECOND
 
@@ -79,11 +80,10 @@ class Step:
     def enter(self, state: State, now: int, reason: str = "") -> None:
         self.state, self.since, self.reason = state, now, reason
 
-    def is_overdue(self, now: int) -> bool:
+    def is_overdue(self, now: int, grace_s: float = _GRACE_S) -> bool:
         """Its trial has fallen well behind what readings at the model's rate would give."""
-        counted = self.trial.windows if self.trial else 0
-        due_s = trial_span_s(self.model, max(counted, trial_windows(self.model)))
-        return now - self.since > (_GRACE_S + 2 * due_s) * SECOND
+        next_report = (self.trial.windows if self.trial else 0) + ceil(self.trial_windows / TRIAL_REPORTS)
+        return now - self.since > (grace_s + 2 * trial_span_s(self.model, next_report)) * SECOND
 
 
 def advance(batch: Sequence[Step], now: int, *, proven: bool) -> None:
