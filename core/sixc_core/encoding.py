@@ -2,12 +2,14 @@
 
     version (1 byte) | CRC-32 of the rest (4) | form (1) | payload
 
-The same bytes rest in the outboxes, cross both links and lie in the cloud's store.
+The same bytes rest in the outboxes, cross both links and lie in the cloud's store. There a label
+of the same shape may stand before them, to say which rows they are.
 """
 
 import struct
 import zlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,26 +22,34 @@ from sixc_core.events import Event
 VERSION = 1
 
 _HEAD = struct.Struct("<BI")
-_PLAIN, _PACKED, _EVENTS = b"r", b"p", b"e"
+_LABEL = struct.Struct("<qq")
+_PLAIN, _PACKED, _EVENTS, _LABELLED = b"r", b"p", b"e", b"l"
 # Under about a dozen rows, pcodec's header outweighs what it saves.
 _PACK_FROM_ROWS = 12
-# Level 4 is within 5 % of level 8 in size, in half the time.
-_PCODEC = ChunkConfig(compression_level=4)
+# Level 7 saves about 5 % over level 4, for half as much time again. Level 8 saves 0.5 % more, for twice that.
+_QUICK, _DENSE = ChunkConfig(compression_level=4), ChunkConfig(compression_level=7)
 
-_columns_decoder = msgspec.msgpack.Decoder(list[bytes])
+_columns_decoder = msgspec.msgpack.Decoder(list[memoryview])
 _events_decoder = msgspec.msgpack.Decoder(list[Event])
 
 
-def encode_rows(times: Times, values: Values) -> bytes:
+class Label(NamedTuple):
+    first_row: int
+    """The others follow it without a gap."""
+    offset_ns: int
+    """To be added to the times."""
+
+
+def encode_rows(times: Times, values: Values, *, dense: bool = False) -> bytes:
     if len(times) < _PACK_FROM_ROWS:
         return _wrap(_PLAIN + times.tobytes() + values.tobytes())
-    columns = [times, *values]
-    packed = [standalone.simple_compress(np.ascontiguousarray(column), _PCODEC) for column in columns]
+    columns, config = [times, *values], _DENSE if dense else _QUICK
+    packed = [standalone.simple_compress(np.ascontiguousarray(column), config) for column in columns]
     return _wrap(_PACKED + msgspec.msgpack.encode(packed))
 
 
 def decode_rows(
-    body: bytes, rows: int, width: int, only: Sequence[int] | None = None
+    body: bytes | memoryview, rows: int, width: int, only: Sequence[int] | None = None
 ) -> tuple[Times, Values]:
     """The times and values of `rows` rows of `width` channels, or of `only` some of those.
 
@@ -65,6 +75,17 @@ def decode_rows(
     return times, values
 
 
+def attach_label(label: Label, body: bytes) -> bytes:
+    return _wrap(_LABELLED + _LABEL.pack(*label)) + body
+
+
+def detach_label(content: bytes) -> tuple[Label | None, bytes | memoryview]:
+    size = _HEAD.size + 1 + _LABEL.size
+    if len(content) < size or not content.startswith(_LABELLED, _HEAD.size):
+        return None, content
+    return Label(*_LABEL.unpack(unwrap(content[:size])[1])), memoryview(content)[size:]
+
+
 def encode_events(events: Sequence[Event]) -> bytes:
     return _wrap(_EVENTS + msgspec.msgpack.encode(events))
 
@@ -80,7 +101,7 @@ def decode_events(body: bytes, count: int) -> list[Event]:
     return events
 
 
-def unwrap(body: bytes) -> tuple[bytes, bytes]:
+def unwrap(body: bytes | memoryview) -> tuple[memoryview, memoryview]:
     """Check version and checksum; give the form and the payload."""
     if len(body) <= _HEAD.size:
         raise DamagedError("a batch is cut short")
@@ -89,7 +110,7 @@ def unwrap(body: bytes) -> tuple[bytes, bytes]:
         raise NewerFormatError(
             f"a batch has format {version}, and this sixc reads up to {VERSION}: upgrade it"
         )
-    content = body[_HEAD.size :]
+    content = memoryview(body)[_HEAD.size :]
     if version != VERSION or zlib.crc32(content) != checksum:
         raise DamagedError("a batch fails its checksum")
     return content[:1], content[1:]
@@ -99,8 +120,8 @@ def _wrap(content: bytes) -> bytes:
     return _HEAD.pack(VERSION, zlib.crc32(content)) + content
 
 
-def _unpack(packed: bytes, column: Times | Values) -> None:
+def _unpack(packed: memoryview, column: Times | Values) -> None:
     # simple_decompress would allocate whatever the bytes claim.
-    progress = standalone.simple_decompress_into(packed, column)
+    progress = standalone.simple_decompress_into(bytes(packed), column)
     if not progress.finished or progress.n_processed != len(column):
         raise DamagedError("a batch does not have the rows that its header gives")

@@ -51,11 +51,11 @@ def test_fast_channel_is_exact_without_unpacking_it_all(plant, monkeypatch):
     assert reply["min"] == np.minimum.reduceat(values[: 599 * 500 + 1], edges).tolist()
 
 
-def test_slower_channel_falls_back_to_minutes_when_the_range_holds_too_much(plant, monkeypatch):
+def test_slower_channel_falls_back_to_rollups_when_the_range_holds_too_much(plant, monkeypatch):
     stock(plant, AIR, np.arange(3000), np.arange(3000))
     monkeypatch.setattr(series, "_MAX_UNPACKED_ROWS", 1000)
     reply = ask(plant, "series", channel="air.temperature")
-    assert (reply["bucket_s"], reply["min"][0], reply["max"][-1]) == (60, 0, 2999)
+    assert (reply["bucket_s"], reply["min"][0], reply["max"][-1]) == (900, 0, 2999)
 
 
 @pytest.mark.parametrize("points", [1000, 20])

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from importlib import import_module
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.operations import Operations
 
 import sixc_cloud.app  # noqa: F401 (it imports every module that has tables)
 from sixc_cloud.store import export
@@ -18,13 +20,13 @@ from sixc_cloud.store.imports import Imported, import_batch
 from sixc_cloud.store.ingest import Ingest
 from sixc_cloud.store.ledger import load_losses
 from sixc_cloud.store.retention import Retention, prune, save_retention
-from sixc_cloud.store.rollups import SPANS_S
 from sixc_cloud.store.schema import channels, chunks, metadata, rollups
 from sixc_cloud.store.series import History
+from sixc_cloud.store.spans import finest_span_s
 from sixc_cloud.store.streams import latest_readings, load_streams
 from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.clock import ESTIMATED, UTC
-from sixc_core.delivery.parcel import Parcel
+from sixc_core.delivery.parcel import Parcel, max_rows
 from sixc_core.durations import SECOND
 from sixc_core.encoding import encode_rows
 from sixc_core.errors import ConfigError, DataError, NewerFormatError
@@ -45,14 +47,26 @@ def database(tmp_path):
     database.close()
 
 
-def store(database, batch, first=0, run=1, clock=UTC):
-    parcel = Parcel(
-        "", run, batch.layout.id, first, len(batch), clock, 0, encode_rows(batch.times, batch.values)
-    )
+def store(database, batch, first=0, run=1, clock=UTC, offset=0):
+    body = encode_rows(batch.times - offset, batch.values)
+    parcel = Parcel("", run, batch.layout.id, first, len(batch), clock, offset, body)
     with database.write() as connection:
         ingest = Ingest(connection, [(DEVICE_ID, run)])
         assert ingest.add(DEVICE_ID, parcel, batch.layout)
         ingest.finish()
+
+
+def stock(database, batch):
+    for first in range(0, len(batch), max_rows(batch.layout)):
+        store(database, batch[first : first + max_rows(batch.layout)], first)
+    tidy(database)
+    return batch
+
+
+def noise(period_ns, times):
+    """Of one channel, which declares this period."""
+    layout = Layout((Channel("a", period_ns=period_ns),))
+    return Batch(layout, times, np.random.default_rng(len(times)).normal(size=(1, len(times))))
 
 
 def tidy(database):
@@ -88,23 +102,20 @@ def scramble(database, seed, rows=12_000):
     ]
     for index in random.permutation(len(pieces)):
         first, end = pieces[index]
-        store(database, history[first:end], first)
+        store(database, history[first:end], first, offset=int(random.choice([0, START])))
         if random.random() < 0.3:
             tidy(database)
     return history
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_rollups_equal_a_recomputation(database, seed):
-    history = scramble(database, seed)
-    tidy(database)
+def assert_rollups_equal_a_recomputation(database, history, spans_s):
     with database.read() as connection:
         stored = connection.execute(sa.select(channels.c.name, rollups).join(channels)).all()
 
     expected = {}
-    for name, line in zip("ab", history.values, strict=True):
+    for name, line in zip(history.layout.names, history.values, strict=True):
         seconds, values = history.times[~np.isnan(line)] // SECOND, line[~np.isnan(line)]
-        for span in SPANS_S:
+        for span in spans_s:
             starts, firsts = np.unique(seconds // span * span, return_index=True)
             for start, group in zip(starts.tolist(), np.split(values, firsts[1:]), strict=True):
                 expected[name, span, start] = (
@@ -114,6 +125,49 @@ def test_rollups_equal_a_recomputation(database, seed):
                     group.max(),
                 )
     assert {(row.name, row.span_s, row.start_s): tuple(row[-4:]) for row in stored} == expected
+
+
+def assert_series_equals(found, times, values):
+    groups = np.split(values, np.searchsorted(times, found.time[1:]))
+    assert found.count.tolist() == [len(group) for group in groups]
+    assert found.min.tolist() == [group.min() for group in groups]
+    assert found.max.tolist() == [group.max() for group in groups]
+    assert found.mean.tolist() == pytest.approx([group.mean() for group in groups])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rollups_equal_a_recomputation(database, seed):
+    history = scramble(database, seed)
+    tidy(database)
+    assert_rollups_equal_a_recomputation(database, history, (900, 3600, 21_600, 86_400))
+
+
+@pytest.mark.parametrize(
+    ("period_s", "width", "span_s"),
+    [(0.001, 3, 3), (0.02, 6, 15), (0.1, 1, 60), (0.5, 1, 300), (1, 16, 900), (1, 100, 60), (0, 1, 900),
+     (5, 1, 3600), (60, 1, 3600), (300, 1, 21_600), (3600, 1, 86_400), (10**6, 1, 86_400)],
+)  # fmt: skip
+def test_finest_rollup_follows_the_rate(period_s, width, span_s):
+    layout = Layout(tuple(Channel(f"c{n}", period_ns=round(period_s * SECOND)) for n in range(width)))
+    assert finest_span_s(layout) == span_s
+
+
+def test_stream_that_is_faster_than_it_declares_gets_finer_rollups_from_its_start(database):
+    history = noise(600 * SECOND, START + np.arange(12_000) * SECOND // 10)
+    for first in range(0, 12_000, 1500):
+        store(database, history[first : first + 1500], first)
+        tidy(database)
+    assert_rollups_equal_a_recomputation(database, history, (60, 300, 900, 3600, 21_600, 86_400))
+
+
+@pytest.mark.parametrize("points", [2, 30, 400, 5000])
+def test_series_spans_a_change_of_rate(database, points):
+    slow = stock(database, noise(3600 * SECOND, START + np.arange(60) * 3600 * SECOND))
+    fast = stock(database, noise(SECOND // 10, slow.times[-1] + np.arange(1, 30_000) * SECOND // 10))
+    times, values = np.concatenate([slow.times, fast.times]), np.hstack([slow.values, fast.values])[0]
+    found = series(database, "a", int(times[5]), int(times[-7]), points)
+    assert found.width_ns < 2 * (times[-7] - times[5]) / points
+    assert_series_equals(found, times[5:-6], values[5:-6])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -138,19 +192,24 @@ def test_series_equals_a_recomputation_with_and_without_rollups(database, points
     if not found.width_ns:
         assert (found.time.tolist(), found.mean.tolist()) == (known.times.tolist(), known.values[0].tolist())
         return
-    groups = np.split(known.values[0], np.searchsorted(known.times, found.time[1:]))
-    assert found.min.tolist() == [group.min() for group in groups]
-    assert found.max.tolist() == [group.max() for group in groups]
-    assert found.mean.tolist() == pytest.approx([group.mean() for group in groups])
+    assert_series_equals(found, known.times, known.values[0])
 
 
-def test_chunks_grow_long(database):
-    history = Batch(PAIR, START + np.arange(6000) * SECOND, np.ones((2, 6000)))
-    for first in range(0, 6000, 60):
-        store(database, history[first : first + 60], first)
+def test_store_filled_minute_by_minute_is_as_dense_as_one_filled_at_once(database):
+    def chunks_and_bytes(stream):
+        query = sa.select(sa.func.count(), sa.func.sum(sa.func.length(chunks.c.body)))
+        with database.read() as connection:
+            return connection.execute(query.where(chunks.c.stream_id == stream.id)).one()
+
+    walk = np.random.default_rng(0).normal(size=(2, 18_000)).cumsum(axis=1).round(2)
+    history = Batch(PAIR, START + np.arange(18_000) * SECOND, walk)
+    for first in range(0, 18_000, 120):
+        store(database, history[first : first + 120], first)
         list(compact(database))
-    with database.read() as connection:
-        assert len(connection.execute(sa.select(chunks.c.id)).all()) <= 6
+    stock(database, Batch(Layout((Channel("c"), Channel("d"))), history.times, walk))
+    (count, live), (_, at_once) = map(chunks_and_bytes, streams(database))
+    assert count <= 5
+    assert live < 1.05 * at_once < 1.3 * walk.size
 
 
 def test_export_puts_streams_side_by_side_and_keeps_names_as_text(database):
@@ -207,11 +266,7 @@ def test_import_adds_only_what_is_not_stored(database):
 
 def ten_days(database):
     times = START + np.arange(14_400) * 60 * SECOND
-    history = Batch(PAIR, times, np.random.default_rng(0).normal(size=(2, len(times))))
-    for first in range(0, len(times), 2400):
-        store(database, history[first : first + 2400], first)
-    tidy(database)
-    return history
+    return stock(database, Batch(PAIR, times, np.random.default_rng(0).normal(size=(2, len(times)))))
 
 
 def keep(database, now, **days):
@@ -226,18 +281,38 @@ def test_nothing_is_deleted_until_a_limit_is_set_and_charts_outlive_the_raw_read
     assert len(table(database, "a")[0]) == len(history)
 
     keep(database, now, raw_days=3)
-    assert now - 5 * DAY < table(database, "a")[0][0] <= now - 3 * DAY
+    assert table(database, "a")[1].tolist() == history.values[:1, 7 * 1440 :].tolist()
     assert series(database, "a", START + DAY, now).max.max() == history.values[0, 1440:].max()
 
     keep(database, now, raw_days=3, rollup_days=6)
     assert now - 7 * DAY < series(database, "a").time[0] <= now - 6 * DAY
 
 
+def test_deleted_readings_leave_the_finest_rollups_and_no_spike_is_lost_at_an_end(database):
+    history = ten_days(database)
+    keep(database, START + 100 * DAY, raw_days=1)
+    found = series(database, "a", points=100_000)
+    assert found.width_ns == 900 * SECOND
+    assert_series_equals(found, history.times, history.values[0])
+    spike = int(history.times[history.values[0].argmax()])
+    assert series(database, "a", spike - 1, spike + 1).max.tolist() == [history.values[0].max()]
+
+
+def test_fast_channel_keeps_minutes_and_charts_whatever_readings_remain(database):
+    history = stock(database, noise(SECOND // 100, START + np.arange(40_000) * SECOND // 100))
+    keep(database, START + DAY + 60 * SECOND, raw_days=1)  # within the first chunk
+    assert_series_equals(series(database, "a"), history.times, history.values[0])
+    keep(database, START + 2 * DAY, raw_days=1)
+    found = series(database, "a")
+    assert found.width_ns == 60 * SECOND
+    assert_series_equals(found, history.times, history.values[0])
+
+
 def test_estimated_time_is_no_ground_for_deleting(database):
     store(database, Batch(PAIR, np.arange(100), np.ones((2, 100))), clock=ESTIMATED)
     tidy(database)
     keep(database, START, raw_days=1)
-    assert len(table(database, "a")[0]) == 100
+    assert len(table(database, "a")[0]) == len(series(database, "a").time) == 100
 
 
 def test_import_that_retention_would_delete_or_count_twice_is_refused(database):
@@ -254,6 +329,17 @@ def test_import_that_retention_would_delete_or_count_twice_is_refused(database):
 def test_rollups_cannot_go_before_the_raw_readings():
     with pytest.raises(ConfigError, match="at least as long"):
         Retention(rollup_days=5).check()
+
+
+def test_migration_keeps_the_rollups_and_derives_the_spans_between(database):
+    history = stock(database, noise(SECOND // 100, (np.arange(3000) - 1500) * 7 * SECOND))
+    with database.write() as connection:
+        connection.execute(rollups.delete().where(rollups.c.span_s.not_in([3, 60, 900, 21_600])))
+        connection.exec_driver_sql("ALTER TABLE streams DROP COLUMN finest_span_s")
+        with Operations.context(MigrationContext.configure(connection)):
+            import_module("sixc_cloud.store.migrations.versions.0011_denser_store").upgrade()
+    assert_rollups_equal_a_recomputation(database, history, streams(database)[0].spans_s)
+    assert streams(database)[0].finest_span_s == 3
 
 
 def test_migrations_build_the_schema_that_the_code_uses(database):

@@ -17,6 +17,13 @@ Kind = Literal["gateway", "device"]
 Machine = sa.Row[*tuple[Any, ...]]
 """A row of `machines`."""
 
+_AT_SITES = (
+    sa.select(machines.c.id, machines.c.name, machines.c.key, machines.c.gateway_id)
+    .add_columns(former_sites.c.gateway_id.label("former_id"))
+    .outerjoin(former_sites, former_sites.c.device_id == machines.c.id)
+    .where(machines.c.key.in_(sa.bindparam("keys", expanding=True)))
+)
+
 
 def lookup(connection: sa.Connection, kind: Kind, name: str) -> Machine | None:
     return connection.execute(
@@ -52,9 +59,5 @@ def authenticate_gateway(connection: sa.Connection, authorization: str) -> Machi
 
 def devices_by_site(connection: sa.Connection, keys: Collection[str]) -> dict[tuple[int, str], Machine]:
     """By gateway id and key. A gateway speaks for its own site only, and for those that have just left it."""
-    columns = sa.select(machines.c.id, machines.c.name, machines.c.key, machines.c.gateway_id)
-    query = columns.add_columns(former_sites.c.gateway_id.label("former_id")).outerjoin(
-        former_sites, former_sites.c.device_id == machines.c.id
-    )
-    rows = connection.execute(query.where(machines.c.key.in_(keys)))
+    rows = connection.execute(_AT_SITES, {"keys": list(keys)})
     return {(site, row.key): row for row in rows for site in (row.gateway_id, row.former_id) if site}

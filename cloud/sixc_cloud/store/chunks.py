@@ -1,7 +1,7 @@
 """Readings at rest: a stream's rows in compressed chunks.
 
-After its channels, a chunk has one more line: each row's number in its run. It costs next to nothing,
-and keeps rows with equal times in their order however they arrived.
+After its channels, a chunk has one more line: each row's number in its run. It keeps rows with equal
+times in their order however they arrived. Numbers without a gap are not stored: a label gives the first.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sixc_cloud.store.schema import chunks
 from sixc_cloud.store.streams import Stream
 from sixc_core.batch import Times, Values
-from sixc_core.encoding import decode_rows, encode_rows
+from sixc_core.encoding import Label, attach_label, decode_rows, detach_label, encode_rows
 
 
 class Stage(IntEnum):
@@ -36,21 +36,46 @@ class Rows(NamedTuple):
         return Rows(self.times[chosen], self.values[:, chosen])
 
 
-def chunk_record(stream: Stream, rows: Rows, stage: Stage, estimated: bool) -> dict[str, object]:
+def fresh_chunk(
+    stream: Stream, times: Times, label: Label, body: bytes, estimated: bool
+) -> dict[str, object]:
+    """For rows that are encoded already, such as a parcel's."""
+    return _record(stream, times, attach_label(label, body), Stage.FRESH, estimated)
+
+
+def merged_chunk(stream: Stream, rows: Rows, stage: Stage, estimated: bool) -> dict[str, object]:
     """`rows` has all of the stream's lines and the row numbers."""
+    numbers = rows.values[-1]
+    if (np.diff(numbers) == 1).all():
+        body = attach_label(Label(int(numbers[0]), 0), encode_rows(rows.times, rows.values[:-1], dense=True))
+    else:
+        body = encode_rows(*rows, dense=True)
+    return _record(stream, rows.times, body, stage, estimated)
+
+
+def _record(stream: Stream, times: Times, body: bytes, stage: Stage, estimated: bool) -> dict[str, object]:
     return {
         "stream_id": stream.id,
-        "first_time": int(rows.times.min()),
-        "last_time": int(rows.times.max()),
-        "rows": len(rows.times),
+        "first_time": int(times.min()),
+        "last_time": int(times.max()),
+        "rows": len(times),
         "estimated": estimated,
         "stage": int(stage),
-        "body": encode_rows(*rows),
+        "body": body,
     }
 
 
 def unpack(stream: Stream, count: int, body: bytes, lines: Sequence[int] | None = None) -> Rows:
-    return Rows(*decode_rows(body, count, len(stream.layout.channels) + 1, lines))
+    """All lines, or these. The row numbers can only be asked for last."""
+    width, (label, encoded) = len(stream.layout.channels), detach_label(body)
+    if label is None:
+        return Rows(*decode_rows(encoded, count, width + 1, lines))
+    stored = None if lines is None else [line for line in lines if line != width]
+    times, values = decode_rows(encoded, count, width, stored)
+    if lines is None or width in lines:
+        numbers = np.arange(label.first_row, label.first_row + count, dtype=np.float64)
+        values = np.concatenate([values, numbers[None]])
+    return Rows(times + np.int64(label.offset_ns) if label.offset_ns else times, values)
 
 
 def overlapping(
@@ -68,7 +93,7 @@ def overlapping(
 def scan(
     connection: sa.Connection,
     stream: Stream,
-    lines: Sequence[int],
+    lines: Sequence[int] | None,
     start: int,
     end: int,
     stages: Iterable[Stage] = Stage,

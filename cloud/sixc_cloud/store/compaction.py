@@ -7,45 +7,59 @@ Queries read the fresh chunks besides the rollups, so they never lag.
 import logging
 from collections.abc import Iterator
 
+import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.store.chunks import Rows, Stage, chunk_record, in_order, unpack
+from sixc_cloud.store.chunks import ROLLED_UP, Rows, Stage, in_order, merged_chunk, overlapping, scan, unpack
 from sixc_cloud.store.database import Database
+from sixc_cloud.store.retention import pruned_before
 from sixc_cloud.store.rollups import roll_up
-from sixc_cloud.store.schema import chunks, streams
-from sixc_cloud.store.streams import Stream, load_streams
+from sixc_cloud.store.schema import chunks
+from sixc_cloud.store.spans import finest_span_s
+from sixc_cloud.store.streams import Stream, load_stream, save_finest_span
+from sixc_core.durations import SECOND
 from sixc_core.errors import DamagedError
+from sixc_core.instants import EARLIEST, LATEST
 
 log = logging.getLogger(__name__)
 
-_FULL_ROWS = 2048
-_FULL_CELLS = 65_536
+_FULL_ROWS = 8192
+_FULL_CELLS = 131_072
 _RIPE_AT_ROWS = 60
 # The ingest waits for each step, and alerts with it.
 _CELLS_PER_STEP = 250_000
 _CHUNKS_PER_STEP = 500
+_MOST_CELLS_TO_REFINE = 4 * _CELLS_PER_STEP
+
+_IN_STAGE = (
+    chunks.c.stage == sa.bindparam("stage"),
+    chunks.c.stream_id == sa.bindparam("stream"),
+    chunks.c.estimated == sa.bindparam("estimated"),
+)
+_SIZES = sa.select(chunks.c.id, chunks.c.rows).where(*_IN_STAGE)
+_OLDEST = _SIZES.order_by(chunks.c.last_time).limit(_CHUNKS_PER_STEP + 1)
+_SMALLEST = _SIZES.order_by(chunks.c.rows)
+_CHOSEN = chunks.c.id.in_(sa.bindparam("ids", expanding=True))
+_BODIES = sa.select(chunks.c.rows, chunks.c.body).where(_CHOSEN).order_by(chunks.c.id)
+_DELETE = chunks.delete().where(_CHOSEN)
 
 
 def compact(database: Database, *, everything: bool = False) -> Iterator[None]:
     """Yields after each transaction. Streams with few fresh rows are left, unless `everything` is asked."""
     query = (
-        sa.select(streams.c.device_id, chunks.c.stream_id, chunks.c.estimated)
-        .join(streams)
+        sa.select(chunks.c.stream_id, chunks.c.estimated)
         .where(chunks.c.stage == int(Stage.FRESH))
-        .group_by(streams.c.device_id, chunks.c.stream_id, chunks.c.estimated)
+        .group_by(chunks.c.stream_id, chunks.c.estimated)
         .having(sa.func.sum(chunks.c.rows) >= (1 if everything else _RIPE_AT_ROWS))
     )
     with database.read() as connection:
         ripe = connection.execute(query).all()
-    for device_id, stream_id, estimated in ripe:
+    for stream_id, estimated in ripe:
         more = True
         while more:
             try:
                 with database.write(f"stream {stream_id}") as connection:
-                    stream = next(
-                        each for each in load_streams(connection, [device_id]) if each.id == stream_id
-                    )
-                    more = _step(connection, stream, estimated)
+                    more = _step(connection, load_stream(connection, stream_id), estimated)
             except DamagedError as error:
                 log.error("stream %d is damaged on disk, and is left as it is: %s", stream_id, error)
                 break
@@ -53,41 +67,59 @@ def compact(database: Database, *, everything: bool = False) -> Iterator[None]:
 
 
 def _step(connection: sa.Connection, stream: Stream, estimated: bool) -> bool:
-    """Say whether there may be more fresh chunks."""
-    width = len(stream.layout.channels) + 2
-    ours = sa.select(chunks.c.id, chunks.c.rows, chunks.c.body).where(
-        chunks.c.stream_id == stream.id, chunks.c.estimated == estimated
-    )
-    parts: dict[int, Rows] = {}
-    count, more = 0, False
-    with connection.execute(
-        ours.where(chunks.c.stage == int(Stage.FRESH)).order_by(chunks.c.last_time)
-    ) as fresh:
-        for chunk_id, rows, body in fresh:
-            if more := count * width >= _CELLS_PER_STEP or len(parts) == _CHUNKS_PER_STEP:
-                break
-            parts[chunk_id], count = unpack(stream, rows, body), count + rows
-    if not parts:
+    """Say whether there are more fresh chunks."""
+    width, ours = len(stream.layout.channels) + 2, {"stream": stream.id, "estimated": estimated}
+    waiting = connection.execute(_OLDEST, ours | {"stage": int(Stage.FRESH)}).all()
+    fresh, count = [], 0
+    for chunk_id, rows in waiting[:_CHUNKS_PER_STEP]:
+        if count * width < _CELLS_PER_STEP:
+            fresh.append(chunk_id)
+            count += rows
+    if not fresh:
         return False
-    merged = in_order(list(parts.values()))
-    roll_up(connection, stream, merged)
+    merged = in_order(_take_out(connection, stream, fresh))
+    roll_up(connection, stream, merged, stream.spans_s)
 
     # Like a binary counter: a chunk is rewritten only to double it, so a row is copied only a few times.
     older = []
-    growing = ours.where(chunks.c.stage == int(Stage.GROWING)).order_by(chunks.c.rows)
-    for chunk_id, rows, body in connection.execute(growing).all():
+    for chunk_id, rows in connection.execute(_SMALLEST, ours | {"stage": int(Stage.GROWING)}).all():
         if rows < 2 * count:
-            parts[chunk_id], count = unpack(stream, rows, body), count + rows
-            older.append(parts[chunk_id])
-    connection.execute(chunks.delete().where(chunks.c.id.in_(parts)))
-    connection.execute(chunks.insert(), _cut(stream, in_order([*older, merged]), width, estimated))
-    return more
+            older.append(chunk_id)
+            count += rows
+    if older:
+        merged = in_order([*_take_out(connection, stream, older), merged])
+    full = min(_FULL_ROWS, _FULL_CELLS // width)
+    connection.execute(chunks.insert(), _cut(stream, merged, full, estimated))
+    if count >= full:
+        _refine(connection, stream, merged)
+    return len(fresh) < len(waiting)
 
 
-def _cut(stream: Stream, rows: Rows, width: int, estimated: bool) -> list[dict[str, object]]:
+def _take_out(connection: sa.Connection, stream: Stream, ids: list[int]) -> list[Rows]:
+    parts = [unpack(stream, rows, body) for rows, body in connection.execute(_BODIES, {"ids": ids})]
+    connection.execute(_DELETE, {"ids": ids})
+    return parts
+
+
+def _cut(stream: Stream, rows: Rows, full: int, estimated: bool) -> list[dict[str, object]]:
     """Equal pieces, each between one and two times the size of a full chunk."""
-    count, full = len(rows.times), min(_FULL_ROWS, _FULL_CELLS // width)
+    count = len(rows.times)
     pieces = max(1, count // full)
     stage = Stage.FULL if count >= full else Stage.GROWING
     cuts = [slice(count * n // pieces, count * (n + 1) // pieces) for n in range(pieces)]
-    return [chunk_record(stream, rows.where(cut), stage, estimated) for cut in cuts]
+    return [merged_chunk(stream, rows.where(cut), stage, estimated) for cut in cuts]
+
+
+def _refine(connection: sa.Connection, stream: Stream, latest: Rows) -> None:
+    """A young stream that reports faster than its layout declares gets finer rollups, from its start."""
+    steps_ns = np.diff(latest.times).clip(0, stream.finest_span_s * SECOND)  # a pause has no rollups
+    finest_s, had = finest_span_s(stream.layout, float(steps_ns.mean())), stream.spans_s
+    if finest_s >= stream.finest_span_s or stream.first_time < pruned_before(connection):
+        return
+    everything = overlapping([stream.id], EARLIEST, LATEST, ROLLED_UP)
+    count = connection.execute(sa.select(sa.func.sum(chunks.c.rows)).where(everything)).scalar_one()
+    if count * (len(stream.layout.channels) + 2) <= _MOST_CELLS_TO_REFINE:
+        stream.finest_span_s = finest_s
+        rows = in_order(list(scan(connection, stream, None, EARLIEST, LATEST, ROLLED_UP)))
+        roll_up(connection, stream, rows, stream.spans_s[: -len(had)])
+        save_finest_span(connection, stream)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.store.chunks import Rows, Stage, chunk_record, overlapping, read_channels
+from sixc_cloud.store.chunks import Rows, fresh_chunk, overlapping, read_channels
 from sixc_cloud.store.retention import load_retention, pruned_before
 from sixc_cloud.store.schema import chunks
 from sixc_cloud.store.streams import (
@@ -17,8 +17,9 @@ from sixc_cloud.store.streams import (
     load_streams,
     save_streams,
 )
-from sixc_core.batch import Batch, Times, Values
+from sixc_core.batch import Batch, Layout, Times, Values
 from sixc_core.delivery.parcel import max_rows
+from sixc_core.encoding import Label, encode_rows
 from sixc_core.errors import DataError
 from sixc_core.instants import EARLIEST, LATEST, check_times, iso
 
@@ -39,7 +40,7 @@ def import_batch(connection: sa.Connection, device_id: int, batch: Batch, now: i
     streams = load_streams(connection, [device_id])
     start, end = int(batch.times.min()), int(batch.times.max())
     check_times(start, end)
-    _check_retention(connection, streams, batch, start, now)
+    _check_retention(connection, streams, batch.layout, start, end, now)
     values, counts = batch.values.copy(), Imported()
     for name, line in zip(batch.layout.names, values, strict=True):
         sources = [stream for stream in streams if name in stream.layout.names]
@@ -72,15 +73,18 @@ def _strike_known(times: Times, values: Values, stored: Rows, counts: Imported) 
 
 
 def _store(connection: sa.Connection, stream: Stream, batch: Batch) -> None:
-    rows, step = Rows(batch.times, np.vstack([batch.values, np.arange(len(batch))])), max_rows(batch.layout)
-    parts = [rows.where(slice(start, start + step)) for start in range(0, len(batch), step)]
-    connection.execute(chunks.insert(), [chunk_record(stream, part, Stage.FRESH, False) for part in parts])
+    step, records = max_rows(batch.layout), []
+    for first in range(0, len(batch), step):
+        part = batch[first : first + step]
+        body = encode_rows(part.times, part.values)
+        records.append(fresh_chunk(stream, part.times, Label(first, 0), body, estimated=False))
+    connection.execute(chunks.insert(), records)
     stream.observe(batch)
     save_streams(connection, [stream])
 
 
 def _check_retention(
-    connection: sa.Connection, streams: list[Stream], batch: Batch, start: int, now: int
+    connection: sa.Connection, streams: list[Stream], layout: Layout, start: int, end: int, now: int
 ) -> None:
     limits, pruned = load_retention(connection), pruned_before(connection)
     if start < limits.raw_cutoff(now):
@@ -88,8 +92,7 @@ def _check_retention(
             f"the readings start at {iso(start)}, and raw readings are kept for only {limits.raw_days} days: "
             "raise the limit with `sixc retention`, or leave out the older rows"
         )
-    shared = [stream for stream in streams if set(stream.layout.names) & set(batch.layout.names)]
-    end = int(batch.times.max())
+    shared = [stream for stream in streams if set(stream.layout.names) & set(layout.names)]
     if any(_was_pruned(connection, stream, start, min(end, pruned)) for stream in shared):
         raise DataError(
             f"this device's raw readings from before {iso(pruned)} have been deleted, so they cannot be told "

@@ -5,18 +5,17 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from sixc_cloud.store.chunks import Rows, Stage, chunk_record
+from sixc_cloud.store.chunks import fresh_chunk
 from sixc_cloud.store.ledger import Ledger, Tally
 from sixc_cloud.store.schema import chunks
 from sixc_cloud.store.streams import Stream, create_stream, has_room, load_streams, save_streams
 from sixc_core.batch import Batch, Layout
 from sixc_core.clock import UTC
 from sixc_core.delivery.parcel import EVENTS, Parcel
-from sixc_core.encoding import decode_events
+from sixc_core.encoding import Label, decode_events, encode_rows
 from sixc_core.errors import DamagedError, DataError, NewerFormatError
 from sixc_core.events import Event, RunEnd, RunStart
 from sixc_core.instants import check_times, clamp
@@ -81,8 +80,11 @@ class Ingest:
         stream, batches = self._stream(device_id, layout), []
         for start, end in unseen:
             batch = whole[start - parcel.first : end - parcel.first]
-            rows = Rows(batch.times, np.concatenate([batch.values, [np.arange(start, end)]]))
-            self._chunks.append(chunk_record(stream, rows, Stage.FRESH, parcel.clock != UTC))
+            if len(batch) == len(whole):
+                label, body = Label(start, parcel.offset), parcel.body
+            else:
+                label, body = Label(start, 0), encode_rows(batch.times, batch.values)
+            self._chunks.append(fresh_chunk(stream, batch.times, label, body, parcel.clock != UTC))
             stream.observe(batch)
             batches.append(batch)
         tally.seen.add(parcel.first, parcel.end)
@@ -97,7 +99,7 @@ class Ingest:
         for event in (events[number - parcel.first] for span in unseen for number in range(*span)):
             if isinstance(event, RunStart):
                 self._start(device_id, event.earlier, tally, clamp(event.time + parcel.offset))
-            elif isinstance(event, RunEnd):
+            if isinstance(event, RunEnd):
                 tally.ended = True
                 for layout_id, rows in event.rows.items():
                     self._expect(device_id, parcel.run, layout_id, rows)

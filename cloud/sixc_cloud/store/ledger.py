@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from sixc_cloud.store.database import upsert
+from sixc_cloud.store.database import upsert, upsert_for
 from sixc_cloud.store.schema import tallies
 from sixc_core.delivery.parcel import EVENTS
 from sixc_core.ranges import Ranges
@@ -18,6 +19,10 @@ StreamKey = tuple[int, int, int]
 
 _Stored = tuple[list[int], list[int], int, int]
 _stored_decoder = msgspec.msgpack.Decoder(_Stored)
+# Neither database uses the key for a list of pairs, and two lists would be tried in every combination.
+_OF_RUN = sa.select(tallies).where(
+    tallies.c.device_id == sa.bindparam("device"), tallies.c.run == sa.bindparam("of_run")
+)
 
 
 @dataclass
@@ -61,12 +66,8 @@ class Ledger:
 
     def save(self) -> None:
         if self._changed:
-            insert = upsert(self._connection, tallies)
-            fields = {
-                name: insert.excluded[name] for name in ("ranges", "missing", "shed", "ended", "last_time")
-            }
-            statement = insert.on_conflict_do_update(index_elements=list(tallies.primary_key), set_=fields)
-            self._connection.execute(statement, [_record(key, self._tallies[key]) for key in self._changed])
+            records = [_record(key, self._tallies[key]) for key in self._changed]
+            self._connection.execute(_overwrite(self._connection.dialect.name), records)
 
 
 @dataclass
@@ -105,13 +106,16 @@ def load_losses(connection: sa.Connection, device_ids: Collection[int] | None = 
 
 
 def _rows_of(connection: sa.Connection, runs: Collection[tuple[int, int]]) -> list[sa.Row[*tuple[Any, ...]]]:
-    # Neither database uses the key for a list of pairs, and two lists would be tried in every combination.
-    query = sa.select(tallies).where(
-        tallies.c.device_id == sa.bindparam("device"), tallies.c.run == sa.bindparam("of_run")
-    )
     return [
-        row for device, run in runs for row in connection.execute(query, {"device": device, "of_run": run})
+        row for device, run in runs for row in connection.execute(_OF_RUN, {"device": device, "of_run": run})
     ]
+
+
+@cache
+def _overwrite(dialect: str) -> sa.Insert:
+    insert = upsert_for(dialect, tallies)
+    fields = {name: insert.excluded[name] for name in ("ranges", "missing", "shed", "ended", "last_time")}
+    return insert.on_conflict_do_update(index_elements=list(tallies.primary_key), set_=fields)
 
 
 def _record(key: StreamKey, tally: Tally) -> dict[str, object]:

@@ -1,22 +1,24 @@
 """Deleting old readings. Nothing is deleted until the user sets a limit."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
-from sixc_cloud.store.chunks import ROLLED_UP, overlapping
+from sixc_cloud.store.chunks import ROLLED_UP, Stage, merged_chunk, overlapping, unpack
 from sixc_cloud.store.database import Database
-from sixc_cloud.store.rollups import SPANS_S, WAVEFORM_SPANS_S
 from sixc_cloud.store.schema import channels, chunks, retention, rollups, streams
+from sixc_cloud.store.spans import LASTING_FROM_S, SPANS_S
+from sixc_cloud.store.streams import load_stream
 from sixc_core.durations import SECOND
-from sixc_core.errors import ConfigError
+from sixc_core.errors import ConfigError, DamagedError
 from sixc_core.instants import EARLIEST
 
 _DAY_NS = 86_400 * SECOND
 _LONGEST_DAYS = 36_500
 # The ingest waits for each step.
-_CHUNKS_PER_STEP = 100
+_CHUNKS_PER_STEP = 25
 _ROLLUPS_PER_STEP = 10_000
 
 
@@ -26,7 +28,7 @@ class Retention:
 
     raw_days: int | None = None
     rollup_days: int | None = None
-    """The minimum, mean and maximum per minute, which charts fall back on."""
+    """The minima, means and maxima, which charts fall back on."""
 
     def check(self) -> None:
         if any(
@@ -63,7 +65,7 @@ def pruned_before(connection: sa.Connection) -> int:
 
 
 def prune(database: Database, now: int) -> Iterator[None]:
-    """Yields after each transaction. A chunk goes once all of it is too old."""
+    """Yields after each transaction. A reading outlives its limit by a day at most."""
     with database.read() as connection:
         limits = load_retention(connection)
         stream_ids = connection.scalars(sa.select(streams.c.id)).all()
@@ -75,16 +77,33 @@ def prune(database: Database, now: int) -> Iterator[None]:
         connection.execute(retention.update().values(pruned_before=max(cutoff, pruned_before(connection))))
     for stream_id in stream_ids:
         # An estimated time may be years too early, and is no ground for deleting a reading.
-        old = overlapping([stream_id], EARLIEST, cutoff, ROLLED_UP) & (chunks.c.last_time < cutoff)
-        yield from _delete(database, chunks.c.id, old & ~chunks.c.estimated, _CHUNKS_PER_STEP)
-    cutoffs = dict.fromkeys(set(WAVEFORM_SPANS_S) - set(SPANS_S), cutoff)
+        old = overlapping([stream_id], EARLIEST, cutoff, ROLLED_UP) & ~chunks.c.estimated
+        yield from _delete(database, chunks.c.id, old & (chunks.c.last_time < cutoff), _CHUNKS_PER_STEP)
+        overdue = old & (chunks.c.first_time < cutoff - _DAY_NS) & (chunks.c.last_time >= cutoff)
+        yield from _trim(database, stream_id, overdue, cutoff)
+    cutoffs = {span_s: cutoff for span_s in SPANS_S if span_s < LASTING_FROM_S}
     if limits.rollup_days is not None:
-        cutoffs |= dict.fromkeys(SPANS_S, now - limits.rollup_days * _DAY_NS)
+        cutoffs = dict.fromkeys(SPANS_S, now - limits.rollup_days * _DAY_NS) | cutoffs
     for channel_id in channel_ids:
         for span_s, before in cutoffs.items():
             own = (rollups.c.channel_id == channel_id) & (rollups.c.span_s == span_s)
             old = own & (rollups.c.start_s <= before // SECOND - span_s)
             yield from _delete(database, rollups.c.start_s, old, _ROLLUPS_PER_STEP)
+
+
+def _trim(database: Database, stream_id: int, overdue: sa.ColumnElement[bool], cutoff: int) -> Iterator[None]:
+    """One chunk of a slow sensor spans months, so it cannot wait until all of it is too old."""
+    with database.read() as connection:
+        chunk_ids = connection.scalars(sa.select(chunks.c.id).where(overdue)).all()
+    for chunk_id in chunk_ids:
+        # A damaged chunk goes once all of it is too old.
+        with suppress(DamagedError), database.write(f"stream {stream_id}") as connection:
+            stream, this = load_stream(connection, stream_id), overdue & (chunks.c.id == chunk_id)
+            for chunk in connection.execute(sa.select(chunks).where(this)).all():
+                rows = unpack(stream, chunk.rows, chunk.body)
+                rest = merged_chunk(stream, rows.where(rows.times >= cutoff), Stage(chunk.stage), False)
+                connection.execute(chunks.update().where(this), rest)
+        yield
 
 
 def _delete(

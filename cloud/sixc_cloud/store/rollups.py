@@ -1,6 +1,7 @@
 """Count, minimum, sum and maximum per channel and span of time, in a table that any SQL tool can read."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,23 +9,16 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from sixc_cloud.store.chunks import Rows
-from sixc_cloud.store.database import upsert
+from sixc_cloud.store.database import upsert_for
 from sixc_cloud.store.schema import channels, rollups
 from sixc_cloud.store.streams import Stream
-from sixc_core.batch import Channel, Values
+from sixc_core.batch import Values
 from sixc_core.durations import SECOND
-
-SPANS_S = (60, 900, 21_600)
-"""Each divides the next. No chart needs more than 24 rollups for one of its points."""
-WAVEFORM_SPANS_S = (3, *SPANS_S)
-"""Below a minute a point, a chart of a fast channel would have to unpack millions of readings."""
 
 # No sum of these overflows, which PostgreSQL would refuse. Minima and maxima are not clipped.
 _HUGE = 1e290
-
-
-def spans_of(channel: Channel) -> tuple[int, ...]:
-    return WAVEFORM_SPANS_S if channel.is_waveform else SPANS_S
+_FIELDS = ("channel_id", "start_s", "count", "min", "sum", "max")
+_CHANNEL_IDS = sa.select(channels.c.name, channels.c.id).where(channels.c.device_id == sa.bindparam("device"))
 
 
 class Summary(NamedTuple):
@@ -55,36 +49,33 @@ class Summary(NamedTuple):
         if (self.bucket[1:] < self.bucket[:-1]).any():
             order = np.argsort(self.bucket, kind="stable")
             return Summary._make(column[order] for column in self).condensed()
-        starts = np.flatnonzero(np.concatenate([[True], self.bucket[1:] != self.bucket[:-1]]))
+        starts = _firsts(self.bucket)
         total = np.add.reduceat(self.sum, starts)
         low, high = np.minimum.reduceat(self.min, starts), np.maximum.reduceat(self.max, starts)
         return Summary(self.bucket[starts], np.add.reduceat(self.count, starts), low, total, high)
 
 
-def roll_up(connection: sa.Connection, stream: Stream, rows: Rows) -> None:
-    ids, seconds = _channel_ids(connection, stream), rows.times // SECOND
+def roll_up(connection: sa.Connection, stream: Stream, rows: Rows, spans_s: Sequence[int]) -> None:
+    """Add rows, which are in order of time, to the rollups of these spans."""
+    ids, values = _channel_ids(connection, stream), rows.values[:-1]
+    finite = np.isfinite(values)
+    lows = highs = values if finite.all() else np.where(finite, values, np.nan)
+    starts_s, counts, sums = rows.times // SECOND, finite, np.where(finite, values.clip(-_HUGE, _HUGE), 0)
     records = []
-    for channel, values in zip(stream.layout.channels, rows.values, strict=False):
-        spans_s = spans_of(channel)
-        summary = Summary.of(seconds - seconds % spans_s[0], values)
-        for span_s in spans_s:
-            summary = summary._replace(bucket=summary.bucket - summary.bucket % span_s).condensed()
-            records += [
-                {
-                    "channel_id": ids[channel.name],
-                    "span_s": span_s,
-                    "start_s": start,
-                    "count": int(count),
-                    "min": low,
-                    "sum": total,
-                    "max": high,
-                }
-                for start, count, low, total, high in zip(
-                    *(column.tolist() for column in summary), strict=True
-                )
-            ]
+    for span_s in spans_s:  # each from the one before
+        starts_s = starts_s // span_s * span_s
+        cuts = _firsts(starts_s)
+        starts_s, counts = starts_s[cuts], np.add.reduceat(counts, cuts, axis=1, dtype=np.int64)
+        lows, highs = np.fmin.reduceat(lows, cuts, axis=1), np.fmax.reduceat(highs, cuts, axis=1)
+        sums = np.add.reduceat(sums, cuts, axis=1)
+        lines, places = filled = np.nonzero(counts)
+        columns = ids[lines], starts_s[places], counts[filled], lows[filled], sums[filled], highs[filled]
+        records += [
+            dict(zip(_FIELDS, row, strict=True), span_s=span_s)
+            for row in zip(*(column.tolist() for column in columns), strict=True)
+        ]
     if records:
-        connection.execute(_accumulate(connection), records)
+        connection.execute(_accumulate(connection.dialect.name), records)
 
 
 def read_rollups(
@@ -115,8 +106,14 @@ def read_rollups(
     return Summary(table[0].astype(np.int64), *table[1:])
 
 
-def _accumulate(connection: sa.Connection) -> sa.Insert:
-    insert = upsert(connection, rollups)
+def _firsts(buckets: NDArray[np.int64]) -> NDArray[np.intp]:
+    """Where each run of equal buckets starts."""
+    return np.flatnonzero(np.concatenate([[True], buckets[1:] != buckets[:-1]]))
+
+
+@cache
+def _accumulate(dialect: str) -> sa.Insert:
+    insert = upsert_for(dialect, rollups)
     old, new = rollups.c, insert.excluded
     return insert.on_conflict_do_update(
         index_elements=list(rollups.primary_key),
@@ -129,10 +126,9 @@ def _accumulate(connection: sa.Connection) -> sa.Insert:
     )
 
 
-def _channel_ids(connection: sa.Connection, stream: Stream) -> dict[str, int]:
-    query = sa.select(channels.c.name, channels.c.id).where(channels.c.device_id == stream.device_id)
-    ids: dict[str, int] = dict(connection.execute(query).all())
+def _channel_ids(connection: sa.Connection, stream: Stream) -> NDArray[np.int64]:
+    ids: dict[str, int] = dict(connection.execute(_CHANNEL_IDS, {"device": stream.device_id}).all())
     for name in set(stream.layout.names) - set(ids):
         insert = channels.insert().values(device_id=stream.device_id, name=name).returning(channels.c.id)
         ids[name] = connection.execute(insert).scalar_one()
-    return ids
+    return np.array([ids[name] for name in stream.layout.names])

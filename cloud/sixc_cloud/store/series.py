@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
 
 import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.store.chunks import ROLLED_UP, Rows, Stage, joined, overlapping, read_channels, scan
-from sixc_cloud.store.rollups import SPANS_S, Summary, read_rollups, spans_of
+from sixc_cloud.store.retention import pruned_before
+from sixc_cloud.store.rollups import Summary, read_rollups
 from sixc_cloud.store.schema import chunks
+from sixc_cloud.store.spans import LASTING_FROM_S, SPANS_S, row_cost
 from sixc_cloud.store.streams import Stream, latest_readings
 from sixc_core.batch import Times, Values
 from sixc_core.durations import SECOND
@@ -18,7 +18,7 @@ from sixc_core.instants import EARLIEST, LATEST
 
 # A range that holds more is served from rollups, even if that gives fewer points than were asked for.
 _MAX_UNPACKED_ROWS = 400_000
-_CHUNKS_PER_SUMMARY = 32
+_ROWS_PER_SUMMARY = 8192
 _MAX_RECENT_CHUNKS = 256
 
 
@@ -52,7 +52,7 @@ class History:
         if start <= end:
             buckets = _Buckets(self, start, end, points)
             summary = buckets.summary()
-            if summary.count.sum() > points or not buckets.can_unpack:
+            if summary.count.sum() > points or not buckets.can_unpack():
                 return buckets.series(summary)
         times, (values,) = self.readings(start, end)
         return Series(times, values, values, values, np.ones(len(times)), 0)
@@ -112,57 +112,86 @@ class History:
 
 
 class _Buckets:
+    """Each stream's share comes from the rollups where it keeps the span, and from its chunks where not."""
+
     def __init__(self, history: History, start: int, end: int, points: int) -> None:
         self._history, self._connection, self._name = history, history.connection, history.channel.name
         self._start, self._end = start, end
-        stored = min(map(self._spans_in, history.sources), key=len)
-        self._spans_s = [span for span in stored if span * SECOND * points <= end - start]
-        if SPANS_S[0] not in self._spans_s and self._was_pruned:
-            self._spans_s = [SPANS_S[0]]
-        elif not self._spans_s and not self.can_unpack:
-            self._spans_s = [stored[0]]
-        unit = self._spans_s[-1] * SECOND if self._spans_s else 1
+        self._costs: dict[Stream, float] = {}
+        self._pruned_before = pruned_before(self._connection)
+        self._finest_s = {
+            stream: max(stream.finest_span_s, LASTING_FROM_S if start < self._pruned_before else 0)
+            for stream in history.sources
+            if stream.first_time <= end and start <= stream.last_time
+        }
+        wanted_s = max((span for span in SPANS_S if span * SECOND * points <= end - start), default=0)
+        span_s = next(
+            span for span in (0, *SPANS_S) if span >= wanted_s and self.can_unpack(self._lacking(span))
+        )
+        self._spans_s = [
+            span for span in SPANS_S if min(self._finest_s.values(), default=0) <= span <= span_s
+        ]
+        unit = span_s * SECOND or 1
         self._origin = start - start % unit
         self._width_ns = -(-(end + 1 - self._origin) // (points * unit)) * unit
 
-    @cached_property
-    def can_unpack(self) -> bool:
-        query = sa.select(chunks.c.rows).where(self._history.chunks(self._start, self._end))
-        total = 0
-        with self._connection.scalars(query) as sizes:
-            fits = all((total := total + rows) <= _MAX_UNPACKED_ROWS for rows in sizes)
-        return fits and not self._was_pruned
-
-    @cached_property
-    def _was_pruned(self) -> bool:
-        """Whether retention has left only rollups of the range's start."""
-        return not self._connection.scalar(
-            sa.select(sa.exists().where(self._history.chunks(EARLIEST, self._start)))
-        )
+    def can_unpack(self, streams: Iterable[Stream] | None = None) -> bool:
+        return sum(map(self._cost, self._finest_s if streams is None else streams)) <= _MAX_UNPACKED_ROWS
 
     def summary(self) -> Summary:
-        fresh = self._from_chunks(self._start, self._end + 1, [Stage.FRESH])
-        return Summary.combined([*fresh, *self._rolled_up(self._start, self._end + 1, self._spans_s)])
+        fresh = self._from_chunks(self._finest_s, self._start, self._end + 1, [Stage.FRESH])
+        before, after = self._grain_ns(self._start), self._grain_ns(self._end)
+        start, stop = self._start // before * before, (self._end // after + 1) * after
+        return Summary.combined([*fresh, *self._rolled_up(start, stop, self._spans_s)])
 
     def series(self, summary: Summary) -> Series:
         times = np.maximum(self._origin + summary.bucket * self._width_ns, self._start)
         mean = np.clip(np.nan_to_num(summary.sum / summary.count), summary.min, summary.max)
         series = Series(times, summary.min, mean, summary.max, summary.count, self._width_ns)
-        if not self._history.channel.period_ns and self.can_unpack:
+        if not self._history.channel.period_ns and self.can_unpack():
             every = self._history.readings(self._start, self._end)
             ends = np.searchsorted((every.times - self._origin) // self._width_ns, summary.bucket, "right")
             series.last = every.values[0, ends - 1]
         return series
 
-    def _spans_in(self, stream: Stream) -> Sequence[int]:
-        return spans_of(stream.layout.channels[stream.layout.names.index(self._name)])
+    def _lacking(self, span_s: int) -> list[Stream]:
+        return [stream for stream, finest_s in self._finest_s.items() if finest_s > span_s]
+
+    def _cost(self, stream: Stream) -> float:
+        """Of unpacking its part of the range, in rows, counted no further than the limit."""
+        if stream not in self._costs:
+            total, each = np.inf if self._was_pruned(stream, self._start) else 0.0, row_cost(stream.layout)
+            query = sa.select(chunks.c.rows).where(overlapping([stream.id], self._start, self._end))
+            with self._connection.scalars(query) as sizes:
+                for rows in sizes:
+                    if (total := total + rows * each) > _MAX_UNPACKED_ROWS:
+                        break
+            self._costs[stream] = total
+        return self._costs[stream]
+
+    def _was_pruned(self, stream: Stream, time: int) -> bool:
+        """Whether retention has left only rollups of this time. It spares chunks with estimated times."""
+        time = max(time, stream.first_time)
+        if time >= self._pruned_before:
+            return False
+        kept = overlapping([stream.id], EARLIEST, time) & (~chunks.c.estimated | (chunks.c.last_time >= time))
+        return not self._connection.scalar(sa.select(sa.exists().where(kept)))
+
+    def _grain_ns(self, time: int) -> int:
+        """Without readings a rollup cannot be cut, so the one at an end of the range counts whole."""
+        pruned = [
+            span_s
+            for stream, span_s in self._finest_s.items()
+            if span_s in self._spans_s and self._was_pruned(stream, time)
+        ]
+        return max(pruned, default=0) * SECOND or 1
 
     def _rolled_up(self, start: int, stop: int, spans_s: Sequence[int]) -> Iterator[Summary]:
         """The widest rollups that lie wholly in the range, then finer ones for its ragged ends."""
         if start >= stop:
             return
         if not spans_s:
-            yield from self._from_chunks(start, stop, ROLLED_UP)
+            yield from self._from_chunks(self._finest_s, start, stop, ROLLED_UP)
             return
         *finer, span_s = spans_s
         span = span_s * SECOND
@@ -174,13 +203,28 @@ class _Buckets:
         grid_s = self._origin // SECOND, self._width_ns // SECOND
         device_id = self._history.sources[0].device_id
         yield read_rollups(self._connection, device_id, self._name, span_s, within_s, *grid_s)
+        yield from self._from_chunks(self._lacking(span_s), first, last, ROLLED_UP)
         yield from self._rolled_up(start, first, finer)
         yield from self._rolled_up(last, stop, finer)
 
-    def _from_chunks(self, start: int, stop: int, stages: Iterable[Stage]) -> Iterator[Summary]:
-        for stream in self._history.sources:
+    def _from_chunks(
+        self, streams: Iterable[Stream], start: int, stop: int, stages: Iterable[Stage]
+    ) -> Iterator[Summary]:
+        for stream in streams:
             line = stream.layout.names.index(self._name)
-            parts = scan(self._connection, stream, [line], start, stop - 1, stages)
-            while several := list(islice(parts, _CHUNKS_PER_SUMMARY)):
-                times, (values,) = joined(several)
+            for times, (values,) in _gathered(
+                scan(self._connection, stream, [line], start, stop - 1, stages)
+            ):
                 yield Summary.of((times - self._origin) // self._width_ns, values)
+
+
+def _gathered(parts: Iterable[Rows]) -> Iterator[Rows]:
+    """Long enough to be worth a call of NumPy, and short enough to stay in the processor's cache."""
+    several, count = [], 0
+    for part in parts:
+        several.append(part)
+        if (count := count + len(part.times)) >= _ROWS_PER_SUMMARY:
+            yield joined(several)
+            several, count = [], 0
+    if several:
+        yield joined(several)

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.store.schema import streams
+from sixc_cloud.store.spans import SPANS_S, finest_span_s
 from sixc_core.batch import Batch, Channel, Layout, Times, Values
 from sixc_core.instants import EARLIEST, LATEST
 
@@ -18,6 +19,11 @@ MAX_CHANNELS_EVER = 4096
 """Both per device, over its whole history."""
 
 _NEVER = EARLIEST - 1
+
+_ALL = sa.select(streams).order_by(streams.c.id)
+_OF_DEVICES = _ALL.where(streams.c.device_id.in_(sa.bindparam("devices", expanding=True)))
+_ONE = sa.select(streams).where(streams.c.id == sa.bindparam("stream"))
+_UPDATE = streams.update().where(streams.c.id == sa.bindparam("stream"))
 
 
 @dataclass(eq=False)
@@ -29,18 +35,25 @@ class Stream:
     last_time: int
     latest_times: Times
     latest_values: Values
+    finest_span_s: int
+
+    @property
+    def spans_s(self) -> tuple[int, ...]:
+        return SPANS_S[SPANS_S.index(self.finest_span_s) :]
 
     def observe(self, batch: Batch) -> None:
         """Latest means by measurement time, so a backlog never moves it back."""
-        times = np.where(np.isnan(batch.values), _NEVER, batch.times)
-        last = len(batch) - 1 - times[:, ::-1].argmax(axis=1)
-        lines = np.arange(len(last))
-        newest = times[lines, last]
-        newer = newest >= self.latest_times
-        self.latest_times = np.where(newer, newest, self.latest_times)
-        self.latest_values = np.where(newer, batch.values[lines, last], self.latest_values)
+        last = len(batch) - 1 - int(batch.times[::-1].argmax())
+        times, values = batch.times[last], batch.values[:, last]
         self.first_time = min(self.first_time, int(batch.times.min()))
-        self.last_time = max(self.last_time, int(batch.times.max()))
+        self.last_time = max(self.last_time, int(times))
+        if np.isnan(values).any():
+            known = np.where(np.isnan(batch.values), _NEVER, batch.times)
+            cells = np.arange(len(values)), len(batch) - 1 - known[:, ::-1].argmax(axis=1)
+            times, values = known[cells], batch.values[cells]
+        newer = times >= self.latest_times
+        self.latest_times = np.where(newer, times, self.latest_times)
+        self.latest_values = np.where(newer, values, self.latest_values)
 
 
 class Latest(NamedTuple):
@@ -51,10 +64,13 @@ class Latest(NamedTuple):
 
 def load_streams(connection: sa.Connection, device_ids: Collection[int] | None = None) -> list[Stream]:
     """Oldest first. All of the fleet's, if no device is named."""
-    query = sa.select(streams).order_by(streams.c.id)
-    if device_ids is not None:
-        query = query.where(streams.c.device_id.in_(device_ids))
-    return [_stream(*row) for row in connection.execute(query)]
+    if device_ids is None:
+        return list(map(_stream, connection.execute(_ALL)))
+    return list(map(_stream, connection.execute(_OF_DEVICES, {"devices": list(device_ids)})))
+
+
+def load_stream(connection: sa.Connection, stream_id: int) -> Stream:
+    return _stream(connection.execute(_ONE, {"stream": stream_id}).one())
 
 
 def has_room(known: Collection[Layout], new: Layout) -> bool:
@@ -63,9 +79,14 @@ def has_room(known: Collection[Layout], new: Layout) -> bool:
 
 
 def create_stream(connection: sa.Connection, device_id: int, layout: Layout) -> Stream:
-    width = len(layout.channels)
-    stream = Stream(0, device_id, layout, LATEST, EARLIEST, np.full(width, _NEVER), np.full(width, np.nan))
-    fields = {"device_id": device_id, "layout_id": layout.id, "layout": msgspec.msgpack.encode(layout)}
+    nothing = np.full(len(layout.channels), _NEVER), np.full(len(layout.channels), np.nan)
+    stream = Stream(0, device_id, layout, LATEST, EARLIEST, *nothing, finest_span_s(layout))
+    fields = {
+        "device_id": device_id,
+        "layout_id": layout.id,
+        "layout": msgspec.msgpack.encode(layout),
+        "finest_span_s": stream.finest_span_s,
+    }
     stream.id = connection.execute(
         streams.insert().returning(streams.c.id), fields | _state(stream)
     ).scalar_one()
@@ -74,7 +95,12 @@ def create_stream(connection: sa.Connection, device_id: int, layout: Layout) -> 
 
 def save_streams(connection: sa.Connection, changed: Iterable[Stream]) -> None:
     if rows := [{"stream": stream.id, **_state(stream)} for stream in changed]:
-        connection.execute(streams.update().where(streams.c.id == sa.bindparam("stream")), rows)
+        connection.execute(_UPDATE, rows)
+
+
+def save_finest_span(connection: sa.Connection, stream: Stream) -> None:
+    """Apart from the rest, which the ingest may be saving meanwhile."""
+    connection.execute(_UPDATE, {"stream": stream.id, "finest_span_s": stream.finest_span_s})
 
 
 def latest_readings(of_device: Iterable[Stream]) -> dict[str, Latest]:
@@ -98,15 +124,14 @@ def _state(stream: Stream) -> dict[str, object]:
     return {"first_time": stream.first_time, "last_time": stream.last_time, "latest": latest}
 
 
-def _stream(
-    stream_id: int, device_id: int, _layout_id: int, layout: bytes, first: int, last: int, latest: bytes
-) -> Stream:
+def _stream(row: sa.Row[*tuple[Any, ...]]) -> Stream:
+    stream_id, device_id, _, layout, first, last, latest, finest_s = row
     width = len(latest) // 16
     times, values = (
         np.frombuffer(latest, np.int64, width),
         np.frombuffer(latest, np.float64, offset=8 * width),
     )
-    return Stream(stream_id, device_id, _layout(layout), first, last, times, values)
+    return Stream(stream_id, device_id, _layout(layout), first, last, times, values, finest_s)
 
 
 @lru_cache(maxsize=4096)

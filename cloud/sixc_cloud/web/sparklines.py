@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.store.chunks import joined, scan
-from sixc_cloud.store.rollups import SPANS_S, Summary
+from sixc_cloud.store.chunks import ROLLED_UP, Stage, joined, scan
+from sixc_cloud.store.rollups import Summary
 from sixc_cloud.store.schema import channels, rollups
 from sixc_cloud.store.streams import Stream, load_streams
 from sixc_core.durations import SECOND
@@ -17,7 +17,8 @@ WIDTH, HEIGHT = 120, 100
 
 _WINDOW_NS = 3600 * SECOND
 _BUCKETS = 40
-_MAX_UNPACKED_ROWS = 1500
+_MINUTE_S = 60
+_FEW_ROWS = 1500
 
 _MINUTES = (
     sa.select(
@@ -28,7 +29,7 @@ _MINUTES = (
         channels.c.device_id == sa.bindparam("device"),
         channels.c.name.in_(sa.bindparam("names", expanding=True)),
     )
-    .where(rollups.c.span_s == SPANS_S[0], rollups.c.start_s >= sa.bindparam("since_s"))
+    .where(rollups.c.span_s == _MINUTE_S, rollups.c.start_s >= sa.bindparam("since_s"))
 )
 
 
@@ -65,13 +66,15 @@ def _of_stream(
     channel = stream.layout.channels[lines[0]]
     start = max(stream.first_time, stream.last_time - max(_WINDOW_NS, _BUCKETS * channel.period_ns))
     span = stream.last_time - start
-    if span <= _MAX_UNPACKED_ROWS * (channel.period_ns or SECOND):
+    is_short = span <= _FEW_ROWS * (channel.period_ns or SECOND)
+    if is_short or _MINUTE_S not in stream.spans_s:
         width = span // _BUCKETS + 1
-        parts = list(scan(connection, stream, lines, start, stream.last_time))
+        stages = Stage if is_short or not channel.period_ns else ROLLED_UP  # fresh chunks are many and tiny
+        parts = list(scan(connection, stream, lines, start, stream.last_time, stages))
         times, values = joined(parts) if parts else (np.empty(0, np.int64), np.empty((len(names), 0)))
         summaries: Iterable[Summary] = (Summary.of((times - start) // width, line) for line in values)
     else:
-        width = max(span // _BUCKETS + 1, SPANS_S[0] * SECOND)
+        width = max(span // _BUCKETS + 1, _MINUTE_S * SECOND)
         summaries = _from_rollups(connection, stream.device_id, names, start, width)
     longest_step = (channel.stale_after_ns or span) // width + 1
     for name, summary in zip(names, summaries, strict=True):
