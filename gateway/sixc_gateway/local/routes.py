@@ -2,11 +2,9 @@
 
 import asyncio
 import hmac
-import secrets
 from collections.abc import Callable
 from concurrent.futures import Future
 from http import HTTPStatus
-from pathlib import Path
 from urllib.parse import parse_qs
 
 from starlette.requests import Request
@@ -15,13 +13,11 @@ from starlette.routing import Route
 
 from sixc_core.durations import DAY, SECOND
 from sixc_core.errors import StorageError
-from sixc_core.folders import write_private
 from sixc_gateway.board import Board
 from sixc_gateway.local import page
 from sixc_gateway.local.snapshot import Snapshot, take_snapshot
+from sixc_gateway.local.token import TOKEN_FILE
 from sixc_gateway.relay import Relay
-
-TOKEN_FILE = "local-token"
 
 _COOKIE = "__Host-sixc-gateway"
 _SESSION_NS = 30 * DAY
@@ -35,11 +31,11 @@ _HEADERS = {
 
 
 class LocalSite:
-    def __init__(self, name: str, folder: Path, relay: Relay, board: Board) -> None:
+    def __init__(self, name: str, token: str, relay: Relay, board: Board) -> None:
         self._name = name
         self._relay = relay
         self._board = board
-        self._token = _token(folder / TOKEN_FILE)
+        self._token = token
 
     def routes(self) -> list[Route]:
         return [
@@ -106,13 +102,6 @@ class LocalSite:
             return render(await asyncio.wrap_future(taken))
         except StorageError as error:
             return PlainTextResponse(str(error), HTTPStatus.SERVICE_UNAVAILABLE)
-
-
-def _token(file: Path) -> str:
-    """Deleting the file ends all sessions: the next start makes another token. It is too long to guess."""
-    if not file.exists() or not file.read_text().strip():
-        write_private(file, secrets.token_urlsafe(24).encode() + b"\n")
-    return file.read_text().strip()
 
 
 def _same(given: str, secret: str) -> bool:
