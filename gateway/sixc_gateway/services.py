@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sixc_core import config
-from sixc_core.delivery.link import Link, Listener
+from sixc_core.delivery.link import Link, Listener, Unconcerned
 from sixc_core.durations import SECOND
 from sixc_core.trust.tokens import verifier
 from sixc_core.workers import Workers
@@ -39,12 +39,6 @@ def load_settings(file: Path) -> GatewaySettings:
         with (place / "models" / name).blamed():
             Model.load(model.file)
     return settings
-
-
-class _Unconcerned:
-    def link_up(self) -> None: ...
-    def link_down(self) -> None: ...
-    def link_message(self, topic: str, payload: bytes) -> None: ...
 
 
 class Services:
@@ -96,7 +90,7 @@ class Services:
 
         mqtt5 = settings.protocol == "5" and not account.is_own
         link = Subscriber(f"the broker of source {name}", account, relay.clock.ticks, deliver, mqtt5=mqtt5)
-        self._links[f"source {name}"], self._filters[name] = (link, _Unconcerned()), reader.filters
+        self._links[f"source {name}"], self._filters[name] = (link, Unconcerned()), reader.filters
         self.steward.chores.append(collector.tick)
         relay.reports.sources[name] = collector.report
 

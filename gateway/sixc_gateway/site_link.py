@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from sixc_core.delivery.link import Unconcerned
 from sixc_core.delivery.mqtt import Login, MqttLink, up_topic
 from sixc_core.trust.tokens import verifier
 from sixc_gateway.brokers import GATEWAY_USER
@@ -18,17 +19,14 @@ class SiteLink(MqttLink):
         return self._own_login
 
 
-class SiteListener:
-    """Hands on each message with the key of the device that the broker let publish it."""
+class SiteListener(Unconcerned):
+    """Hands on each message with the key of the device that the broker let publish it.
+
+    The link's own state is of no concern: devices repeat what was missed, and go offline by their silence.
+    """
 
     def __init__(self, on_message: Callable[[str, bytes], object]) -> None:
         self._on_message = on_message
-
-    def link_up(self) -> None:
-        """Devices repeat whatever was missed."""
-
-    def link_down(self) -> None:
-        """Devices go offline by their silence."""
 
     def link_message(self, topic: str, payload: bytes) -> None:
         self._on_message(topic.split("/")[1], payload)

@@ -23,6 +23,14 @@ class Listener(Protocol):
     def link_message(self, topic: str, payload: bytes) -> None: ...
 
 
+class Unconcerned:
+    """A listener that ignores what it does not override."""
+
+    def link_up(self) -> None: ...
+    def link_down(self) -> None: ...
+    def link_message(self, topic: str, payload: bytes) -> None: ...
+
+
 class Link(ABC):
     def __init__(self, peer: str, longest_pause_s: float, *, patient: bool = False) -> None:
         """A `patient` link says nothing of its first failures, as its peer is only just starting."""

@@ -11,7 +11,7 @@ import msgspec
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from sixc_core.delivery.mqtt import Login, MqttLink, log_in
+from sixc_core.delivery.mqtt import Login, MqttLink
 from sixc_core.delivery.wire import Command
 from sixc_core.durations import SECOND
 from sixc_core.errors import DataError
@@ -50,7 +50,6 @@ class _Outlet(MqttLink):
 
     def _client_for(self, login: Login) -> Client:
         client = Client(CallbackAPIVersion.VERSION2, self._account.client_id, reconnect_on_failure=False)
-        log_in(client, login)
         client.will_set(self._will_topic, "offline", retain=True)
         return client
 

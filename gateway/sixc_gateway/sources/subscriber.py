@@ -1,14 +1,11 @@
 """A source's connection to its broker. It hands on bursts of messages, and acknowledges after the commit."""
 
-import io
 import select
 import socket
-import ssl
+import sys
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
@@ -17,7 +14,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from sixc_core.delivery.link import Link, Listener
-from sixc_core.delivery.mqtt import log_in
+from sixc_core.delivery.mqtt import connect, has_decrypted
 from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
 from sixc_core.errors import UnreachableError
 from sixc_gateway.brokers.access import IN_FLIGHT, Account
@@ -28,6 +25,7 @@ Message = tuple[str, bytes, bool, int]
 _KEEPALIVE_S = 60
 _SESSION_S = 7 * 86_400
 _BURST_BYTES = 512 * 1024
+_HEADER_BYTES = 8
 # Waking up and committing cost more than a message does, so a busy source is read only this often.
 _PACE_S = 0.15
 
@@ -39,46 +37,6 @@ class Burst:
     resumed: bool | None = None
     """In the first of a connection: whether the broker had kept our session."""
     committed: threading.Event = field(default_factory=threading.Event)
-
-
-class _BufferedClient(Client):
-    """paho makes three system calls for each packet that it reads and one for each that it writes."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._incoming = io.BytesIO()
-        self._outgoing = bytearray()
-        self.on_socket_register_write = lambda *_: None  # with this set, packets wait for `loop_write`
-
-    def read_burst(self, connection: socket.socket) -> bool:
-        """False once the broker has hung up."""
-        chunks, size, is_open = [], 0, True
-        connection.setblocking(False)
-        with suppress(BlockingIOError, ssl.SSLWantReadError):
-            while is_open and size < _BURST_BYTES:
-                chunks.append(connection.recv(65_536))
-                size, is_open = size + len(chunks[-1]), bool(chunks[-1])
-        self._incoming = io.BytesIO(b"".join(chunks))
-        while self._incoming.tell() < size:
-            if self.loop_read():
-                return False
-        return is_open
-
-    def flush(self, connection: socket.socket) -> None:
-        self.loop_write()
-        if self._outgoing:
-            connection.settimeout(_KEEPALIVE_S)
-            connection.sendall(self._outgoing)
-            self._outgoing.clear()
-
-    def _sock_recv(self, bufsize: int) -> bytes:
-        if chunk := self._incoming.read(bufsize):
-            return chunk
-        raise BlockingIOError
-
-    def _sock_send(self, buf: bytes | bytearray) -> int:
-        self._outgoing += buf
-        return len(buf)
 
 
 class Subscriber(Link):
@@ -108,39 +66,41 @@ class Subscriber(Link):
         """The session ends by itself, within a second of the link's closing."""
 
     def _session(self, listener: Listener) -> None:
-        client = self._connect(listener)
-        connection = client.socket()
-        assert isinstance(connection, socket.socket)
-        with connection:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            is_open = True
-            while is_open and not client.loop_misc():
-                client.flush(connection)
-                if self._closed.is_set():
-                    return
-                select.select([connection], [], [], 1)
-                self._messages = []
-                is_open = client.read_burst(connection)
+        client = self._client_for(listener)
+        options = {"clean_start": False, "properties": _wishes()} if self._mqtt5 else {}
+        with connect(client, self._account.login, keepalive=_KEEPALIVE_S, **options) as connection:
+            poll = select.poll()
+            poll.register(connection, select.POLLIN)
+            while not client.loop_misc() and _flush(client, connection) and not self._closed.is_set():
+                if not has_decrypted(connection):
+                    poll.poll(1000)
+                self._read_burst(client)
                 if self._messages:
                     self._settle(client, connection)
         raise UnreachableError("the connection ended")
 
-    def _settle(self, client: _BufferedClient, connection: socket.socket) -> None:
+    def _read_burst(self, client: Client) -> None:
+        """paho reads one packet a call. The burst ends at the first call that brings no message."""
+        self._messages = messages = list[Message]()
+        count = size_bytes = 0
+        while size_bytes < _BURST_BYTES and not client.loop_read() and len(messages) > count:
+            count += 1
+            size_bytes += len(messages[-1][0]) + len(messages[-1][1]) + _HEADER_BYTES
+
+    def _settle(self, client: Client, connection: socket.socket) -> None:
         burst, self._resumed = Burst(self._ticks(), self._messages, self._resumed), None
         self._deliver(burst)
         while not burst.committed.wait(0.5):
             if self._closed.is_set():
                 return
-        for *_, packet_id in burst.messages:
+        for _, _, _, packet_id in burst.messages:
             if packet_id:
                 client.ack(packet_id, 1)
-        client.flush(connection)
-        if self._paced and 10 <= len(burst.messages) < IN_FLIGHT // 2:
+        if _flush(client, connection) and self._paced and 10 <= len(burst.messages) < IN_FLIGHT // 2:
             self._closed.wait(_PACE_S)
 
-    def _connect(self, listener: Listener) -> _BufferedClient:
-        login = self._account.login
-        client = _BufferedClient(
+    def _client_for(self, listener: Listener) -> Client:
+        client = Client(
             CallbackAPIVersion.VERSION2,
             client_id=self._account.client_id,
             clean_session=None if self._mqtt5 else False,
@@ -148,7 +108,7 @@ class Subscriber(Link):
             manual_ack=True,
             reconnect_on_failure=False,
         )
-        log_in(client, login)
+        client.on_socket_register_write = lambda *_: None  # with this set, packets wait for `loop_write`
 
         def on_connect(
             _: Client, _data: None, flags: ConnectFlags, reason: ReasonCode, _more: object
@@ -158,7 +118,7 @@ class Subscriber(Link):
             if reason.is_failure:
                 raise UnreachableError(f"it refuses us ({reason}): check `username` and `password`")
             self._resumed = flags.session_present
-            client.subscribe(login.subscribe)
+            client.subscribe(self._account.login.subscribe)
 
         def on_subscribe(_: Client, _data: None, _id: int, reasons: list[ReasonCode], _more: object) -> None:
             if all(reason.is_failure for reason in reasons):
@@ -173,11 +133,23 @@ class Subscriber(Link):
             self._messages.append((topic, bytes(message.payload), message.retain, message.mid))
 
         client.on_connect, client.on_subscribe, client.on_message = on_connect, on_subscribe, on_message
-        if self._mqtt5:
-            client.connect(login.host, login.port, _KEEPALIVE_S, clean_start=False, properties=_wishes())
-        else:
-            client.connect(login.host, login.port, _KEEPALIVE_S)
         return client
+
+
+def _flush(client: Client, connection: socket.socket) -> bool:
+    """False once the connection has ended. The cork joins the acknowledgements, which paho writes singly."""
+    if client.socket() and client.want_write():
+        connection.settimeout(_KEEPALIVE_S)
+        _cork(connection, True)
+        if not client.loop_write():
+            _cork(connection, False)
+            connection.setblocking(False)
+    return bool(client.socket())
+
+
+def _cork(connection: socket.socket, corked: bool) -> None:
+    if sys.platform == "linux":
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, corked)
 
 
 def _wishes() -> Properties:
