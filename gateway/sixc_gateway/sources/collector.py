@@ -18,9 +18,10 @@ from sixc_gateway.relay import Relay
 from sixc_gateway.scribe import Scribe
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.found_device import FoundDevice, Memory, device_name
-from sixc_gateway.sources.payloads import Format, Route, Rows, Table
+from sixc_gateway.sources.payloads import Format, Route, Rows
 from sixc_gateway.sources.receipts import Receipts
 from sixc_gateway.sources.subscriber import Burst, Message
+from sixc_gateway.sources.tables import Table
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +138,7 @@ class Collector:
         problem, latest = "", LATEST
         if self._settings.time and self._clock.exact:
             latest = self._stamp + self._clock.anchor.offset + _AHEAD_NS
-        if isinstance(rows, Table) and rows.times.max() <= latest and device.add_table(rows):
+        if isinstance(rows, Table) and rows.latest <= latest and device.add_table(rows):
             rows = ()
         for time, record in rows:
             try:

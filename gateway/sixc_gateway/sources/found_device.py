@@ -11,7 +11,8 @@ import numpy as np
 from sixc_core.batch import HEALTH, Batch, Channel, Layout
 from sixc_core.names import MAX_NAME_LENGTH, channel_name
 from sixc_gateway.settings import SourceSettings
-from sixc_gateway.sources.payloads import Field, Record, Table
+from sixc_gateway.sources.payloads import Field, Record
+from sixc_gateway.sources.tables import Table
 from sixc_gateway.sources.units import Conversion, normalise
 
 # Each combination of channels becomes a layout, which both outbox and cloud keep for good.

@@ -1,25 +1,19 @@
 """The `json` format: any JSON or bare value, on topics that the user describes."""
 
-from array import array
 from datetime import datetime
 from functools import partial
-from itertools import chain
 from math import nan
-from operator import itemgetter
 from typing import Any
 
-import numpy as np
-
-from sixc_core.durations import SECOND
 from sixc_core.errors import ConfigError, DataError
 from sixc_core.instants import parse_instant
 from sixc_gateway.settings import SourceSettings
-from sixc_gateway.sources.payloads import Record, Route, Rows, Table, leaves, load_json, read_word
+from sixc_gateway.sources.payloads import Record, Route, Rows, leaves, load_json, read_word, unit_ns_of
+from sixc_gateway.sources.tables import read_table
 
 _PLACEHOLDERS = ("{device}", "{channel}")
 _NUMBERS = frozenset((int, float, bool))
 _ABSENT = object()
-_TABLE_FROM_ROWS = 10
 
 
 class Mapped:
@@ -48,9 +42,9 @@ class Mapped:
             if self._time or self._fields:
                 raise DataError("it is not a JSON object")
             return [(None, {channel or "value": read_word(payload.decode(errors="replace"))})]
-        content = load_json(payload)
-        if self._time and not (channel or self._fields) and (table := _table(content, self._time)):
+        if self._time and not (channel or self._fields) and (table := read_table(payload, self._time)):
             return table
+        content = load_json(payload)
         rows = [self._row(each) for each in content] if isinstance(content, list) else [self._row(content)]
         if channel:
             return [(time, _under(channel, record)) for time, record in rows]
@@ -73,22 +67,6 @@ class Mapped:
         if not record:
             raise DataError("it has none of the `fields`" if self._fields else "it has no number in it")
         return time, record
-
-
-def _table(content: Any, time: str) -> Table | None:
-    """For the usual form of a long list: the same numbers in each object, and a whole number as its time."""
-    if not isinstance(content, list) or len(content) < _TABLE_FROM_ROWS:
-        return None
-    try:
-        (keys,) = set(map(tuple, content))
-        cells = array("d", list(chain.from_iterable(map(dict.values, content))))
-        counts = np.frombuffer(array("q", list(map(itemgetter(time), content))), np.int64)
-        (unit_ns,) = {_instant(each, time) // each for each in (int(counts.min()), int(counts.max()))}
-    except (TypeError, ValueError, KeyError, OverflowError):
-        return None
-    values = np.delete(np.frombuffer(cells).reshape(len(content), -1), keys.index(time), axis=1)
-    fields = tuple(key for key in keys if key != time)
-    return Table(fields, counts * unit_ns, values, content) if fields else None
 
 
 def _under(channel: str, record: Record) -> Record:
@@ -119,16 +97,15 @@ def _value(value: object, name: str) -> float:
 
 
 def _instant(written: Any, path: str) -> int:
-    """From the years 2001 to 2112, seconds, milli-, micro- and nanoseconds cannot be taken for each other."""
     if type(written) is str:
         if not written.replace(".", "", 1).isdecimal() or len(written) > 30:
             return _iso_instant(written, path)
         written = float(written) if "." in written else int(written)
     if type(written) is int or type(written) is float:
-        for unit_ns in (1_000_000, SECOND, 1000, 1):
-            if 10**18 <= (instant := written * unit_ns) < 45 * 10**17:
-                return instant if type(instant) is int else round(instant / 1000) * 1000
-        raise DataError(f"its `{path}` is not a time since 1970: is the device's clock set?")
+        if not (unit_ns := unit_ns_of(written)):
+            raise DataError(f"its `{path}` is not a time since 1970: is the device's clock set?")
+        instant = written * unit_ns
+        return instant if type(instant) is int else round(instant / 1000) * 1000
     raise DataError(f"it has no time in `{path}`")
 
 

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from math import isinf, nan
 from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
-from sixc_core.batch import Times, Values
+from sixc_core.durations import MILLISECOND, SECOND
 from sixc_core.errors import DataError
 
 Field = str | tuple[str, str]
@@ -27,21 +26,6 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?")
 # Python and older firmware write these into JSON, which has no such words.
 _NOT_A_NUMBER = re.compile(rb"(?<=[:,\[])\s*-?(nan|infinity|inf)\s*(?=[,\]}])", re.IGNORECASE)
 _decode = msgspec.json.Decoder().decode
-
-
-@dataclass
-class Table:
-    """Rows that all have the same fields, so that they can be taken at once as well as one by one."""
-
-    fields: tuple[str, ...]
-    times: Times
-    cells: Values
-    """One line per row."""
-    samples: list[dict[str, float]]
-
-    def __iter__(self) -> Iterator[tuple[int, Record]]:
-        for time, sample in zip(self.times.tolist(), self.samples, strict=True):
-            yield time, {name: sample[name] for name in self.fields}
 
 
 class Route(NamedTuple):
@@ -92,6 +76,14 @@ def leaves(content: dict[str, Any], path: str = "", depth: int = 0) -> Iterator[
         else:
             inner = value if isinstance(value, dict) else {str(at): each for at, each in enumerate(value)}
             yield from leaves(inner, f"{path}{key}.", depth + 1)
+
+
+def unit_ns_of(count: float) -> int | None:
+    """From the years 2001 to 2112, seconds, milli-, micro- and nanoseconds cannot be taken for each other."""
+    for unit_ns in (MILLISECOND, SECOND, 1000, 1):
+        if 10**18 <= count * unit_ns < 45 * 10**17:
+            return unit_ns
+    return None
 
 
 def read_word(text: str) -> float:
