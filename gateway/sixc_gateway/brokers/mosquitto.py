@@ -84,8 +84,10 @@ class Mosquitto:
             self._running.send_signal(signal.SIGHUP)
 
     def _supervise(self) -> None:
-        while not self._closed.is_set():
+        while True:
             with self._lock:
+                if self._closed.is_set():  # under the lock, or `close` could miss the new child
+                    return
                 child = self._child = start_child(self._command, cwd=self._folder)
                 self._loaded = self._passwords
             with child:
