@@ -39,7 +39,7 @@ fuzz: .venv/.fuzz
 	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
 
 bench: .venv/.dev
-	$(BIN)/python -m bench
+	@$(BIN)/python -m bench $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""Measurements. Run all with `make bench`, or one with `python -m bench.NAME`."""
+"""Measurements. `make bench` runs sixc beside its peers, and `make bench ARGS=NAME` another one."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Runs each benchmark in a process of its own, so that none inherits another's imports or memory."""
+"""`make bench [ARGS="NAME OPTION..."]`. Each runs in a process of its own, and inherits no memory."""
 
 import subprocess
 import sys
@@ -9,14 +9,19 @@ _HERE = Path(__file__).parent
 
 def main() -> None:
     scripts = [file.stem for file in _HERE.glob("[!_]*.py") if "\ndef main(" in file.read_text()]
-    packages = [file.parent.name for file in _HERE.glob("*/__main__.py")]
-    failed = []
-    for name in sys.argv[1:] or sorted(scripts + packages):
-        print(f"\n== python -m bench.{name}", flush=True)
-        if subprocess.run([sys.executable, "-m", f"bench.{name}"]).returncode:
-            failed.append(name)
-    if failed:
+    names = sorted(scripts + [file.parent.name for file in _HERE.glob("*/__main__.py")])
+    name, *options = sys.argv[1:] or ["peers"]
+    if name in names:
+        sys.exit(_run(name, *options))
+    if name != "all":
+        sys.exit(f"there is no benchmark {name!r}: choose all, {', '.join(names)}")
+    if failed := [each for each in names if _run(each)]:
         sys.exit(f"failed: {', '.join(failed)}")
+
+
+def _run(name: str, *options: str) -> int:
+    print(f"== python -m bench.{name}", *options, file=sys.stderr, flush=True)
+    return subprocess.run([sys.executable, "-m", f"bench.{name}", *options]).returncode
 
 
 main()

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 import tempfile
 import time
@@ -15,10 +16,14 @@ import psutil
 from support.site import Site
 
 
-def recordings() -> Path:
-    if not os.environ.get("SIXC_TEST_DATA"):
+def recordings(*needed: str) -> Path:
+    """The folder of public data sets, which must hold these files."""
+    if not (folder := os.environ.get("SIXC_TEST_DATA")):
         sys.exit("set SIXC_TEST_DATA to the folder of public data sets (docs/contributing.md)")
-    return Path(os.environ["SIXC_TEST_DATA"]).resolve()
+    for file in needed:
+        if not Path(folder, file).exists():
+            sys.exit(f"SIXC_TEST_DATA has no {file}: docs/contributing.md says where it comes from")
+    return Path(folder).resolve()
 
 
 @contextmanager
@@ -54,11 +59,16 @@ def spread_ms(seconds: Sequence[float]) -> str:
 
 
 def cpu_seconds(pid: int) -> float:
-    return float(sum(psutil.Process(pid).cpu_times()[:2]))
+    """From the process's CPU clock, since /proc counts only hundredths of a second."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def rss_mb(pid: int) -> float:
     return float(psutil.Process(pid).memory_info().rss / 1e6)
+
+
+def peak_mb(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 def report(what: str, figure: str, target: str = "") -> None:

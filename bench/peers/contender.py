@@ -1,47 +1,79 @@
-"""What a benchmark needs of a gateway, and what those have in common that forward to an MQTT broker."""
+"""What a benchmark needs of a gateway, and how it starts one and waits for its deliveries."""
 
-import json
-import os
-import subprocess
+import sys
+import tempfile
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
-from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
-
-from bench.peers.load import Sample, number_of
+from bench.peers.load import DEVICES, JsonDevices, Message, Sample, compact, groups, play
 
 from support.neighbours import OwnBroker
-from support.proxy import Proxy
-from support.waiting import wait_for
 from support.wide_area import CountingProxy
 
 ROOMY = "max_queued_messages 1000000\nset_tcp_nodelay true\n"
+SAVES_EACH_SECOND = "persistence true\nautosave_interval 1\n"
+# Lower numbers are those of the samples that show that it has started.
+_FIRST = 1_000_000
+_MOST_PROBES = 200
+# Longer than any of them holds a sample back while all is well.
+_FLUSHED_S = 6
+
+
+class Setting(NamedTuple):
+    samples_each: int = 1
+    """In one message."""
+    broker_saves: bool = False
+    """Whether a broker of the user's writes its queues to disk each second."""
+
+
+class Losses(NamedTuple):
+    lost: int
+    duplicated: int
+
+
+class Devices(Protocol):
+    def send(self, device: int, payload: bytes) -> None: ...
+    def close(self) -> None: ...
 
 
 class Contender(ABC):
     name: str
     port: int
     """Where devices publish."""
-    link: Proxy
+    link: CountingProxy
     """Between it and its cloud."""
-    broker_pid: int | None = None
-    """Of a broker that is not part of its process."""
+    devices: Devices
+    broker: OwnBroker | None = None
+    """One that the user runs in front of it."""
 
-    def __init__(self, folder: Path, cleanup: ExitStack, batched: bool = False) -> None:
+    def __init__(self, folder: Path, cleanup: ExitStack, setting: Setting) -> None:
         self.folder = folder
         self.cleanup = cleanup
-        self.batched = batched
+        self.setting = setting
+        self._offered = 0
+        self._probes = 0
+
+    @classmethod
+    @contextmanager
+    def running(cls, setting: Setting) -> Iterator["Contender"]:
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
+            contender = cls(Path(folder), cleanup, setting)
+            contender.devices = contender.connect_devices()
+            cleanup.callback(contender.devices.close)
+            yield contender
 
     @property
     @abstractmethod
     def pid(self) -> int: ...
 
     @abstractmethod
-    def start(self) -> None: ...
+    def start(self) -> None:
+        """Again, after a kill."""
 
     @abstractmethod
     def kill(self) -> None: ...
@@ -54,82 +86,61 @@ class Contender(ABC):
     def delivered(self) -> Counter[int]:
         """How often its cloud has each sample."""
 
-    def shape(self, sample: Sample) -> object:
-        return sample
-
-    def start_broker(self, name: str, settings: str = "") -> OwnBroker:
-        (self.folder / name).mkdir()
-        return self.cleanup.enter_context(OwnBroker(self.folder / name, ROOMY + settings))
-
-
-class Forwarder(Contender):
-    """Its cloud is a second Mosquitto with a subscriber that counts. It gets neither TLS nor passwords."""
-
-    command: Sequence[str | Path]
-    link: CountingProxy
-
-    def __init__(self, folder: Path, cleanup: ExitStack, batched: bool = False) -> None:
-        super().__init__(folder, cleanup, batched)
-        self._seen: Counter[int] = Counter()
-        self._process: subprocess.Popen[bytes] | None = None
-        cloud = self.start_broker("cloud", "max_inflight_messages 1000\n")
-        self.link = CountingProxy(cloud.port)
-        cleanup.callback(self.link.close)
-        self._recorder = Client(CallbackAPIVersion.VERSION2)
-        self._recorder.on_message = lambda _client, _data, message: self._record(message)
-        self._recorder.connect("127.0.0.1", cloud.port)
-        self._recorder.subscribe("#")
-        self._recorder.loop_start()
-        cleanup.callback(self._recorder.loop_stop)
-        wait_for(self._recorder.is_connected, "the stand-in cloud")
-        cleanup.callback(self.kill)
-
     @property
-    def pid(self) -> int:
-        assert self._process
-        return self._process.pid
+    def broker_pid(self) -> int | None:
+        """Of a broker that is not part of its process."""
+        return self.broker.popen.pid if self.broker else None
 
-    def start(self) -> None:
-        environment = os.environ | {"TB_GW_CONFIG_DIR": str(self.folder)}
-        with (self.folder / "log").open("ab") as log:
-            self._process = subprocess.Popen(
-                self.command,
-                cwd=self.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment,
-            )
+    def visit(self) -> None:  # noqa: B027
+        """Use whatever it loads only on demand."""
 
-    def kill(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
+    def connect_devices(self) -> Devices:
+        return JsonDevices(self.port)
 
-    def progress(self) -> int:
-        return len(self._seen)
+    def payload(self, device: int, samples: list[Sample]) -> bytes:
+        return compact(samples if self.setting.samples_each > 1 else samples[0])
 
-    def delivered(self) -> Counter[int]:
-        return self._seen.copy()
+    def start_mosquitto(self, name: str, settings: str = "") -> OwnBroker:
+        (folder := self.folder / name).mkdir()
+        return self.cleanup.enter_context(
+            OwnBroker(folder, f"{ROOMY}persistence_location {folder}/\n{settings}")
+        )
 
-    def start_local_broker(self) -> None:
-        broker = self.start_broker("local")
-        self.port, self.broker_pid = broker.port, broker.popen.pid
+    def start_broker(self) -> None:
+        self.broker = self.start_mosquitto("local", SAVES_EACH_SECOND * self.setting.broker_saves)
+        self.port = self.broker.port
 
-    def _record(self, message: MQTTMessage) -> None:
-        if message.topic.startswith("v1/devices/me/rpc/request/"):  # ThingsBoard asks for its rate limits
-            limits = {
-                "rateLimits": {},
-                "gatewayRateLimits": {},
-                "maxPayloadSize": 65536,
-                "maxInflightMessages": 100,
-            }
-            self._recorder.publish(message.topic.replace("request", "response"), json.dumps(limits))
-        elif message.topic == "v1/gateway/telemetry":
-            rows = [row for device in json.loads(message.payload).values() for row in device]
-            self._seen.update(number_of(row["ts"]) for row in rows if "vib" in row.get("values", ()))
-        elif message.topic.startswith("sensor/"):
-            content = json.loads(message.payload)
-            self._seen.update(
-                number_of(row["ts"]) for row in (content if isinstance(content, list) else [content])
-            )
+    def await_readiness(self) -> None:
+        span = DEVICES * self.setting.samples_each
+        for attempt in range(_MOST_PROBES):
+            play(self._messages(attempt * span, span), 20, self.devices.send)
+            if self.progress():
+                time.sleep(_FLUSHED_S)
+                self._probes = self.progress()
+                return
+        sys.exit(f"{self.name} forwards nothing")
+
+    def load(self, samples: int) -> list[Message]:
+        """The next samples, which count as lost until they arrive."""
+        first, self._offered = _FIRST + self._offered, self._offered + samples
+        return self._messages(first, samples)
+
+    def await_deliveries(self, quiet_s: float) -> None:
+        """Until its cloud has all of the load, or has had nothing new for this long."""
+        progress, moved = 0, time.monotonic()
+        while progress < self._probes + self._offered and time.monotonic() < moved + quiet_s:
+            time.sleep(0.2)
+            if progress != (progress := self.progress()):
+                moved = time.monotonic()
+
+    def losses(self) -> Losses:
+        time.sleep(_FLUSHED_S)  # for late duplicates
+        copies = [times for number, times in self.delivered().items() if number >= _FIRST]
+        return Losses(self._offered - len(copies), sum(copies) - len(copies))
+
+    def missing(self) -> int:
+        return max(0, self._probes + self._offered - self.progress())
+
+    def _messages(self, first: int, count: int) -> list[Message]:
+        parts = groups(first, count, self.setting.samples_each)
+        return [(device, self.payload(device, samples)) for device, samples in parts]

@@ -12,38 +12,39 @@ from support.neighbours import PASSWORD
 from support.waiting import wait_for
 
 DEVICES = 10
+VALUES = ("temp", "hum", "vib")
 _FIRST_MS = 1_750_000_000_000
 
 Sample = dict[str, float]
-Message = tuple[str, bytes]
+Message = tuple[int, bytes]
+"""The number of its device, and its payload."""
 
 
-def samples(first: int, count: int) -> Iterator[Sample]:
-    """Simulated random walks and noise. Sample n is device n % 10's, and its time gives n."""
-    noise, walks = random.Random(first), [[22.0 + device, 45.0 + device] for device in range(DEVICES)]
-    for number in range(first, first + count):
-        walk = walks[number % DEVICES]
-        walk[0] += noise.gauss(0, 0.03)
-        walk[1] += noise.gauss(0, 0.1)
-        values = {"temp": round(walk[0], 2), "hum": round(walk[1], 2), "vib": round(noise.gauss(0.5, 0.1), 4)}
-        yield {"ts": _FIRST_MS + number * 10 + noise.randrange(3), **values}
+def groups(first: int, count: int, each: int) -> Iterator[tuple[int, list[Sample]]]:
+    """The samples of each message, with the number of its device."""
+    rows, span = list(_samples(first, count)), DEVICES * each
+    for start in range(0, count, span):
+        for device in range(DEVICES):
+            yield device, rows[start + device : start + span : DEVICES]
 
 
 def number_of(milliseconds: int) -> int:
     return (milliseconds - _FIRST_MS) // 10
 
 
-def messages(first: int, count: int, each: int, shape: Callable[[Sample], object]) -> list[Message]:
-    rows, span = [shape(sample) for sample in samples(first, count)], DEVICES * each
-    groups = [(d, rows[at + d : at + span : DEVICES]) for at in range(0, count, span) for d in range(DEVICES)]
-    return [(f"sensor/dev{d}/data", compact(group if each > 1 else group[0])) for d, group in groups]
-
-
 def compact(content: object) -> bytes:
     return json.dumps(content, separators=(",", ":")).encode()
 
 
-class Devices:
+def play(messages: Sequence[Message], per_s: float, send: Callable[[int, bytes], object]) -> None:
+    began = time.monotonic()
+    for position, message in enumerate(messages):
+        if (early_s := began + position / per_s - time.monotonic()) > 0:
+            time.sleep(early_s)
+        send(*message)
+
+
+class JsonDevices:
     def __init__(self, port: int) -> None:
         self._client = Client(CallbackAPIVersion.VERSION2)
         self._client.username_pw_set("devices", PASSWORD)
@@ -53,13 +54,20 @@ class Devices:
         self._client.loop_start()
         wait_for(self._client.is_connected, "the broker")
 
-    def publish(self, load: Sequence[Message], per_s: float) -> None:
-        began = time.monotonic()
-        for position, (topic, payload) in enumerate(load):
-            if (early_s := began + position / per_s - time.monotonic()) > 0:
-                time.sleep(early_s)
-            self._client.publish(topic, payload, qos=1)
+    def send(self, device: int, payload: bytes) -> None:
+        self._client.publish(f"sensor/dev{device}/data", payload, qos=1)
 
     def close(self) -> None:
         self._client.disconnect()
         self._client.loop_stop()
+
+
+def _samples(first: int, count: int) -> Iterator[Sample]:
+    """Simulated random walks and noise. Sample n is device n % 10's, and its time gives n."""
+    noise, walks = random.Random(first), [[22.0 + device, 45.0 + device] for device in range(DEVICES)]
+    for number in range(first, first + count):
+        walk = walks[number % DEVICES]
+        walk[0] += noise.gauss(0, 0.03)
+        walk[1] += noise.gauss(0, 0.1)
+        values = round(walk[0], 2), round(walk[1], 2), round(noise.gauss(0.5, 0.1), 4)
+        yield {"ts": _FIRST_MS + number * 10 + noise.randrange(3), **dict(zip(VALUES, values, strict=True))}

@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bench.peers import installs
-from bench.peers.contender import ROOMY, Forwarder
-from bench.peers.load import Sample
+from bench.peers.contender import ROOMY, SAVES_EACH_SECOND, Setting
+from bench.peers.forwarder import Forwarder
+from bench.peers.load import Sample, compact
 
 from support.site import free_port
 
@@ -23,23 +24,24 @@ main()"""
 class Bridge(Forwarder):
     name = "Mosquitto bridge"
 
-    def __init__(self, folder: Path, cleanup: ExitStack, batched: bool = False) -> None:
-        super().__init__(folder, cleanup, batched)
+    def __init__(self, folder: Path, cleanup: ExitStack, setting: Setting) -> None:
+        super().__init__(folder, cleanup, setting)
         self.port = free_port()
         (folder / "bridge.conf").write_text(
             f"listener {self.port} 127.0.0.1\nallow_anonymous true\nuser {getpass.getuser()}\n{ROOMY}"
-            "persistence true\nautosave_interval 1\nmax_inflight_messages 200\n"
+            f"{SAVES_EACH_SECOND}max_inflight_messages 200\n"
             f"connection cloud\naddress 127.0.0.1:{self.link.port}\ntopic sensor/# out 1\nrestart_timeout 1\n"
         )
-        self.command = ["/usr/sbin/mosquitto", "-c", "bridge.conf"]
+        self.command = [installs.mosquitto(), "-c", "bridge.conf"]
+        self.start()
 
 
 class NodeRed(Forwarder):
-    name = f"Node-RED {installs.NODE_RED}"
+    name = "Node-RED"
 
-    def __init__(self, folder: Path, cleanup: ExitStack, batched: bool = False) -> None:
-        super().__init__(folder, cleanup, batched)
-        self.start_local_broker()
+    def __init__(self, folder: Path, cleanup: ExitStack, setting: Setting) -> None:
+        super().__init__(folder, cleanup, setting)
+        self.start_broker()
         settings = {
             "uiHost": "127.0.0.1",
             "uiPort": free_port(),
@@ -70,34 +72,29 @@ class NodeRed(Forwarder):
         ]
         (folder / "settings.js").write_text(f"module.exports = {json.dumps(settings)};")
         (folder / "flows.json").write_text(json.dumps(flows))
-        self.command = [
-            "node",
-            installs.node_red(),
-            "--no-telemetry",
-            "-u",
-            folder,
-            "-s",
-            folder / "settings.js",
-        ]
+        self.command = [*installs.node_red(), "--no-telemetry", "-u", folder, "-s", folder / "settings.js"]
+        self.start()
 
 
 class ThingsBoard(Forwarder):
-    """Batches come in its own shape and are passed through, which is its best case."""
+    """Samples come in its own shape and are passed through, which is its best case."""
 
-    name = f"ThingsBoard gateway {installs.THINGSBOARD}"
+    name = "ThingsBoard"
 
-    def __init__(self, folder: Path, cleanup: ExitStack, batched: bool = False) -> None:
-        super().__init__(folder, cleanup, batched)
-        self.start_local_broker()
+    def __init__(self, folder: Path, cleanup: ExitStack, setting: Setting) -> None:
+        super().__init__(folder, cleanup, setting)
+        self.start_broker()
         (folder / "tb_gateway.json").write_text(json.dumps(self._gateway()))
         (folder / "mqtt.json").write_text(json.dumps(self._connector()))
         (folder / "data").mkdir()
         installed = installs.thingsboard()
         shutil.copy(next(installed.glob("lib/*/site-packages/thingsboard_gateway/config/logs.json")), folder)
         self.command = [installed / "bin/python", "-c", _THINGSBOARD_MAIN]
+        self.start()
 
-    def shape(self, sample: Sample) -> object:
-        return {"ts": sample.pop("ts"), "values": sample} if self.batched else sample
+    def payload(self, device: int, samples: list[Sample]) -> bytes:
+        native = [{"ts": sample.pop("ts"), "values": sample} for sample in samples]
+        return compact(native if self.setting.samples_each > 1 else native[0])
 
     def _gateway(self) -> object:
         limits = ("rateLimits", "dpRateLimits", "messagesRateLimits")
@@ -113,7 +110,7 @@ class ThingsBoard(Forwarder):
             "minPackSizeToSend": 500,
             "qos": 1,
             "security": {"type": "accessToken", "accessToken": "bench"},
-            "reportStrategy": {"type": "ON_RECEIVED" if self.batched else "DISABLED"},
+            "reportStrategy": {"type": "ON_RECEIVED"},
         }
         storage = {"type": "file", "data_folder_path": "./data/", "max_file_count": 100}
         storage |= {"max_read_records_count": 1000, "max_records_per_file": 10_000}
@@ -134,8 +131,6 @@ class ThingsBoard(Forwarder):
         broker |= {"cleanSession": False, "cleanStart": False, "sessionExpiryInterval": 86_400}
         device = {"deviceNameExpressionSource": "topic", "deviceNameExpression": "(?<=sensor/)(.*?)(?=/data)"}
         device |= {"deviceProfileExpressionSource": "constant", "deviceProfileExpression": "default"}
-        series = [{"type": "double", "key": key, "value": f"${{{key}}}"} for key in ("temp", "hum", "vib")]
-        converter = {"type": "json", "deviceInfo": device, "attributes": []}
-        converter |= {"timeseries": "*" if self.batched else series}
+        converter = {"type": "json", "deviceInfo": device, "attributes": [], "timeseries": "*"}
         mapping = {"topicFilter": "sensor/+/data", "subscriptionQos": 1, "converter": converter}
         return {"name": "mqtt", "id": "bench", "logLevel": "INFO", "broker": broker, "mapping": [mapping]}

@@ -73,11 +73,14 @@ class OwnBroker:
     def __init__(self, folder, settings=""):
         need_mosquitto()
         self.port = free_port()
-        file, self._log = folder / "own-broker.conf", folder / "own-broker.log"
+        self._file, self._log = folder / "own-broker.conf", folder / "own-broker.log"
         head = f"listener {self.port} 127.0.0.1\nallow_anonymous true\nuser {getpass.getuser()}\n"
-        file.write_text(head + settings)
+        self._file.write_text(head + settings)
+        self.start()
+
+    def start(self):
         with self._log.open("w") as log:
-            self.popen = subprocess.Popen(["/usr/sbin/mosquitto", "-c", file], stderr=log)
+            self.popen = subprocess.Popen(["/usr/sbin/mosquitto", "-c", self._file], stderr=log)
         wait_for(lambda: " running" in self._log.read_text(), "Mosquitto")
 
     def __enter__(self):
