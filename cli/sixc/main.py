@@ -30,6 +30,7 @@ COMMANDS = {
     "status": Command("fleet", "Show the gateways, the devices and their queues."),
     "alerts": Command("alerts", "List alerts."),
     "ack": Command("alerts", "Acknowledge alerts."),
+    "verdict": Command("labels", "Mark alerts as true or false."),
     "mute": Command("alerts", "Hold back notifications for a while."),
     "unmute": Command("alerts", "End a mute."),
     "notify": Command("alerts", "Choose where notifications go."),
@@ -46,6 +47,7 @@ COMMANDS = {
     "import": Command("readings", "Add a file's readings to a device.", "train"),
     "retention": Command("storage", "Show or set how long readings are kept."),
     "backup": Command("storage", "Save the whole cloud to a file."),
+    "label": Command("labels", "Label spans of a device's history, for training."),
     "model": Command("model", "Train, try and deploy int8 models.", "train"),
     "user": Command("accounts", "Add, change and remove users."),
     "token": Command("accounts", "Make and revoke API tokens."),
@@ -58,7 +60,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     typed = sys.argv[1] if len(sys.argv) > 1 else ""
     try:
-        _build(typed)(prog_name="sixc")
+        build_app(typed)(prog_name="sixc")
     except SixcError as error:
         sys.exit(f"error: {error}")
     except ModuleNotFoundError as error:
@@ -70,7 +72,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _build(typed: str) -> typer.Typer:
+def build_app(typed: str) -> typer.Typer:
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,

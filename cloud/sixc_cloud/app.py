@@ -30,6 +30,7 @@ from sixc_cloud.api import (
     service,
     sites,
     storage,
+    trainings,
     upgrades,
 )
 from sixc_cloud.api.pacing import Pacing
@@ -37,7 +38,18 @@ from sixc_cloud.api.safeguards import Safeguards
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.errors import ConflictError, NotFoundError, ThrottledError
 from sixc_cloud.web import accounts as account_pages
-from sixc_cloud.web import alert_page, alerting, assets, device_pages, fleet_page, frame, machines, sign_in
+from sixc_cloud.web import (
+    alert_page,
+    alerting,
+    assets,
+    device_pages,
+    fleet_page,
+    frame,
+    machines,
+    model_pages,
+    sign_in,
+    training_pages,
+)
 from sixc_cloud.web import config as config_pages
 from sixc_cloud.web import storage as storage_pages
 from sixc_cloud.web import upgrades as upgrade_pages
@@ -62,6 +74,7 @@ _ROUTERS = (
     service.router,
     sites.router,
     storage.router,
+    trainings.router,
     upgrades.router,
     models.router,
     rollouts.router,
@@ -75,6 +88,8 @@ _ROUTERS = (
     device_pages.router,
     fleet_page.router,
     frame.router,
+    training_pages.router,  # ahead of /models/{model_id}
+    model_pages.router,
     account_pages.router,
     config_pages.router,
     machines.router,

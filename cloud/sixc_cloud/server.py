@@ -12,6 +12,7 @@ from sixc_cloud.alerts.duty import stand_watch
 from sixc_cloud.app import build_app
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.housekeeping import keep_house
+from sixc_cloud.learning.conductor import conduct_trainings
 from sixc_cloud.rollouts.conductor import conduct_rollouts
 from sixc_cloud.upgrades.conductor import conduct_upgrades
 from sixc_core.addresses import Address, check_url, is_loopback
@@ -70,6 +71,7 @@ def start_cloud(
     cleanup.callback(workers.start("alerts", partial(stand_watch, cloud, workers)).join)
     cleanup.callback(workers.start("upgrades", partial(conduct_upgrades, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("rollouts", partial(conduct_rollouts, cloud, workers.stopping)).join)
+    cleanup.callback(workers.start("trainings", partial(conduct_trainings, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("housekeeping", partial(keep_house, cloud, workers.stopping)).join)
     cleanup.callback(workers.stop)
     links = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_ping_interval": None}  # hellos are the keep-alive

@@ -49,11 +49,12 @@ def alerts(
         print("No alerts." if everything else "No open alerts.")
     else:
         print_table(
-            ["ID", "STATE", "SEVERITY", "DEVICE", "RULE", "SINCE", "MESSAGE"],
+            ["ID", "STATE", "SEVERITY", "DEVICE", "RULE", "SINCE", "VERDICT", "MESSAGE"],
             [
                 [
                     *map(each.get, ("id", "state", "severity", "device", "rule")),
                     short_time(each["fired_at"]),
+                    {True: "true", False: "false", None: "-"}[each["verdict"]],
                     each["message"],
                 ]
                 for each in found

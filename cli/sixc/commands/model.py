@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 from typer import Argument, Option
 
-from sixc.commands import drift, registry, rollouts
+from sixc.commands import drift, learning, registry, rollouts
 from sixc.read_options import list_option, option_group, reads_recordings, split_list
 from sixc_core.errors import ConfigError
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 model = typer.Typer(rich_markup_mode=None)
 train = typer.Typer(rich_markup_mode=None)
 model.add_typer(train, name="train", help="Train a model on recordings.", no_args_is_help=True)
+model.add_typer(learning.commands)
 model.add_typer(rollouts.commands)
 model.add_typer(registry.commands)
 model.add_typer(drift.commands)

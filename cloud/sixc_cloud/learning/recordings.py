@@ -35,6 +35,11 @@ def stored_recordings(
     holds_ns = [min(each.stale_after_ns or _FOR_GOOD_NS, _FOR_GOOD_NS) for each in channels]
     held = [(EARLIEST, np.nan), *_held_before(database, of_device, names[1:], start)]
     columns, units = tuple(map(channel_name, names)), tuple(each.unit for each in channels)
+    filled = {
+        column: hold_ns
+        for column, name, hold_ns in zip(columns, names, holds_ns, strict=True)
+        if any(names[0] in each.layout.names and name not in each.layout.names for each in of_device)
+    }
     for times, values in read_table(database, of_device, names, max(start, EARLIEST), min(end, LATEST)):
         paced = ~np.isnan(values[0])
         row_times, rows = times[paced], values[:, paced]
@@ -50,7 +55,9 @@ def stored_recordings(
                 fresh = row_times[missing] - heard[last] <= holds_ns[line]
                 rows[line, missing] = np.where(fresh, heard_values[last], np.nan)
         if len(row_times):
-            yield Recording(columns, row_times, rows, units, tuple(names), source="the stored data")
+            yield Recording(
+                columns, row_times, rows, units, tuple(names), source="the stored data", holds_ns=filled
+            )
 
 
 def _held_before(

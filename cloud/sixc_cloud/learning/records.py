@@ -14,10 +14,13 @@ from sixc_cloud.store.schema import machines
 from sixc_cloud.times import Instant
 
 Task = Literal["anomaly", "classify", "forecast", "cluster"]
-StepState = Literal["waiting", "running", "done", "kept", "failed", "cancelled"]
+State = Literal["waiting", "running", "done", "failed", "cancelled"]
+StepState = Literal[State, "kept"]
 """`kept`: a retraining has left the model in charge as it is."""
 OPEN = ("waiting", "running")
 MAX_OPEN_TRAININGS = 100
+
+_Row = sa.Row[*tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Recipe:
     states: int | None = None
     seed: int = 0
 
+    @property
+    def named_channels(self) -> list[str]:
+        return list(dict.fromkeys([self.target] * bool(self.target) + self.channels))
+
 
 @dataclass(frozen=True)
 class Order:
@@ -48,6 +55,14 @@ class Order:
     """The schedule that gave it."""
     author: str
     created: Instant
+
+
+@dataclass(frozen=True)
+class Step:
+    training_id: int
+    device_id: int
+    device: str
+    order: Order
 
 
 @dataclass(frozen=True)
@@ -67,7 +82,7 @@ class StepStatus:
 @dataclass(frozen=True)
 class TrainingStatus(Order):
     id: int
-    state: Literal["waiting", "running", "done", "failed", "cancelled"]
+    state: State
     """It is `done` even if some devices have failed, unless all have."""
     progress: float
     finished: Instant | None
@@ -87,11 +102,25 @@ def enqueue(connection: sa.Connection, order: Order, device_ids: Sequence[int]) 
     return training_id
 
 
-def update_step(connection: sa.Connection, training_id: int, device_id: int, **changes: object) -> bool:
-    """Say whether it was still open. One that has ended stays as it is."""
-    this = (training_steps.c.training_id == training_id) & (training_steps.c.device_id == device_id)
-    changed = training_steps.update().where(this, training_steps.c.state.in_(OPEN)).values(changes)
-    return bool(connection.execute(changed).rowcount)
+def next_step(connection: sa.Connection) -> Step | None:
+    """Somebody is waiting for a training on request, so those go before the scheduled ones."""
+    query = (
+        sa.select(trainings, machines.c.id.label("device_id"), machines.c.name.label("device"))
+        .select_from(training_steps.join(trainings).join(machines))
+        .where(training_steps.c.state.in_(OPEN))
+        .order_by(trainings.c.retraining_id.is_not(None), trainings.c.id, machines.c.name)
+    )
+    row = connection.execute(query.limit(1)).first()
+    return Step(row.id, row.device_id, row.device, _order(row)) if row else None
+
+
+def is_open(connection: sa.Connection, step: Step) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(*_while_open(step)))))
+
+
+def update_step(connection: sa.Connection, step: Step, **changes: object) -> None:
+    """One that has ended stays as it is."""
+    connection.execute(training_steps.update().where(*_while_open(step)).values(changes))
 
 
 def cancel(connection: sa.Connection, training_id: int, author: str, now: int) -> None:
@@ -135,19 +164,43 @@ def _statuses(connection: sa.Connection, query: sa.Select[Any]) -> list[Training
     of_these = sa.select(*columns).join(machines).where(step.training_id.in_([row.id for row in rows]))
     for training_id, *fields in connection.execute(of_these.order_by(machines.c.name)):
         steps[training_id].append(StepStatus(*fields))
-    return [_status(row._asdict(), steps[row.id]) for row in rows]
+    return [_status(row, steps[row.id]) for row in rows]
 
 
-def _status(fields: dict[str, Any], steps: list[StepStatus]) -> TrainingStatus:
+def _status(row: _Row, steps: list[StepStatus]) -> TrainingStatus:
     states = {step.state for step in steps}
-    if fields["finished"] is None:
-        fields["state"] = "waiting" if states == {"waiting"} else "running"
-    else:
-        fields["state"] = (
-            "cancelled" if "cancelled" in states else "failed" if states <= {"failed"} else "done"
-        )
-    fields["progress"] = sum(step.progress if step.state in OPEN else 1 for step in steps) / max(
-        1, len(steps)
+    state: State = "waiting" if states == {"waiting"} else "running"
+    if row.finished is not None:
+        state = "cancelled" if "cancelled" in states else "failed" if states <= {"failed"} else "done"
+    return TrainingStatus(
+        **vars(_order(row)),
+        id=row.id,
+        state=state,
+        progress=sum(step.progress if step.state in OPEN else 1 for step in steps) / max(1, len(steps)),
+        finished=row.finished,
+        rollout_id=row.rollout_id,
+        devices=steps,
     )
-    fields |= {"start": fields.pop("first_time"), "end": fields.pop("last_time")}
-    return TrainingStatus(**fields | {"recipe": Recipe(**fields["recipe"])}, devices=steps)
+
+
+def _order(row: _Row) -> Order:
+    return Order(
+        row.name,
+        row.scope,
+        Recipe(**row.recipe),
+        row.first_time,
+        row.last_time,
+        row.deploy,
+        row.retraining_id,
+        row.author,
+        row.created,
+    )
+
+
+def _while_open(step: Step) -> list[sa.ColumnElement[bool]]:
+    columns = training_steps.c
+    return [
+        columns.training_id == step.training_id,
+        columns.device_id == step.device_id,
+        columns.state.in_(OPEN),
+    ]

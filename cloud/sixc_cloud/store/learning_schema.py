@@ -45,7 +45,6 @@ training_steps = Table(
     Column("reason", Text, nullable=False, default=""),
     Column("notes", JSON, nullable=False, default=[]),
     Column("digest", Text),
-    Column("inputs", JSON, nullable=False, default={}),
 )
 
 retrainings = Table(

@@ -87,16 +87,24 @@ def sensitivity(model: Model, data: Dataset) -> Table:
     windows = np.concatenate(list(cut(data.values, ends, model.window)))
     rows = []
     for n, each in enumerate(model.metadata.inputs):
-        direction = np.zeros_like(windows)
-        direction[:, n] = each.deviation
-        shift = _smallest_alarming(model, windows, direction) * each.deviation
-        direction[:, n] = windows[:, n] - windows[:, n].mean(axis=1, keepdims=True)
-        factor = 1 + _smallest_alarming(model, windows, direction)
+        shift, factor = least_changes(model, windows, n, each.deviation)
         rows.append(
             [each.name, f"{written(shift)} {each.unit}".strip(), f"{written(factor)} x".replace("- x", "-")]
         )
     note = "The smallest lasting change to one input that alarms in most of the healthy windows."
     return Table("What it would notice", ["Input", "Shift", "Fluctuation"], rows, note)
+
+
+def least_changes(model: Model, windows: Values, line: int, step: float) -> tuple[float, float]:
+    """The shift and the factor for one input; NaN if none alarms. `step` is about its deviation.
+
+    The shift is the mean of up and down, which holds for windows near the edge of normal too.
+    """
+    direction = np.zeros_like(windows)
+    direction[:, line] = step
+    shift = sum(_smallest_alarming(model, windows, sign * direction) for sign in (1, -1)) * step / 2
+    direction[:, line] = windows[:, line] - windows[:, line].mean(axis=1, keepdims=True)
+    return shift, 1 + _smallest_alarming(model, windows, direction)
 
 
 def _smallest_alarming(model: Model, windows: Values, direction: Values) -> float:

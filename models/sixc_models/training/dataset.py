@@ -152,7 +152,7 @@ def prepare(
     dropped = [
         n
         for n in lines
-        if not _varies(columns[n], may_count=n == lines[0] and (first is not None or len(lines) == 1))
+        if not varies(columns[n], may_count=n == lines[0] and (first is not None or len(lines) == 1))
     ]
     if first is not None and lines[0] in dropped:
         raise DataError(f"the column {first!r} never changes, so there is nothing to forecast")
@@ -163,11 +163,13 @@ def prepare(
     if first is None:
         lines = _fastest_first(lines, columns)
     timing = _timing(recordings, np.array([np.abs(columns[n]) < LARGEST_READING for n in lines]))
+    holds_ns = [leading.holds_ns.get(leading.names[n], 0) for n in lines]
+    timing = msgspec.structs.replace(timing, paced=timing.paced or any(holds_ns))
     times = np.concatenate([recording.times for recording in recordings])
     names = _without_sensor([leading.names[n] for n in lines], [leading.headings[n] for n in lines])
     inputs = tuple(
-        _describe(Input(name, leading.units[n], leading.headings[n]), columns[n], times, timing)
-        for n, name in zip(lines, names, strict=True)
+        _describe(Input(name, leading.units[n], leading.headings[n], hold_ns), columns[n], times, timing)
+        for n, name, hold_ns in zip(lines, names, holds_ns, strict=True)
     )
     worded = [name for name in leading.texts if name not in (*leading.names, channel_name(without or ""))]
     return replace(
@@ -180,7 +182,7 @@ def _joined(recordings: Sequence[Recording], name: str) -> Values:
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def _varies(column: Values, *, may_count: bool) -> bool:
+def varies(column: Values, *, may_count: bool) -> bool:
     """A counter or a meter reading never returns to a value that a model has seen."""
     steps = np.diff(column[np.abs(column) < LARGEST_READING])
     return bool(steps.any() and (may_count or (steps > 0).sum() <= max(50, 1000 * (steps < 0).sum())))
@@ -247,13 +249,14 @@ def _describe(named: Input, column: Values, times: Times, timing: Windowing) -> 
     present = np.abs(column) < LARGEST_READING
     values, pauses = np.sort(column[present]), np.diff(times[present])
     slower = np.median(pauses) > 1.5 * timing.period_ns
+    hold_ns = int(max(_GAP_PERIODS * np.median(pauses), 2 * np.quantile(pauses, 0.99)))
     mean, deviation, resolution = rounded([values.mean(), values.std(), _resolution(values)], 9)
     level, spread = habits(column[present], int(np.median(pauses)), timing.period_ns, resolution)
     return msgspec.structs.replace(
         named,
         level=level,
         spread=spread,
-        hold_ns=int(max(_GAP_PERIODS * np.median(pauses), 2 * np.quantile(pauses, 0.99))) if slower else 0,
+        hold_ns=hold_ns if slower else named.hold_ns,
         resolution=resolution,
         mean=mean,
         deviation=deviation,

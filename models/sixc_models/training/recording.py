@@ -49,6 +49,8 @@ class Recording:
     """False if the file gave no dates, so that its times count from 0 or from some start."""
     unsorted: int = 0
     """How many rows of the file were out of order."""
+    holds_ns: Mapping[str, int] = field(default_factory=dict)
+    """For a channel that has its latest value filled in between its own readings: how long that is valid."""
 
     def __post_init__(self) -> None:
         names = tuple(self.names)

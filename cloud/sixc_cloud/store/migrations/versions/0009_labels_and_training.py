@@ -51,7 +51,6 @@ def _create_trainings() -> None:
         sa.Column("reason", sa.Text, nullable=False),
         sa.Column("notes", sa.JSON, nullable=False),
         sa.Column("digest", sa.Text),
-        sa.Column("inputs", sa.JSON, nullable=False),
     )
     op.create_table(
         "retrainings",

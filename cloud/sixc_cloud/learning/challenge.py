@@ -1,0 +1,66 @@
+"""A scheduled retraining: a new model must beat the one in charge on data that neither has learned."""
+
+from sixc_cloud.learning.lessons import Lesson
+from sixc_cloud.learning.process import Job, Outcome
+from sixc_cloud.learning.records import Recipe
+from sixc_cloud.learning.sampling import CLASS_COLUMN
+from sixc_cloud.learning.spans import within
+from sixc_cloud.registry import content_of, find_version
+from sixc_cloud.store.database import Database
+from sixc_core.instants import EARLIEST
+from sixc_models import Model
+from sixc_models.metadata import Anomaly, Classify, Cluster, Forecast
+from sixc_models.training.comparison import Evidence, compare
+from sixc_models.training.trained import Progress
+
+_HELD_BACK_PARTS = 4
+_FEWEST_ROWS = 100
+_MOST_FAULTS = 50
+
+
+def challenge(database: Database, job: Job, digest: str, progress: Progress) -> Outcome:
+    with database.read() as connection:
+        old, settings = Model(content_of(connection, digest)), find_version(connection, digest).settings
+    if not (recipe := _recipe_of(old, job.present_channels, settings.get("window"))):
+        return Outcome("kept", "sixc cannot train a model of the kind that is in charge")
+    lesson, learned = Lesson(database, job, recipe, progress), old.metadata.training
+    # The model in charge reads them in its own order.
+    sampler = lesson.sampler(sorted(lesson.channels, key=lambda each: job.present_channels.index(each.name)))
+    cut = max(job.end - (job.end - job.start) // _HELD_BACK_PARTS, learned.last_ns + 1)
+    most_rows = sampler.most_rows // _HELD_BACK_PARTS
+    held_back = sampler.read(lesson.spans((cut, job.end)) if cut < job.end else {}, most_rows)
+    if not held_back or len(held_back) < _FEWEST_ROWS:
+        usable = "labelled" if recipe.task == "classify" else "free of faults and open alerts"
+        return Outcome(
+            "kept",
+            f"only {len(held_back or ())} recent readings are new to the model in charge and "
+            f"{usable}, and a comparison needs {_FEWEST_ROWS}",
+        )
+    evidence = Evidence(held_back, CLASS_COLUMN)
+    if recipe.task == "anomaly":
+        faults = within(lesson.knowledge.faults, (EARLIEST, job.end))[-_MOST_FAULTS:]
+        found = (sampler.read({"fault": [span]}, most_rows // len(faults)) for span in faults)
+        familiar = sampler.read(lesson.spans((learned.first_ns, learned.last_ns + 1)), most_rows // 4)
+        evidence = Evidence(held_back, faults=[each for each in found if each], familiar=familiar)
+    trained = lesson.train((job.start, cut))
+    progress("Comparing it with the model in charge", 0.7)
+    better, reason = compare(trained.model, old, evidence)
+    return (
+        lesson.finish(trained, f"The new model is better: {reason}.") if better else Outcome("kept", reason)
+    )
+
+
+def _recipe_of(model: Model, channels: list[str], window: int | None) -> Recipe | None:
+    """An anomaly model keeps its window and patience, or it could win by being slower to alarm."""
+    head, seed = model.metadata.head, model.metadata.training.seed
+    if isinstance(head, Anomaly):
+        return Recipe("anomaly", channels, window=model.window, patience=head.patience, seed=seed)
+    if isinstance(head, Classify):
+        return Recipe("classify", channels, window=window, seed=seed)
+    if isinstance(head, Forecast):
+        return Recipe(
+            "forecast", channels, target=channels[0], horizon=head.steps[-1], window=window, seed=seed
+        )
+    if isinstance(head, Cluster) and len(head.labels) > 1:
+        return Recipe("cluster", channels, window=model.window, states=len(head.labels), seed=seed)
+    return None

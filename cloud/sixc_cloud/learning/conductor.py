@@ -1,0 +1,142 @@
+"""The job that works through the queue. All that it knows is in the store, so a restart loses nothing."""
+
+import threading
+from dataclasses import asdict
+
+import sqlalchemy as sa
+
+from sixc_cloud.background import attempt, rounds_on_duty
+from sixc_cloud.cloud import Cloud
+from sixc_cloud.learning import records, schedules
+from sixc_cloud.learning.handover import conclude
+from sixc_cloud.learning.process import Job, Limits, Outcome, Progressed, Trainer
+from sixc_cloud.learning.records import Step
+from sixc_cloud.registry import Origin, register
+from sixc_cloud.rollouts import conductor as rollouts
+from sixc_cloud.rollouts import deployed
+
+_EVERY_S = 0.5
+_WATCH_S = 0.1
+
+
+def conduct_trainings(cloud: Cloud, stopping: threading.Event) -> None:
+    for _ in rounds_on_duty(cloud, stopping, _EVERY_S):
+        with attempt("train"):
+            work_through(cloud, stopping, Limits.usual())
+
+
+def announce(cloud: Cloud) -> None:
+    cloud.live.publish("training", None, {})
+
+
+def work_through(cloud: Cloud, stopping: threading.Event, limits: Limits) -> None:
+    """One process serves until the queue is empty. A step that is cut short stays in it."""
+    trainer: Trainer | None = None
+    try:
+        while _may_work(cloud, stopping) and (step := _next_step(cloud)):
+            with cloud.database.read() as connection:
+                job = _job(connection, step, limits)
+            if isinstance(job, Outcome):
+                _record(cloud, step, job)
+                continue
+            _show(cloud, step, Progressed("Starting", 0))
+            try:
+                trainer = trainer if trainer and trainer.is_alive else Trainer(limits)
+            except OSError as error:
+                _record(
+                    cloud, step, Outcome("failed", f"cannot start the training process: {error.strerror}")
+                )
+                continue
+            trainer.begin(job)
+            if outcome := _watch(cloud, stopping, step, trainer):
+                _record(cloud, step, outcome)
+            else:
+                trainer.close()
+    finally:
+        if trainer:
+            trainer.close()
+
+
+def _may_work(cloud: Cloud, stopping: threading.Event) -> bool:
+    return cloud.on_duty.is_set() and not stopping.is_set()
+
+
+def _next_step(cloud: Cloud) -> Step | None:
+    with cloud.database.read() as connection:
+        if not schedules.due_retrainings(connection, cloud.now()):
+            return records.next_step(connection)
+    with cloud.database.write() as connection:
+        schedules.run_due(connection, cloud.now())
+        return records.next_step(connection)
+
+
+def _job(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outcome:
+    order, models = step.order, deployed(connection, step.device_id)
+    present, challenges = models.get(order.name), None
+    if order.retraining_id:
+        if not present or not present.version:
+            return Outcome(
+                "kept", f"no model from the registry is in charge as {order.name}: learn or deploy one"
+            )
+        if not present.channels:
+            return Outcome("kept", "the channels that the model in charge reads are not all stored")
+        challenges = present.digest
+    alike = present and present.version and present.version.summary.task == order.recipe.task
+    return Job(
+        database_url=connection.engine.url.render_as_string(hide_password=False),
+        device_id=step.device_id,
+        title=f"{order.name} on {step.device}",
+        recipe=order.recipe,
+        start=order.start,
+        end=order.end,
+        most_values=limits.most_values,
+        models=list(models),
+        challenges=challenges,
+        present_channels=present.channels if present and (alike or challenges) else [],
+    )
+
+
+def _watch(cloud: Cloud, stopping: threading.Event, step: Step, trainer: Trainer) -> Outcome | None:
+    """None if the step was cancelled, or is no longer this process's to do."""
+    while _may_work(cloud, stopping):
+        news = trainer.news(_WATCH_S)
+        if isinstance(news, Outcome):
+            return news
+        if news:
+            _show(cloud, step, news)
+        with cloud.database.read() as connection:
+            if not records.is_open(connection, step):
+                break
+    return None
+
+
+def _show(cloud: Cloud, step: Step, news: Progressed) -> None:
+    with cloud.database.write() as connection:
+        records.update_step(connection, step, state="running", reason=news.doing, progress=news.share)
+    announce(cloud)
+
+
+def _record(cloud: Cloud, step: Step, outcome: Outcome) -> None:
+    with cloud.database.write() as connection:
+        if not records.is_open(connection, step):
+            return
+        digest = _register(connection, step, outcome, cloud.now()) if outcome.content else None
+        ending = {"state": outcome.state, "reason": outcome.reason, "notes": outcome.notes}
+        records.update_step(connection, step, progress=1, digest=digest, **ending)
+        rolls_out = conclude(connection, step.training_id, cloud.now())
+    if rolls_out:
+        rollouts.announce(cloud)
+    announce(cloud)
+
+
+def _register(connection: sa.Connection, step: Step, outcome: Outcome, now: int) -> str:
+    chosen = {name: value for name, value in asdict(outcome.recipe).items() if value or name == "seed"}
+    return register(
+        connection,
+        outcome.content,
+        name=step.order.name,
+        author=step.order.author,
+        now=now,
+        origin=Origin(step.device_id, outcome.channels, settings=chosen | {"training": step.training_id}),
+        report_html=outcome.report_html,
+    )

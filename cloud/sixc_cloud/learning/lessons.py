@@ -1,0 +1,169 @@
+"""One device's model from its stored readings. This runs in the training process."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sixc_cloud.learning.channels import Chooser
+from sixc_cloud.learning.process import Job, Outcome
+from sixc_cloud.learning.records import Recipe
+from sixc_cloud.learning.sampling import CLASS_COLUMN, Sampler
+from sixc_cloud.learning.spans import Knowledge, within, without
+from sixc_cloud.store.database import Database
+from sixc_cloud.store.streams import load_streams
+from sixc_core.batch import Channel
+from sixc_core.delivery.deployment import MAX_DEPLOYED_BYTES
+from sixc_core.durations import SECOND, spell
+from sixc_core.errors import DataError
+from sixc_core.names import channel_name
+from sixc_core.ranges import Span
+from sixc_models import training
+from sixc_models.training import Recording, Trained
+from sixc_models.training.dataset import varies
+from sixc_models.training.rendering import html_report
+from sixc_models.training.trained import Progress
+
+_FEWEST_ROWS, _FEWEST_PER_CLASS = 100, 20
+
+
+class Lesson:
+    def __init__(self, database: Database, job: Job, recipe: Recipe, progress: Progress) -> None:
+        self._database, self._job, self._progress, self.recipe = database, job, progress, recipe
+        progress("Reading the stored data", 0.05)
+        with database.read() as connection:
+            self._streams = load_streams(connection, [job.device_id])
+            chooser = Chooser(connection, self._streams, (job.start, job.end))
+            self.channels = chooser.choose(recipe, job.models, job.present_channels)
+            self.knowledge = Knowledge.load(connection, job.device_id, self.channels[0].period_ns)
+        self._notes = chooser.notes
+        if len({channel_name(each.name) for each in self.channels}) < len(self.channels):
+            raise DataError("two channels' names differ only in case or punctuation: name the ones to use")
+
+    def sampler(self, channels: Sequence[Channel]) -> Sampler:
+        return Sampler(self._database, self._streams, channels, self._job.most_values)
+
+    def spans(self, span: Span) -> dict[str, list[Span]]:
+        """What may be learned from. Spans that were vouched for are a group, so thinning spares them."""
+        if self.recipe.task == "classify":
+            return self.knowledge.classes(span)
+        usable, vouched = without([span], self._unusable()), within(self.knowledge.healthy, span)
+        return {"vouched for": vouched, "the rest": without(usable, vouched)}
+
+    def train(self, span: Span) -> Trained:
+        recipe, recordings = self.recipe, [self._examples(span)]
+
+        def progress(doing: str, done: float) -> None:
+            self._progress(doing, 0.2 + 0.5 * done)
+
+        window, seed = recipe.window, recipe.seed
+        if recipe.task == "anomaly":
+            return training.train_anomaly(
+                recordings, patience=recipe.patience, window=window, seed=seed, progress=progress
+            )
+        if recipe.task == "classify":
+            return training.train_classify(
+                recordings, label=CLASS_COLUMN, window=window, seed=seed, progress=progress
+            )
+        if recipe.task == "cluster":
+            return training.train_cluster(
+                recordings, states=recipe.states, window=window, seed=seed, progress=progress
+            )
+        return training.train_forecast(
+            recordings,
+            target=recipe.target,
+            horizon=recipe.horizon or 1,
+            window=window,
+            seed=seed,
+            progress=progress,
+        )
+
+    def finish(self, trained: Trained, reason: str = "") -> Outcome:
+        if len(trained.content) > MAX_DEPLOYED_BYTES:
+            raise DataError(
+                f"the model is larger than {MAX_DEPLOYED_BYTES >> 20} MB: choose a shorter window"
+            )
+        self._progress("Writing the report", 0.75)
+        report = trained.report
+        report.warnings[:0] = [reason] * bool(reason) + self._notes
+        return Outcome(
+            "done",
+            reason or report.verdict,
+            report.warnings[bool(reason) :],
+            self.recipe,
+            trained.content,
+            html_report(report, self._job.title),
+            [each.heading for each in trained.model.metadata.inputs],
+        )
+
+    def _unusable(self) -> list[Span]:
+        """Who asks for a range vouches for it: after a sensor was moved, an alert is open all through it."""
+        if self._job.challenges:
+            return self.knowledge.faults + self.knowledge.suspect
+        return self.knowledge.faults if self.recipe.task == "anomaly" else []
+
+    def _examples(self, span: Span) -> Recording:
+        groups, channels = self.spans(span), list(self.channels)
+        if self.recipe.task == "classify":
+            _check_classes(list(groups))
+        while True:
+            sampler = self.sampler(channels)
+            recording = self._enough(sampler.read(groups), span, channels[0])
+            # The first input sets the pace on the device, so the trainer must not be the one to drop it.
+            if self.recipe.target or (idle := _idle_leaders(recording, channels)) == 0:
+                break
+            self._notes += [f"Left out (constant, or a counter): {each.name}." for each in channels[:idle]]
+            if not (channels := channels[idle:]) or not channels[0].period_ns:
+                raise DataError("no regular channel varies in this range, so there is nothing to learn")
+        if sampler.stored_rows:
+            self._notes.append(
+                f"The range holds about {sampler.stored_rows:,} rows. It learned from {len(recording):,} of "
+                "them, in stretches from all over it."
+            )
+        if self.recipe.task != "classify":
+            return replace(recording, texts={})
+        names, counts = np.unique(recording.texts[CLASS_COLUMN].astype(str), return_counts=True)
+        if (counts >= _FEWEST_PER_CLASS).sum() < 2:
+            found = dict.fromkeys(groups, 0) | dict(zip(names.tolist(), counts.tolist(), strict=True))
+            raise DataError(
+                f"two classes need {_FEWEST_PER_CLASS} readings each, and the labelled spans hold "
+                f"{', '.join(f'{count:,} of {name}' for name, count in found.items())}: label longer spans"
+            )
+        return recording
+
+    def _enough(self, recording: Recording | None, span: Span, lead: Channel) -> Recording:
+        rows, left_out = len(recording or ()), within(self._unusable(), span)
+        excused = bool(left_out) and self.recipe.task != "classify"
+        if recording and rows >= _FEWEST_ROWS:
+            if excused:
+                length = spell(sum(end - start for start, end in without(left_out, [])) / SECOND)
+                self._notes.append(f"Left out (labelled as a fault, or under an alert): {length}.")
+            return recording
+        problem = f"too little data: {rows} usable readings of {lead.name}, and {_FEWEST_ROWS} are needed"
+        if excused:
+            raise DataError(
+                f"{problem}. The rest is labelled as a fault or lies under a confirmed alert. If the machine "
+                "was well, label the span as normal; or choose another range"
+            )
+        wanted = spell(_FEWEST_ROWS * lead.period_ns / SECOND)
+        action = "label" if self.recipe.task == "classify" else "choose"
+        raise DataError(f"{problem}: {action} at least {wanted} of readings at the sensor's present rate")
+
+
+def _idle_leaders(recording: Recording, channels: Sequence[Channel]) -> int:
+    """How many channels come before the first that varies, if that one has another pace than theirs."""
+    first = next(
+        (n for n, line in enumerate(recording.values) if varies(line, may_count=len(channels) == 1)),
+        len(channels),
+    )
+    return 0 if first < len(channels) and channels[first].period_ns == channels[0].period_ns else first
+
+
+def _check_classes(names: list[str]) -> None:
+    if not names:
+        raise DataError("nothing in this range is labelled: label spans of two classes or more")
+    if len(names) == 1:
+        raise DataError(
+            f"the only class labelled in this range is {names[0]}: label spans of another too, such as "
+            "normal, or learn what normal looks like instead"
+        )
