@@ -14,6 +14,7 @@ from sixc_cloud.learning.records import Step
 from sixc_cloud.registry import Origin, register
 from sixc_cloud.rollouts import conductor as rollouts
 from sixc_cloud.rollouts import deployed
+from sixc_cloud.store.retention import pruned_before
 
 _EVERY_S = 0.5
 _WATCH_S = 0.1
@@ -35,21 +36,19 @@ def work_through(cloud: Cloud, stopping: threading.Event, limits: Limits) -> Non
     try:
         while _may_work(cloud, stopping) and (step := _next_step(cloud)):
             with cloud.database.read() as connection:
-                job = _job(connection, step, limits)
+                job = job_for(connection, step, limits)
             if isinstance(job, Outcome):
-                _record(cloud, step, job)
+                record(cloud, step, job)
                 continue
             _show(cloud, step, Progressed("Starting", 0))
             try:
                 trainer = trainer if trainer and trainer.is_alive else Trainer(limits)
             except OSError as error:
-                _record(
-                    cloud, step, Outcome("failed", f"cannot start the training process: {error.strerror}")
-                )
+                record(cloud, step, Outcome("failed", f"cannot start the training process: {error.strerror}"))
                 continue
             trainer.begin(job)
             if outcome := _watch(cloud, stopping, step, trainer):
-                _record(cloud, step, outcome)
+                record(cloud, step, outcome)
             else:
                 trainer.close()
     finally:
@@ -70,9 +69,11 @@ def _next_step(cloud: Cloud) -> Step | None:
         return records.next_step(connection)
 
 
-def _job(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outcome:
+def job_for(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outcome:
     order, models = step.order, deployed(connection, step.device_id)
     present, challenges = models.get(order.name), None
+    if (start := max(order.start, pruned_before(connection))) >= order.end:
+        return Outcome("failed", "the raw readings of this range have been deleted: see `sixc retention`")
     if order.retraining_id:
         if not present or not present.version:
             return Outcome(
@@ -87,7 +88,7 @@ def _job(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outcome
         device_id=step.device_id,
         title=f"{order.name} on {step.device}",
         recipe=order.recipe,
-        start=order.start,
+        start=start,
         end=order.end,
         most_values=limits.most_values,
         models=list(models),
@@ -116,7 +117,7 @@ def _show(cloud: Cloud, step: Step, news: Progressed) -> None:
     announce(cloud)
 
 
-def _record(cloud: Cloud, step: Step, outcome: Outcome) -> None:
+def record(cloud: Cloud, step: Step, outcome: Outcome) -> None:
     with cloud.database.write() as connection:
         if not records.is_open(connection, step):
             return

@@ -54,7 +54,7 @@ class Knowledge:
 
 def joined(spans: Iterable[Span]) -> list[Span]:
     """In order, and without overlaps."""
-    return list(_ranges(spans))
+    return list(iter(_ranges(spans)))  # its `len` counts nanoseconds, which `list` would make room for
 
 
 def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
