@@ -16,31 +16,28 @@ from sixc_cloud.api.access import Admin, TheCloud, Viewer
 from sixc_cloud.api.alerts import Matching, Offset
 from sixc_cloud.store.fleet_schema import tags
 from sixc_cloud.store.schema import alerts, machines
+from sixc_cloud.web.paging import Page
 from sixc_cloud.web.render import page_router, render
 
 router = page_router("/alerts")
-
-_PAGE = 50
 
 
 @router.get("")
 def alerts_page(
     request: Request, cloud: TheCloud, caller: Viewer, matching: Matching, offset: Offset = 0
 ) -> Response:
-    now = cloud.now()
+    now, page = cloud.now(), Page(request, offset)
     with cloud.database.read() as connection:
-        found = list_alerts(connection, *matching, limit=_PAGE + 1, offset=offset)
+        found = page.cut(list_alerts(connection, *matching, limit=page.limit, offset=offset))
         mutes, targets = Mutes(connection, now), list_targets(connection, now)
         choices = _choices(connection)
-    pages = {"Newer": max(0, offset - _PAGE)} if offset else {}
-    pages |= {"Older": offset + _PAGE} if len(found) > _PAGE else {}
     return render(
         request,
         "alerts/list.html",
         caller,
-        alerts=found[:_PAGE],
+        alerts=found,
         muted={alert.id for alert in found if alert.resolved_at is None and mutes.lift_at(alert, now)},
-        pages={label: f"?{request.url.include_query_params(offset=at).query}" for label, at in pages.items()},
+        page=page,
         has_targets=bool(targets),
         failing=[target.name for target in targets if target.error and target.waiting],
         **choices,

@@ -12,7 +12,9 @@ from sixc_cloud.analysis.statistics import analyse
 from sixc_cloud.api.access import TheCloud, Viewer
 from sixc_cloud.api.readings import histories
 from sixc_cloud.api.selection import Within
+from sixc_cloud.drift.findings import drift_of
 from sixc_cloud.fleet.commands import list_commands
+from sixc_cloud.fleet.machines import find
 from sixc_cloud.fleet.notices import list_notices
 from sixc_cloud.fleet.status import device_status
 from sixc_cloud.store.schema import alerts, machines
@@ -51,6 +53,7 @@ def charts(
         }
         forecasts = outlooks(device.channels)
         limits = known_limits(connection, device) if forecasts else {}
+        drifts = drift_of(connection, find(connection, "device", name)) if device.drifting else []
     for forecast in forecasts:
         if limit is not None and forecast.channel == limit_of:
             limits.setdefault(limit_of, []).append(Limit(limit, limit > forecast.current))
@@ -67,6 +70,7 @@ def charts(
         commands=commands,
         forecasts=forecasts,
         limits=limits,
+        drifts=drifts,
     )
 
 

@@ -19,6 +19,7 @@ from sixc_cloud.web.overview import (
     RANKS,
     Problem,
     device_problems,
+    drift_problems,
     gateway_problems,
     stages,
     without_an_alert,
@@ -136,7 +137,7 @@ def _tiles(
         Tile(
             device,
             alerts_of["device", device.name],
-            device_problems(device, site_is_online=device.gateway in online),
+            device_problems(device, site_is_online=device.gateway in online) + drift_problems(device),
         )
         for device in devices
     ]

@@ -14,7 +14,15 @@ class Entry(NamedTuple):
 SECTIONS = (
     Entry("Fleet", "/"),
     Entry("Alerts", "/alerts"),
+    Entry("Models", "/models"),
     Entry("Settings", "/settings"),
+)
+
+MODEL_TABS = (
+    Entry("Versions", "/models"),
+    Entry("Trainings", "/models/trainings"),
+    Entry("Roll-outs", "/models/rollouts"),
+    Entry("Schedules", "/models/schedules"),
 )
 
 SETTINGS: tuple[Entry, ...] = (
@@ -32,6 +40,7 @@ DEVICE_TABS: tuple[Entry, ...] = (
     # Paths follow /devices/NAME.
     Entry("Charts", ""),
     Entry("Analysis", "/analysis"),
+    Entry("Models", "/models"),
     Entry("Health", "/health"),
     Entry("Config", "/config", Role.OPERATOR),
     Entry("Settings", "/settings", Role.ADMIN),

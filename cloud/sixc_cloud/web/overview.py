@@ -65,6 +65,19 @@ def device_problems(device: DeviceStatus, *, site_is_online: bool = True) -> lis
     return problems
 
 
+def drift_problems(device: DeviceStatus) -> list[Problem]:
+    return [
+        Problem(
+            "warning",
+            device.name,
+            "Drift",
+            f"{', '.join(channels)} moved away from what {model} learned.",
+            f"/devices/{device.name}/models",
+        )
+        for model, channels in device.drifting.items()
+    ]
+
+
 def without_an_alert(problems: Sequence[Problem], firing: Sequence[AlertStatus]) -> list[Problem]:
     """A sensor's fault or a machine's silence is told once, by its alert as soon as it has one."""
     told = {(alert.device, alert.message) for alert in firing}
@@ -149,6 +162,8 @@ def _comprehend(devices: Sequence[DeviceStatus]) -> tuple[str, str]:
             if channel.kind == "score" or channel.forecasts or channel.labels:
                 models.add((device.name, name.partition(".")[0]))
                 unusual += channel.is_anomalous
+    if drifting := sum(len(device.drifting) for device in devices if device.online):
+        return "warning", f"{drifting:,} drifting" + f", {unusual:,} anomalous" * bool(unusual)
     if unusual:
         return "warning", f"{unusual:,} of {len(models):,} anomalous"
     return ("ok", f"{counted(len(models), 'model')} running") if models else ("neutral", "No model running")

@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse
 from sixc_cloud.api.access import Caller, Role
 from sixc_cloud.web import navigation, wording
 from sixc_cloud.web.assets import asset_url
+from sixc_cloud.web.stages import rollout_stages
 from sixc_core.instants import iso
 from sixc_core.sizes import spell_bytes
 from sixc_core.version import VERSION
@@ -31,6 +32,8 @@ templates.filters |= {
     "duration": wording.duration,
     "counted": wording.counted,
     "state": wording.state,
+    "sentence": wording.sentence,
+    "stages": rollout_stages,
 }
 
 

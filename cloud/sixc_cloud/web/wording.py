@@ -27,5 +27,12 @@ def state(value: float | None, labels: Sequence[str]) -> str:
     return next((name for index, name in names.items() if index == value), number(value))
 
 
+def sentence(reason: str) -> str:
+    """A message on a line of its own. A name at its start must not get a capital."""
+    if reason.startswith(("it ", "its ", "the ", "in ", "a ", "no ", "there ")):
+        reason = reason[0].upper() + reason[1:]
+    return reason if not reason or reason.endswith((".", "?")) else f"{reason}."
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")

@@ -2,9 +2,8 @@
 
 import { call } from "./api.js";
 import { refreshSoon } from "./live.js";
-import { duration, moment, number } from "./wording.js";
+import { counted, duration, moment, number } from "./wording.js";
 
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 let lastCondition = "when";
 
 function element(tag, text, properties = {}) {
@@ -15,12 +14,6 @@ function filter(form) {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
   refreshSoon("incidents");
-}
-
-function showCase(select) {
-  for (const part of select.form.querySelectorAll("[data-case]")) {
-    part.hidden = part.disabled = part.dataset.case !== select.value;
-  }
 }
 
 /** The channels of the chosen device, or of the first with the chosen tag, each with its latest value. */
@@ -75,7 +68,6 @@ function firing({ device, fired_at, resolved_at }) {
 
 document.addEventListener("input", ({ target }) => {
   if (target.form?.matches("[data-filters]")) filter(target.form);
-  if (target.matches("[data-switch]")) showCase(target);
   if (target.form?.id === "rule") document.getElementById("preview").hidden = true;
   const choices = target.closest("[data-either]")?.querySelectorAll("select") ?? [];
   for (const other of choices) if (other !== target) other.value = "";

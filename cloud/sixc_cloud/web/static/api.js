@@ -1,7 +1,7 @@
 // Calls to the JSON API, from scripts or declared in a page:
 //
 //   <form data-api="PUT /api/things/{name}"> or <button data-api="DELETE /api/things/a">
-//     data-body='{"fixed": 1}'   merged under the form's fields; a submit button may have its own
+//     data-body='{"fixed": 1}'   merged under the form's fields; a submit button may have its own, and an option adds its
 //     data-confirm="Question?"   asked first
 //     data-done="Saved"          shown on success
 //     data-then="refresh"        the default; or "stay", or an address with {fields} of the reply
@@ -9,7 +9,8 @@
 //
 // A field's name is its key, and dots nest. Number fields give numbers, or nothing while empty. Checkboxes
 // give booleans, or a list if they have values. data-type="number|list|json" reads any field that way, and
-// data-optional leaves it out while empty. On success the element gets an `api:done` event with the reply.
+// data-optional leaves it out while empty. data-key nests under a key that may have dots. A form with a file
+// sends that as the body. On success the element gets an `api:done` event with the reply.
 
 import { refresh } from "./live.js";
 
@@ -25,8 +26,9 @@ const READERS = {
 export async function call(method, url, body, background = false) {
   const headers = { "X-CSRF-Token": document.querySelector("meta[name=csrf-token]").content };
   if (background) headers["X-Background"] = "1";
-  if (body !== undefined) headers["Content-Type"] = "application/json";
-  const reply = await fetch(url, { method, headers, body: JSON.stringify(body) }).catch(() => {
+  const isFile = body instanceof File;
+  if (body !== undefined) headers["Content-Type"] = isFile ? "application/octet-stream" : "application/json";
+  const reply = await fetch(url, { method, headers, body: isFile ? body : JSON.stringify(body) }).catch(() => {
     throw new Error("The cloud cannot be reached. Check the connection and try again.");
   });
   const content = await reply.json().catch(() => null);
@@ -43,10 +45,11 @@ export function toast(text, tone = "ok", href = undefined) {
 
 export function fieldsOf(form, submitter) {
   const body = JSON.parse(submitter?.dataset.body ?? form.dataset.body ?? "{}");
+  for (const option of form.querySelectorAll("option[data-body]:checked")) Object.assign(body, JSON.parse(option.dataset.body));
   for (const field of form.elements ?? []) {
     const unused = field.matches(":disabled, fieldset, [type=radio]:not(:checked)");
     if (!field.name || unused || (field.matches("button") && field !== submitter)) continue;
-    const keys = field.name.split(".");
+    const keys = field.name.split(".").concat(field.dataset.key ?? []);
     const key = keys.pop();
     const parent = keys.reduce((object, each) => (object[each] ??= {}), body);
     parent[key] = valueOf(field, parent[key]);
@@ -76,7 +79,8 @@ export async function submit(source, submitter) {
   source.ariaBusy = "true";
   try {
     const body = fieldsOf(source, submitter);
-    const reply = await call(method, filled(url, body), ["GET", "DELETE"].includes(method) ? undefined : body);
+    const sent = source.querySelector("[type=file]")?.files[0] ?? body;
+    const reply = await call(method, filled(url, body), ["GET", "DELETE"].includes(method) ? undefined : sent);
     await succeed(source, options, reply, body);
   } catch (error) {
     fail(source, error.message);

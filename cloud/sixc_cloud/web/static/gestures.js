@@ -2,16 +2,17 @@
 
 const SMALLEST_DRAG_PX = 8;
 
-/** `point` gets the cursor's place from 0 to 1, or undefined when it leaves. */
-export function steer(root, view, point) {
+/** `point` gets the cursor's place from 0 to 1, or undefined when it leaves. A `picker` may claim a drag. */
+export function steer(root, view, point, picker) {
   const [lanes, surface, selection] = [".lanes", ".surface", ".selection"].map((each) => root.querySelector(each));
   const moves = { earlier: () => view.pan(-0.5), later: () => view.pan(0.5), in: () => view.zoom(0.5), out: () => view.zoom(2) };
   const keys = { ArrowLeft: moves.earlier, ArrowRight: moves.later, "+": moves.in, "=": moves.in, "-": moves.out, Home: () => view.show() };
+  if (picker) Object.assign(keys, { "[": () => picker.begin(view.at(cursor ?? 0)), "]": () => picker.end(view.at(cursor ?? 1)) });
   const place = ({ clientX }) => {
     const { left, width } = surface.getBoundingClientRect();
     return Math.min(Math.max((clientX - left) / width, 0), 1);
   };
-  let start, cursor, wheeledAt = -Infinity;
+  let start, picking, cursor, wheeledAt = -Infinity;
   const moveCursor = (to) => point((cursor = to));
 
   root.addEventListener("click", ({ target }) => {
@@ -20,8 +21,8 @@ export function steer(root, view, point) {
     moves[move]?.();
   });
   lanes.addEventListener("pointerdown", (event) => {
-    if (event.button || !event.target.closest(".track") || event.target.closest("a")) return;
-    start = place(event);
+    if (event.button || !event.target.closest(".track") || event.target.closest("a, button")) return;
+    [start, picking] = [place(event), picker?.claims(event)];
     moveCursor(start);
   });
   lanes.addEventListener("pointermove", (event) => {
@@ -34,7 +35,7 @@ export function steer(root, view, point) {
   });
   for (const kind of ["pointerup", "pointercancel", "pointerleave"]) {
     lanes.addEventListener(kind, (event) => {
-      if (kind === "pointerup" && !selection.hidden) view.between(view.at(Math.min(start, cursor)), view.at(Math.max(start, cursor)));
+      if (kind === "pointerup" && !selection.hidden) (picking ? picker : view).between(view.at(Math.min(start, cursor)), view.at(Math.max(start, cursor)));
       [start, selection.hidden] = [undefined, true];
       // After a tap the cursor stays, since a finger cannot hover.
       if (kind === "pointercancel" || (kind === "pointerleave" && event.pointerType === "mouse")) moveCursor();
@@ -50,7 +51,9 @@ export function steer(root, view, point) {
     wheeledAt = event.timeStamp;
   }, { passive: false });
   lanes.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || !keys[event.key]) return;
+    // Many keyboards need AltGr or Option for a bracket.
+    const modified = event.metaKey || ((event.ctrlKey || event.altKey) && !(event.altKey && "[]".includes(event.key)));
+    if (modified || !keys[event.key]) return;
     event.preventDefault();
     const step = event.shiftKey && { ArrowLeft: -0.01, ArrowRight: 0.01 }[event.key];
     if (step) moveCursor(Math.min(Math.max((cursor ?? 1) + step, 0), 1));

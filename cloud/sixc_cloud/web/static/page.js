@@ -41,6 +41,13 @@ function amendAddress(form) {
   location.search = query;
 }
 
+/** Of the fieldsets with a data-case, only the one for the field's value is shown and sent. */
+function showCase(field) {
+  for (const part of field.closest("[data-cases], form").querySelectorAll("[data-case]")) {
+    part.hidden = part.disabled = part.dataset.case !== field.value;
+  }
+}
+
 function closeMenus(except) {
   for (const menu of document.querySelectorAll("details.menu[open]")) menu.open = menu.contains(except);
 }
@@ -55,6 +62,7 @@ document.addEventListener("click", (event) => {
     }
   }
 });
+document.addEventListener("input", ({ target }) => target.matches("[data-switch]") && showCase(target));
 document.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus(null));
 document.addEventListener("submit", (event) => {
   const form = event.target;

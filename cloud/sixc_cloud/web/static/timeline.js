@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { steer } from "./gestures.js";
+import { Labelling } from "./labelling.js";
 import { Lane, stretch } from "./lane.js";
 import { on } from "./live.js";
 import { onTheme } from "./plots.js";
@@ -9,7 +10,7 @@ import { fetchLatest } from "./readings.js";
 import { ticks } from "./ticks.js";
 import { View } from "./view.js";
 import { followWaveform } from "./waveform.js";
-import { duration, isoTime, moment, now, parseTime } from "./wording.js";
+import { duration, isoTime, localTime, moment, now, parseTime } from "./wording.js";
 
 const BEAT_MS = 1000;
 const RELOAD_PAUSE_MS = 2000;
@@ -32,7 +33,8 @@ class Timeline {
     Object.assign(this, { root, devices, mark: mark && parseTime(mark) });
     this.part = (selector) => root.querySelector(selector);
 
-    steer(root, this.view, (share) => ((this.cursor = share), this.#drawCursor()));
+    if (this.part("[data-labels-lane]")) this.labelling = new Labelling(root, this.view, devices[0]);
+    steer(root, this.view, (share) => ((this.cursor = share), this.#drawCursor()), this.labelling);
     this.#watchLanes();
     this.#watchDates();
     this.view.addEventListener("change", () => this.#reload(false));
@@ -59,6 +61,7 @@ class Timeline {
     [this.drawnAt, this.hasNews] = [now(), false];
     this.#drawAxis();
     this.#drawAlerts();
+    this.labelling?.draw();
     this.#drawCursor();
     for (const lane of this.lanes) lane.draw();
     for (const button of this.root.querySelectorAll("[data-last]")) button.ariaPressed = button.dataset.last === this.view.last;
@@ -83,8 +86,7 @@ class Timeline {
   #watchDates() {
     const form = this.part("[data-dates]");
     const menu = form.closest("details");
-    const local = (ms) => new Date(ms - new Date(ms).getTimezoneOffset() * 6e4).toISOString().slice(0, 19);
-    menu.addEventListener("toggle", () => ["from", "to"].forEach((end) => (form.elements[end].value = local(this.view[end]))));
+    menu.addEventListener("toggle", () => ["from", "to"].forEach((end) => (form.elements[end].value = localTime(this.view[end]))));
     form.addEventListener("submit", (event) => {
       event.preventDefault();
       this.view.between(...["from", "to"].map((end) => +new Date(form.elements[end].value)).sort((a, b) => a - b));
@@ -107,9 +109,9 @@ class Timeline {
       lane.outdated = true;
       if (lane.visible) this.#load(lane, background);
     }
-    const range = `from=${isoTime(this.view.from)}&to=${this.view.follows ? "" : isoTime(this.view.to)}`;
+    this.labelling?.load();
     for (const device of this.devices) {
-      call("GET", `/api/alerts?device=${device}&${range}`).then((alerts) => {
+      call("GET", `/api/alerts?device=${device}&${this.view.query}`).then((alerts) => {
         for (const alert of alerts) if (!this.alerts.get(alert.id)?.resolved_at) this.alerts.set(alert.id, alert);
         this.#drawAlerts();
       }, () => {}); // the lanes say what is wrong

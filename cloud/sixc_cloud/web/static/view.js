@@ -26,6 +26,11 @@ export class View extends EventTarget {
     return Boolean(this.last);
   }
 
+  /** As the API takes a range. */
+  get query() {
+    return `from=${isoTime(this.from)}&to=${this.follows ? "" : isoTime(this.to)}`;
+  }
+
   /** The place of a moment, from 0 at the left edge to 1 at the right. */
   share(ms) {
     return (ms - this.from) / this.span;

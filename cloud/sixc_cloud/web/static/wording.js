@@ -22,6 +22,8 @@ export function duration(seconds) {
   return `${Math.round(seconds / size)} ${unit}`;
 }
 
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
 export function ago(ms) {
   const seconds = (now() - ms) / 1000;
   if (Math.abs(seconds) < 3) return "now";
@@ -44,6 +46,9 @@ export function isoTime(ms) {
   const text = new Date(Math.floor(ms)).toISOString();
   return micros ? text.replace("Z", `${String(micros).padStart(3, "0")}Z`) : text;
 }
+
+/** For a datetime-local field, to the second. */
+export const localTime = (ms) => new Date(ms - new Date(ms).getTimezoneOffset() * 6e4).toISOString().slice(0, 19);
 
 export function writeTimes(root = document, selector = "time[datetime]") {
   for (const time of root.querySelectorAll(selector)) {
