@@ -14,11 +14,6 @@ from sixc_core.folders import default_folder
 if TYPE_CHECKING:
     from sixc_models.training import ReadOptions
 
-_SIMULATED = (
-    "The pump and the cold room are simulated; this-computer is real.\n"
-    "To cause a fault, switch inject_fault on, on the page of the pump or the cold room."
-)
-
 
 @reads_recordings
 def demo(
@@ -34,19 +29,19 @@ def demo(
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="[default: 127.0.0.1:8000]")] = None,
 ) -> None:
     """Run the whole loop on this computer: a cloud, a gateway, and devices with simulated machines."""
-    from sixc.demo.show import run_demo
+    from sixc.demo.show import Scene, run_demo
 
     if not replay and speed != 1:
         raise ConfigError("--speed is for a recording: add --replay FILE")
 
-    def stage(folder: Path) -> tuple[dict[str, Path], str]:
+    def stage(folder: Path) -> Scene:
         # Imported only now, while the cloud is starting.
         from sixc.demo import scenes
 
         return (
-            scenes.replayed_site(folder, replay, reading, speed)
+            scenes.replayed_scene(folder, replay, reading, speed)
             if replay
-            else (scenes.simulated_site(folder), _SIMULATED)
+            else scenes.simulated_scene(folder)
         )
 
     run_demo((data or default_folder("demo")).absolute(), Address.parse(listen) if listen else None, stage)

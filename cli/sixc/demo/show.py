@@ -3,7 +3,9 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sixc.client import Client
 from sixc.demo.tiers import DemoTier
@@ -11,14 +13,29 @@ from sixc.tiers import stop_together
 from sixc_core.addresses import Address, is_loopback
 from sixc_core.errors import ConfigError
 from sixc_core.folders import claimed
+from sixc_core.instants import parse_instant
 from sixc_core.workers import Workers
 
-Stage = Callable[[Path], tuple[dict[str, Path], str]]
-"""Writes the devices' files into a folder. Gives their configs by name, and what to tell the user."""
+if TYPE_CHECKING:
+    from sixc_core.batch import Batch  # NumPy loads while the cloud starts
 
 _USUAL_ADDRESS = Address("127.0.0.1", 8000)
 _GATEWAY = "demo-site"
 _LINK_VALID_S = 7 * 86_400
+
+
+@dataclass
+class Scene:
+    configs: dict[str, Path]
+    """By the device's name, as are `tags` and `past`."""
+    story: str
+    tags: dict[str, list[str]] = field(default_factory=dict)
+    past: dict[str, "Batch"] = field(default_factory=dict)
+    """Readings to store for the time before the start, which is their time 0."""
+
+
+Stage = Callable[[Path], Scene]
+"""Writes the devices' files into a folder."""
 
 
 class _InterruptedError(Exception):
@@ -47,7 +64,7 @@ class _Show:
     def play(self, listen: Address, stage: Stage) -> None:
         print("Starting a cloud, a gateway and the devices ...", flush=True)
         cloud = self._start("cloud", ["cloud", "run", "--listen", str(listen), "--data", str(self._folder)])
-        configs, story = stage(self._site)
+        scene = stage(self._site)
         self._wait_for(lambda: cloud.has_logged("the cloud is at"))
         url = (
             f"http://{listen}"
@@ -56,11 +73,11 @@ class _Show:
         )
         client = Client(url, (self._folder / "admin-token").read_text())
         self._start_gateway(client)
-        devices = [self._start_device(client, name, config) for name, config in configs.items()]
+        devices = [self._start_device(client, name, scene) for name in scene.configs]
         self._cleanup.callback(stop_together, devices)  # together, and before their gateway
         self._wait_for(lambda: all(device.has_logged("connected to the gateway") for device in devices))
         link = client.call("POST", "sign-in-links", body={"valid_s": _LINK_VALID_S})["url"]
-        print(f"\n    {link}\n\nOpen this link; it signs you in. {story}\n", flush=True)
+        print(f"\n    {link}\n\nOpen this link; it signs you in. {scene.story}\n", flush=True)
         print(
             f"For the command line:  export SIXC_URL={url} SIXC_TOKEN=$(cat '{self._folder / 'admin-token'}')"
         )
@@ -77,9 +94,13 @@ class _Show:
         self._wait_for(lambda: gateway.has_logged("connected to the cloud"))
         self._wait_for(lambda: any(each["online"] for each in client.call("GET", "gateways")))
 
-    def _start_device(self, client: Client, name: str, config: Path) -> DemoTier:
-        token = client.call("POST", "devices", body={"name": name, "gateway": _GATEWAY})["token"]
-        return self._start(name, ["device", "run", str(config), "--data", str(self._site / name)], token)
+    def _start_device(self, client: Client, name: str, scene: Scene) -> DemoTier:
+        device = {"name": name, "gateway": _GATEWAY, "tags": scene.tags.get(name, [])}
+        token = client.call("POST", "devices", body=device)["token"]
+        if name in scene.past:
+            _store_past(client, name, scene.past[name])
+        arguments = ["device", "run", str(scene.configs[name]), "--data", str(self._site / name)]
+        return self._start(name, arguments, token)
 
     def _start(self, name: str, arguments: list[str], join: str = "") -> DemoTier:
         self._tiers.append(tier := DemoTier(name, arguments, self._site, join))
@@ -107,6 +128,17 @@ class _Show:
             raise _InterruptedError
         for tier in self._tiers:
             tier.check()
+
+
+def _store_past(client: Client, device: str, past: "Batch") -> None:
+    """Only for the time since an earlier demo's last reading."""
+    now = time.time_ns()
+    known = client.call("GET", "devices", device)["channels"].get(past.layout.names[0])
+    since = parse_instant(known["time"], now) if known else 0
+    if len(rows := past[past.times + now > since + past.layout.channels[0].period_ns]):
+        times, values = (rows.times + now).tolist(), rows.values.tolist()
+        readings = {"channels": past.layout.channels, "time_ns": times, "values": values}
+        client.call("POST", "devices", device, "import", body=readings)
 
 
 def _say(news: str) -> None:

@@ -26,16 +26,17 @@ class Pump:
         self._load = 0.0
         self._wear = 0.0
 
-    def step(self, seconds: float, faulty: bool) -> list[float]:
+    def step(self, seconds: float, faulty: bool, moved: bool = False) -> list[float]:
         noise = self._noise
-        self._load = _settle(self._load, 0, seconds, 20) + noise(0, 0.3 * math.sqrt(min(seconds, 10)))
+        # By the reading, so that a few hundred show its whole range at any rate.
+        self._load = 0.94 * self._load + noise(0, 0.32)
         self._wear = _settle(self._wear, faulty, seconds, 4 if faulty else 1.5)
         load, wear = self._load, self._wear
         return [
             round(4.2 + 0.08 * load + 0.45 * wear + noise(0, 0.02), 3),
             round(3.1 - 0.05 * load + noise(0, 0.015), 3),
             round(62 + 1.6 * load - 2 * wear + noise(0, 0.3), 2),
-            round(1.8 + 0.03 * load + 2.4 * wear + noise(0, 0.06 + 0.25 * wear), 3),
+            round(1.8 + 0.9 * moved + 0.03 * load + 2.4 * wear + noise(0, 0.06 + 0.25 * wear), 3),
             round(46 + 0.2 * load + 5 * wear + noise(0, 0.08), 2),
         ]
 
@@ -65,6 +66,8 @@ class SimulatedPump(PolledSensor, frozen=True, kw_only=True):
 
     fault_pin: PinNumber | None = None
     """An output's pin: while it is high, the bearing is worn."""
+    moved_pin: PinNumber | None = None
+    """An output's pin: while it is high, the vibration sensor sits elsewhere and reads higher."""
     seed: int = 0
     """Of its noise."""
 
@@ -75,8 +78,8 @@ class SimulatedPump(PolledSensor, frozen=True, kw_only=True):
 
     @contextmanager
     def open(self) -> Iterator[Read]:
-        pump, faulty = Pump(self.seed), _watch(self.fault_pin)
-        yield lambda: pump.step(self.every, faulty())
+        pump, faulty, moved = Pump(self.seed), _watch(self.fault_pin), _watch(self.moved_pin)
+        yield lambda: pump.step(self.every, faulty(), moved())
 
 
 class SimulatedColdRoom(PolledSensor, frozen=True, kw_only=True):
