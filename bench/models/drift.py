@@ -55,8 +55,8 @@ class Tally:
 
 def watch(model: Model, times: np.ndarray, values: np.ndarray) -> list[InputReport]:
     monitor = Monitor("health", model, [Channel(f"machine.{name}") for name in model.inputs], lambda: 0.0)
-    monitor.push(times, values)
-    return monitor.reports
+    monitor.offer(times, values)
+    return monitor.collect()
 
 
 def onsets(reports: list[InputReport]) -> list[tuple[str, int]]:

@@ -100,7 +100,7 @@ class InputReport(msgspec.Struct, tag="inputs", omit_defaults=True):
     model: Name
     digest: Annotated[bytes, msgspec.Meta(max_length=32)]
     """The start of the file's SHA-256. Empty once the model is gone."""
-    inputs: Annotated[list[InputSummary], msgspec.Meta(max_length=256)] = []
+    inputs: Annotated[list[InputSummary], msgspec.Meta(max_length=2048)] = []
     saturation_percent: Annotated[int, msgspec.Meta(ge=0, le=100)] = 0
     saturated: bool = False
     trained_s: Int63 = 0

@@ -20,6 +20,7 @@ from sixc_core.rules.incidents import Incident, Incidents, sensor_alert
 from sixc_core.rules.rule import Rule
 from sixc_device.drivers.coil import wait_for_closed_coils
 from sixc_device.models.bench import Bench, Seating
+from sixc_device.models.lookout import Lookout
 from sixc_device.outputs import Manual, Output, OutputSettings
 from sixc_device.plan import Plan
 from sixc_device.signals import Signals
@@ -39,6 +40,7 @@ class Memory(msgspec.Struct):
     active: set[str] = set()
     incidents: dict[str, Incident] = {}
     bookmarks: dict[str, bytes] = {}
+    drift: dict[str, bytes] = {}
 
 
 class Pipeline:
@@ -58,6 +60,7 @@ class Pipeline:
         self._incidents = Incidents(run, memory.incidents)
         self.signals = Signals(tray)
         self.models = Bench(tray.lock, self._model_out)
+        self._lookout = Lookout(tray, memory.drift, self._remember)
         self._channels: dict[str, Channel] = {}
         self._outputs: dict[str, Output] = {}
         self._echoes: deque[Batch] = deque()
@@ -80,6 +83,7 @@ class Pipeline:
             self._engine.install(rules, self.ticks() + plan.warmup_ns)
             self._forget_all_but(plan)
             self.models.install(seating)
+            self._lookout.watch(self.models.in_charge())
             ended = [
                 each.name
                 for source in self._ended
@@ -101,6 +105,7 @@ class Pipeline:
             for each in batches[measured:]:
                 self.tray.add(each, recorded=recorded)
             self.models.follow(batches)
+            self._lookout.look(recorded=recorded)
             if self._incidents.firing or self.faults or self.signals.rejects.problems:
                 self._review(batches, timeline)
             if bookmark is not None:

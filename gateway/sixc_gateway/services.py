@@ -14,6 +14,7 @@ from sixc_gateway.brokers.access import Access, Grant
 from sixc_gateway.relay import Relay
 from sixc_gateway.rules.across import RulesAcross, compile_rule
 from sixc_gateway.settings import GatewaySettings, PublishSettings, SourceSettings
+from sixc_gateway.site_drift import SiteLookout
 from sixc_gateway.steward import Steward
 
 if TYPE_CHECKING:
@@ -53,10 +54,11 @@ class Services:
         self._patient_until = relay.clock.ticks() + _STARTING_NS
         for name, source in settings.sources.items():
             self._add_source(name, source, site)
+        lookout = SiteLookout(settings.models, relay.outbox, steward.scribe)
         for name, model in settings.models.items():
             from sixc_gateway.site_models import SiteModel
 
-            steward.employ(SiteModel(name, model, relay, steward.scribe))
+            steward.employ(SiteModel(name, model, relay, steward.scribe, lookout))
         # Even with no rules, since it resolves the alerts of those that have been removed.
         rules = RulesAcross(settings.rules, relay, steward.board, steward.scribe)
         if settings.rules:

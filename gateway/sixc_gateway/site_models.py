@@ -7,17 +7,21 @@ from sixc_core.errors import ConfigError, DataError
 from sixc_gateway.relay import Relay
 from sixc_gateway.scribe import Scribe
 from sixc_gateway.settings import SiteModelSettings
+from sixc_gateway.site_drift import SiteLookout
 from sixc_gateway.steward import PATIENCE_NS
 from sixc_models import Model
 from sixc_models.detector import Detector, configured_sources
 
 
 class SiteModel:
-    def __init__(self, name: str, settings: SiteModelSettings, relay: Relay, scribe: Scribe) -> None:
+    def __init__(
+        self, name: str, settings: SiteModelSettings, relay: Relay, scribe: Scribe, lookout: SiteLookout
+    ) -> None:
         self._name = name
         self._settings = settings
         self._relay = relay
         self._scribe = scribe
+        self._lookout = lookout
         self._channels: dict[str, Channel] = {}
         self._met: set[int] = set()
         self._detector: Detector | None = None
@@ -42,8 +46,10 @@ class SiteModel:
         if not (batch := batch[batch.times > self._front.get(batch.layout.id, -(2**63))]):
             return
         self._front[batch.layout.id] = int(batch.times[-1])
+        monitor = self._detector.watch(self._lookout.memory_of(self._name))
         if results := self._detector.feed(batch):
             self._scribe.write(device, results)
+        self._lookout.look(self._name, device, monitor)
 
     def tick(self, now: int) -> None:
         self._relay.show_fault(f"model {self._name}", self._problem if now >= self._complain_from else "")

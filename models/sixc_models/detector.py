@@ -11,6 +11,7 @@ from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError
 from sixc_core.inputs import Inputs, ModelSettings
 from sixc_core.names import channel_name, suggest
+from sixc_models.drift import Monitor
 from sixc_models.metadata import Anomaly
 from sixc_models.model import Model
 
@@ -37,6 +38,7 @@ class Detector:
         slowdown = max(1.0, lead.period_ns / model.period_ns)
         self._max_gap_ns = lead.stale_after_ns if slowdown >= 2 else None
         self._stream = model.stream(self._max_gap_ns)
+        self._monitor: Monitor | None = None
         self._breaks_at_gaps = paced and 0 < lead.period_ns <= FAST_PERIOD_NS
         self.warmup_ns = round(model.window * model.period_ns * slowdown)
         self.layout = Layout(tuple(_output(channel, name, slowdown, lead) for channel in model.outputs))
@@ -62,6 +64,18 @@ class Detector:
                 f"and one is due every {spell(self.allowed_ns / SECOND)}"
             )
 
+    def watch(self, memory: bytes) -> Monitor:
+        """From now on it is offered the inputs, so the caller has to collect from it."""
+        if not self._monitor:
+            self._monitor = Monitor(
+                self.name, self.model, self.inputs.channels, lambda: self._stream.saturation
+            )
+            self._monitor.recall(memory)
+        return self._monitor
+
+    def unwatch(self) -> None:
+        self._monitor = None
+
     def feed(self, batch: Batch) -> Batch | None:
         if not (lines := self.inputs.lines_in(batch.layout)):
             return None
@@ -73,7 +87,9 @@ class Detector:
             # Samples were lost here, and a window across the jump would look like a knock.
             self._stream = self.model.stream(self._max_gap_ns)
             return None
-        times, results = self._stream.push(batch.times, self.inputs.gather(batch, lines))
+        times, results = self._stream.push(batch.times, values := self.inputs.gather(batch, lines))
+        if self._monitor:
+            self._monitor.offer(batch.times, values)
         return Batch(self.layout, times, results) if len(times) else None
 
     def causes(self) -> list[str]:

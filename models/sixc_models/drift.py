@@ -8,6 +8,7 @@ the size of the batches nor the speed of a replay matters.
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from hashlib import sha256
 from statistics import median
 
@@ -18,6 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from sixc_core.batch import Channel, Times, Values
 from sixc_core.durations import SECOND
 from sixc_core.events import FIGURES, InputReport, InputSummary, Move
+from sixc_core.instants import clamp
 from sixc_models.metadata import Habit, Input
 from sixc_models.model import Model
 from sixc_models.windows import LARGEST_READING
@@ -66,7 +68,7 @@ def _habit(figures: Values) -> Habit:
     return Habit(*(float(f"{each:.9g}") for each in found))
 
 
-class Standing(msgspec.Struct, array_like=True):
+class _Standing(msgspec.Struct, array_like=True):
     """What a gauge needs after a restart."""
 
     low: float
@@ -78,10 +80,10 @@ class Standing(msgspec.Struct, array_like=True):
     returns: int = 0
 
 
-class Memory(msgspec.Struct, array_like=True):
+class _Memory(msgspec.Struct, array_like=True):
     digest: bytes
     channels: list[str]
-    standings: list[Standing | None]
+    standings: list[_Standing | None]
 
 
 class _Gauge:
@@ -99,7 +101,7 @@ class _Gauge:
         self._only_noise = width <= 10 * habit.jitter
         self._opening = 0.0 if self._only_noise else creep / 8
         self._longest_rest_ns = min(trained_ns, _DAY_NS)
-        self.standing = Standing(habit.low, habit.high)
+        self.standing = _Standing(habit.low, habit.high)
         self.since = self.settled = 0
         self.unsaved = False
         self._saved_width = width
@@ -107,7 +109,7 @@ class _Gauge:
         self._outside: deque[tuple[int, int, float]] = deque(maxlen=PATIENCE)
         self._inside = self._returned = self._inside_since = 0
 
-    def resume(self, standing: Standing, time: int) -> None:
+    def resume(self, standing: _Standing, time: int) -> None:
         self.standing, self._opening = standing, 0.0
         self.since = self.settled = self._inside_since = time
 
@@ -211,16 +213,19 @@ class _Line:
 
 
 class Monitor:
-    """Watches the rows that a model is fed. `reports` and `unsaved` are for its owner to collect."""
+    """Watches the rows that a model is fed."""
 
     def __init__(
         self, name: str, model: Model, channels: Sequence[Channel], saturation: Callable[[], float]
     ) -> None:
-        self.reports: list[InputReport] = []
+        self._reports: list[InputReport] = []
+        self._offered: list[tuple[Times, Values]] = []
         self.unsaved = False
+        """Whether `memory` has changed by enough to be worth a write."""
         self._name, self._saturation = name, saturation
         self._digest = sha256(model.content).digest()[:6]
-        inputs, self._trained_ns = model.metadata.inputs, model.metadata.training.rows * model.period_ns
+        inputs = model.metadata.inputs
+        self._trained_ns = clamp(max(0, model.metadata.training.rows) * model.period_ns)
         self._waveforms = [n for n, each in enumerate(inputs) if each.spread]
         self._resolutions = np.array([inputs[n].resolution for n in self._waveforms])
         self._lines = [
@@ -231,15 +236,38 @@ class Monitor:
             for channel, each in zip(channels, inputs, strict=True)
             if each.spread
         ]
+        self._names = [channel.name for channel in channels]
         self._size, self._every = stretch_rows(model.period_ns)
         self._rows = np.empty((len(inputs), self._size))
         self._position = self._start = self._clipping = 0
         self._saturated = False
         self._reported_at: int | None = None
-        self._recalled: list[Standing | None] = []
+        self._recalled: list[_Standing | None] = []
 
-    def push(self, times: Times, values: Values) -> None:
-        """Takes a line per input."""
+    def offer(self, times: Times, values: Values) -> None:
+        """Takes a line per input. The work is left to `collect`."""
+        self._offered.append((times, values))
+
+    def collect(self) -> list[InputReport]:
+        """What there is to report about the rows so far."""
+        for times, values in self._offered:
+            self._take(times, values)
+        reports, self._reports, self._offered = self._reports, [], []
+        return reports
+
+    def memory(self) -> bytes:
+        self.unsaved = False
+        standings = [line.gauge.standing if line.gauge else None for line in self._lines]
+        return msgspec.msgpack.encode(_Memory(self._digest, self._names, standings))
+
+    def recall(self, content: bytes) -> None:
+        """Go on from before a restart, if it was the same file on the same channels."""
+        with suppress(msgspec.DecodeError):
+            memory = msgspec.msgpack.decode(content, type=_Memory)
+            if (memory.digest, memory.channels) == (self._digest, self._names):
+                self._recalled = memory.standings
+
+    def _take(self, times: Times, values: Values) -> None:
         first, count = 0, len(times)
         while first < count:
             position = self._position
@@ -252,16 +280,6 @@ class Monitor:
                 if reached == self._size:
                     self._judge(int(times[last - 1]))
             first, self._position = last, reached % self._every
-
-    def memory(self) -> Memory:
-        self.unsaved = False
-        standings = [line.gauge.standing if line.gauge else None for line in self._lines]
-        return Memory(self._digest, [line.channel.name for line in self._lines], standings)
-
-    def recall(self, memory: Memory) -> None:
-        """Go on from before a restart, if it was the same file on the same channels."""
-        if (memory.digest, memory.channels) == (self._digest, [line.channel.name for line in self._lines]):
-            self._recalled = memory.standings
 
     def _judge(self, end: int) -> None:
         for line, standing in zip(self._lines, self._recalled, strict=False):
@@ -302,7 +320,7 @@ class Monitor:
         self._reported_at = time
         inputs = [line.summary(time) for line in self._lines]
         percent, trained_s = round(100 * self._saturation()), self._trained_ns // SECOND
-        self.reports.append(
+        self._reports.append(
             InputReport(time, self._name, self._digest, inputs, percent, self._saturated, trained_s)
         )
 

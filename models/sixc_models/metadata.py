@@ -11,6 +11,7 @@ FORMAT = 1
 MAX_WINDOW = 1_000_000
 MAX_HORIZON = 10_000
 MAX_LABELS = 256
+_LARGEST_LOGARITHM = 150
 
 Floats = tuple[float, ...]
 _Rows = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
@@ -45,6 +46,10 @@ class Input(Struct, frozen=True, omit_defaults=True):
     level: Habit | None = None
     spread: Habit | None = None
     """For a waveform: of the logarithm of its standard deviation."""
+
+    def __post_init__(self) -> None:
+        if self.spread and max(map(abs, msgspec.structs.astuple(self.spread))) > _LARGEST_LOGARITHM:
+            raise ValueError("an input's spread is out of range")
 
 
 class Windowing(Struct, frozen=True, omit_defaults=True):

@@ -93,8 +93,6 @@ def test_a_classifier_is_charted_by_its_commonest_class():
     ("query", "problem"),
     [
         ({}, "name the device"),
-        ({"device": "fridge"}, "'current'"),
-        ({"device": "pump", "input": "flwo=pump.flow"}, "no input 'flwo'"),
         ({"device": "pump", "input": "flow=pump.flwo"}, "'pump.flwo'"),
         ({"device": "pump", "to": "2001-01-01"}, "no reading of pump.current is stored in this range"),
     ],
@@ -107,7 +105,7 @@ def test_runs_are_limited_and_a_crash_is_an_error_that_frees_its_place(plant):
     with plant.cloud.database.read() as connection:
         digest, pump = find_version(connection, plant.model).digest, find(connection, "device", "pump")
     url = plant.cloud.database.engine.url.render_as_string(hide_password=False)
-    job = Job(url, digest, pump.id, list(PUMP.names), EARLIEST, LATEST)
+    job = Job(url, digest, pump.id, {}, [], EARLIEST, LATEST)
     runs = [runner.Run(job) for _ in range(runner.MAX_RUNNING)]
     try:
         with pytest.raises(ThrottledError):

@@ -10,6 +10,7 @@ import pytest
 from sixc_cloud.fleet.status import list_devices
 from sixc_core.delivery import wire
 from sixc_gateway.settings import SiteModelSettings
+from sixc_gateway.site_drift import SiteLookout
 from sixc_gateway.site_models import SiteModel
 from sixc_gateway.steward import Steward
 from sixc_models.training import Recording, train_anomaly
@@ -187,12 +188,12 @@ def test_model_for_an_enrolled_device_adds_its_channels_and_leaves_no_gap(tmp_pa
     train_anomaly([Recording(("serial",), times, values)]).save(file := tmp_path / "m.tflite")
     chain = Chain(tmp_path)
     steward = Steward(chain.gateway)
-    steward.employ(
-        SiteModel("health", SiteModelSettings(file=file, device="pump"), chain.gateway, steward.scribe)
-    )
+    settings = SiteModelSettings(file=file, device="pump")
+    lookout = SiteLookout({"health": settings}, chain.gateway.outbox, steward.scribe)
+    steward.employ(SiteModel("health", settings, chain.gateway, steward.scribe, lookout))
     chain.gateway.link_message("", wire.encode(wire.Names({KEY: "pump"})))
     chain.connect_device()
-    for _ in range(100):  # with no cloud, nobody knows the time
+    for _ in range(120):  # with no cloud, nobody knows the time
         chain.measure()
         chain.flow(1, uplink=False)
     chain.connect_gateway()
@@ -202,4 +203,13 @@ def test_model_for_an_enrolled_device_adds_its_channels_and_leaves_no_gap(tmp_pa
     assert channels["health.anomaly"].value == 1
     assert abs(channels["health.score"].time - chain.gateway_system.true_time()) < 15 * 10**9
     assert chain.losses().unended.keys() == {chain.device.outbox.run}
+
+    def drifting():
+        with chain.database.read() as connection:
+            return list_devices(connection, 0)[0].drifting
+
+    assert drifting() == {"health": ["serial"]}
+    SiteLookout({}, chain.gateway.outbox, steward.scribe)  # as after a restart without the model
+    chain.flow(3)
+    assert drifting() == {}
     chain.close()

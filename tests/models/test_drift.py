@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -11,7 +10,7 @@ from sixc_core.durations import SECOND
 from sixc_core.encoding import decode_events, encode_events
 from sixc_core.events import FIGURES
 from sixc_models import Model
-from sixc_models.drift import Memory, Monitor
+from sixc_models.drift import Monitor
 from sixc_models.training import Recording, read_recording, train_anomaly
 
 from support.signals import changed, machine, recording, vibration
@@ -29,8 +28,8 @@ def monitor_of(model, saturation=lambda: 0.0):
 def watch(model, run, rows=None, monitor=None):
     monitor, values, rows = monitor or monitor_of(model), run.select(model.inputs), rows or len(run)
     for first in range(0, len(run), rows):
-        monitor.push(run.times[first : first + rows], values[:, first : first + rows])
-    return monitor.reports
+        monitor.offer(run.times[first : first + rows], values[:, first : first + rows])
+    return monitor.collect()
 
 
 def moves(report):
@@ -110,7 +109,7 @@ def test_a_restart_keeps_the_move_but_not_for_another_model(model):
     run, before = changed(machine(400, seed=1), "flow", slice(None), 20), monitor_of(model)
     watch(model, run[:300], monitor=before)
     assert before.unsaved
-    memory = msgspec.msgpack.decode(msgspec.msgpack.encode(before.memory()), type=Memory)
+    memory = before.memory()
     for successor, expected in ((model, ["pump.flow"]), (train_anomaly([machine(seed=2)]).model, [])):
         after = monitor_of(successor)
         after.recall(memory)

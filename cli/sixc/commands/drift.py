@@ -19,7 +19,7 @@ commands = typer.Typer()
 
 @commands.command()
 def drift(device: Annotated[str, Argument(metavar="DEVICE")], as_json: AsJson = False) -> None:
-    """Show which inputs of a device's models have left what they were trained on."""
+    """Show which inputs have left their model's training."""
     models = Client.configured().call("GET", "devices", device, "drift")
     if as_json:
         print(json.dumps(models, indent=2))
@@ -59,7 +59,7 @@ def backtest(
     alarms: Annotated[bool, Option("--alarms", help="List when it would have alarmed instead.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="[default: stdout]")] = None,
 ) -> None:
-    """Run a model from the registry over stored readings, and write its decisions as CSV."""
+    """Run a model of the registry over stored readings. It writes CSV, as `predict` does."""
     if alarms and (output or detail):
         raise ConfigError("--alarms prints a table, so leave out --output and --detail")
     client, path = Client.configured(), ("models", model_id, "predictions")

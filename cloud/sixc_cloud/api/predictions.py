@@ -13,9 +13,10 @@ from starlette.types import Receive, Scope, Send
 from sixc_cloud.api.access import TheCloud, Viewer
 from sixc_cloud.api.selection import Within
 from sixc_cloud.fleet.machines import find
-from sixc_cloud.predictions.job import Job, PredictionChart, match_inputs
+from sixc_cloud.predictions.job import Job, PredictionChart
 from sixc_cloud.predictions.runner import Run
 from sixc_cloud.registry import find_version
+from sixc_cloud.rollouts import deployed
 from sixc_core.errors import ConfigError
 
 router = APIRouter(prefix="/api/models/{model_id}/predictions", tags=["models"])
@@ -60,9 +61,10 @@ def _job(
         if not (device or version.device):
             raise ConfigError(f"model {version.id} was uploaded, so name the device whose readings to use")
         machine = find(connection, "device", device or version.device)
-        channels = match_inputs(connection, version, machine, mapped)
+        running = deployed(connection, machine.id).values()
+    usual = next((each.channels for each in running if each.digest == version.digest), version.channels)
     url = cloud.database.engine.url.render_as_string(hide_password=False)
-    return Job(url, version.digest, machine.id, channels, *within)
+    return Job(url, version.digest, machine.id, mapped, usual, *within)
 
 
 TheJob = Annotated[Job, Depends(_job)]

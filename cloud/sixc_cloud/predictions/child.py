@@ -4,7 +4,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 
 import msgspec
@@ -15,10 +15,10 @@ from sixc_cloud.predictions.chart import chart
 from sixc_cloud.predictions.job import PATIENCE_S, REFUSED, Job
 from sixc_cloud.registry import content_of
 from sixc_cloud.store.database import Database
-from sixc_cloud.store.series import History
-from sixc_cloud.store.streams import load_streams
-from sixc_core.errors import DataError, SixcError
+from sixc_cloud.store.streams import latest_readings, load_streams
+from sixc_core.errors import ConfigError, DataError, SixcError
 from sixc_models import Model
+from sixc_models.matching import match_inputs
 from sixc_models.training.dataset import check_period
 from sixc_models.training.predictions import parts_csv
 from sixc_models.training.recording import usual_period_ns
@@ -30,19 +30,32 @@ def answer(job: Job) -> Iterator[bytes]:
     database = Database(job.database_url, migrate=False)
     with database.read() as connection:
         content, streams = content_of(connection, job.digest), load_streams(connection, [job.device_id])
-        lead = History(connection, streams, job.channels[0])
-    model, start, end = Model(content), max(job.start, lead.first_time), min(job.end, lead.last_time)
-    stored = stored_recordings(database, streams, job.channels, start, end)
+    model = Model(content)
+    channels = _match(model, job, latest_readings(streams))
+    leading = [stream for stream in streams if channels[0] in stream.layout.names]
+    start, end = job.start, min(job.end, max(stream.last_time for stream in leading))
+    stored = stored_recordings(database, streams, channels, start, end)
     if start > end or (first := next(stored, None)) is None:
-        raise DataError(f"no reading of {job.channels[0]} is stored in this range")
+        raise DataError(f"no reading of {channels[0]} is stored in this range")
     if model.window > 1 and len(first) > 10:
         found_ns = usual_period_ns(np.diff(first.times))
-        check_period(job.channels[0], found_ns, model.period_ns, "the model expects one")
+        check_period(channels[0], found_ns, model.period_ns, "the model expects one")
     parts = ((each.times, each.values) for each in chain([first], stored))
     if job.points:
-        yield msgspec.json.encode(chart(model, job.channels, parts, int(first.times[0]), end, job.points))
+        yield msgspec.json.encode(chart(model, channels, parts, int(first.times[0]), end, job.points))
     else:
         yield from parts_csv(model, parts, "s", detail=job.detail)
+
+
+def _match(model: Model, job: Job, channels: Collection[str]) -> list[str]:
+    usual = dict(zip(model.inputs, job.usual_inputs, strict=False))
+    try:
+        matched = match_inputs(model, channels, job.inputs, usual, None)
+    except ConfigError as error:
+        raise ConfigError(
+            f"the model does not fit (`--input INPUT=CHANNEL` names a channel): {error}"
+        ) from None
+    return [matched[name] for name in model.inputs]
 
 
 def main() -> None:

@@ -128,6 +128,9 @@ class Bench:
                 driven += seat.detector.layout.names
         return driven
 
+    def in_charge(self) -> list["Detector"]:
+        return [seat.detector for seat in self._active.values()]
+
     def causes(self, name: str) -> list[str]:
         return self._active[name].detector.causes() if name in self._active else []
 
