@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from sixc.client import Client
-from sixc.main import _build
+from sixc.main import build_app
 
 from support.mailboxes import SECRET
 
@@ -16,7 +16,7 @@ def sixc(plant, monkeypatch):
             return plant.call(method, "/".join(path), body, **query)
 
     def run(*arguments):
-        result = CliRunner().invoke(_build(arguments[0]), arguments)
+        result = CliRunner().invoke(build_app(arguments[0]), arguments)
         return result.output + str(result.exception or "")
 
     monkeypatch.setattr(Client, "configured", InProcess)
