@@ -24,8 +24,7 @@ def challenge(database: Database, job: Job, digest: str, progress: Progress) -> 
     if not (recipe := _recipe_of(old, job.present_channels, settings.get("window"))):
         return Outcome("kept", "sixc cannot train a model of the kind that is in charge")
     lesson, learned = Lesson(database, job, recipe, progress), old.metadata.training
-    # The model in charge reads them in its own order.
-    sampler = lesson.sampler(sorted(lesson.channels, key=lambda each: job.present_channels.index(each.name)))
+    sampler = lesson.sampler(lesson.channels)
     cut = max(job.end - (job.end - job.start) // _HELD_BACK_PARTS, learned.last_ns + 1)
     most_rows = sampler.most_rows // _HELD_BACK_PARTS
     held_back = sampler.read(lesson.spans((cut, job.end)) if cut < job.end else {}, most_rows)

@@ -55,7 +55,7 @@ class Chooser:
         else:
             raw = recipe.waveform or any(each.is_waveform for each in named)
             chosen = list(dict.fromkeys(named + self._usual(models, raw=raw)))
-        fixed = 1 if recipe.target else 0
+        fixed = int(bool(recipe.target) or [each.name for each in chosen] == list(present))
         chosen[fixed:] = sorted(chosen[fixed:], key=lambda each: (not each.period_ns, each.period_ns))
         if not chosen[0].period_ns:
             raise DataError(_on_change(chosen[0].name))
@@ -71,10 +71,12 @@ class Chooser:
         return self._channels[name]
 
     def _still_serve(self, names: Sequence[str], target: str) -> bool:
-        if not names or (target and names[0] != target):
+        if not names or not set(names) <= self._channels.keys() or target not in ("", names[0]):
             return False
         regular = [self._see(name) for name in names if self._channels[name].period_ns]
-        return bool(regular) and not any(self._unfit(each, regular) for each in regular)
+        return bool(self._channels[names[0]].period_ns) and not any(
+            self._unfit(each, regular) for each in regular
+        )
 
     def _usual(self, models: Collection[str], *, raw: bool) -> list[Channel]:
         measured = _measured(self._channels.values(), models)

@@ -34,7 +34,7 @@ def work_through(cloud: Cloud, stopping: threading.Event, limits: Limits) -> Non
     """One process serves until the queue is empty. A step that is cut short stays in it."""
     trainer: Trainer | None = None
     try:
-        while _may_work(cloud, stopping) and (step := _next_step(cloud)):
+        while _may_work(cloud, stopping) and (step := next_in_line(cloud)):
             with cloud.database.read() as connection:
                 job = job_for(connection, step, limits)
             if isinstance(job, Outcome):
@@ -60,7 +60,7 @@ def _may_work(cloud: Cloud, stopping: threading.Event) -> bool:
     return cloud.on_duty.is_set() and not stopping.is_set()
 
 
-def _next_step(cloud: Cloud) -> Step | None:
+def next_in_line(cloud: Cloud) -> Step | None:
     with cloud.database.read() as connection:
         if not schedules.due_retrainings(connection, cloud.now()):
             return records.next_step(connection)
@@ -79,10 +79,10 @@ def job_for(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outc
             return Outcome(
                 "kept", f"no model from the registry is in charge as {order.name}: learn or deploy one"
             )
-        if not present.channels:
-            return Outcome("kept", "the channels that the model in charge reads are not all stored")
         challenges = present.digest
-    alike = present and present.version and present.version.summary.task == order.recipe.task
+    alike = present and (
+        challenges or not present.version or present.version.summary.task == order.recipe.task
+    )
     return Job(
         database_url=connection.engine.url.render_as_string(hide_password=False),
         device_id=step.device_id,
@@ -93,7 +93,7 @@ def job_for(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outc
         most_values=limits.most_values,
         models=list(models),
         challenges=challenges,
-        present_channels=present.channels if present and (alike or challenges) else [],
+        present_channels=present.channels if present and alike else [],
     )
 
 

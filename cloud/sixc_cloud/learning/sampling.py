@@ -9,7 +9,7 @@ from sixc_cloud.learning.channels import at_present_rate
 from sixc_cloud.learning.recordings import stored_recordings
 from sixc_cloud.learning.spans import joined, within
 from sixc_cloud.store.database import Database
-from sixc_cloud.store.series import History
+from sixc_cloud.store.series import History, Series
 from sixc_cloud.store.streams import Stream
 from sixc_core.batch import Channel
 from sixc_core.instants import LATEST
@@ -20,6 +20,7 @@ CLASS_COLUMN = "labelled_as"
 
 _BUCKETS = 4000
 _MOST_STRETCHES, _SHORTEST_STRETCH = 200, 5000
+_FINEST_NS = 100_000  # a single reading's width, which a float must resolve after years
 _GOLDEN = 0.6180339887
 # Reading across a hole of fewer rows costs less than starting again behind it.
 _HOLE_ROWS = 20_000
@@ -37,9 +38,7 @@ class Sampler:
 
     def read(self, groups: Mapping[str, list[Span]], most_rows: int | None = None) -> Recording | None:
         """`CLASS_COLUMN` has each row's group. Small groups are read whole, and the others share the rest."""
-        censuses = {
-            name: _Census(self._history_counts(spans), spans) for name, spans in groups.items() if spans
-        }
+        censuses = {name: self._census(spans) for name, spans in groups.items() if spans}
         room, parts, self.stored_rows = most_rows or self.most_rows, [], 0
         for number, (name, census) in enumerate(sorted(censuses.items(), key=lambda each: each[1].rows)):
             share = room // (len(censuses) - number)
@@ -52,11 +51,10 @@ class Sampler:
                     room -= len(part)
         return _in_order(parts) if parts else None
 
-    def _history_counts(self, spans: list[Span]) -> tuple[np.ndarray, np.ndarray, int]:
+    def _census(self, spans: list[Span]) -> "_Census":
         with self._database.read() as connection:
             history = History(connection, self._streams, self._names[0])
-            series = history.series(spans[0][0], spans[-1][1] - 1, _BUCKETS)
-        return series.time, series.count, series.width_ns
+            return _Census(history.series(spans[0][0], spans[-1][1] - 1, _BUCKETS), spans)
 
     def _stretch(self, spans: list[Span], rows: int) -> Iterator[Recording]:
         """The first `rows` of these spans."""
@@ -75,13 +73,13 @@ class Sampler:
 class _Census:
     """Where the rows of some spans lie, as far as a chart's buckets tell."""
 
-    def __init__(self, buckets: tuple[np.ndarray, np.ndarray, int], spans: list[Span]) -> None:
-        self.spans, (self._times, counts, width_ns) = spans, buckets
-        edges = np.ravel(spans) - spans[0][0]
-        covered = np.cumsum(np.diff(edges, prepend=0) * (np.arange(len(edges)) % 2))
-        opens, width_ns = self._times - spans[0][0], max(width_ns, 1)
-        inside_ns = np.interp(opens + width_ns, edges, covered) - np.interp(opens, edges, covered)
-        self._before = np.append(0, np.cumsum(counts * inside_ns / width_ns))
+    def __init__(self, series: Series, spans: list[Span]) -> None:
+        self.spans, self._times = spans, series.time
+        edges, opens = np.ravel(spans) - spans[0][0], series.time - spans[0][0]
+        closes = np.minimum(opens + max(series.width_ns, _FINEST_NS), edges[-1])
+        covered_ns = np.cumsum(np.diff(edges, prepend=0) * (np.arange(len(edges)) % 2))
+        inside_ns = np.interp(closes, edges, covered_ns) - np.interp(opens, edges, covered_ns)
+        self._before = np.append(0, np.cumsum(series.count * inside_ns / np.maximum(closes - opens, 1)))
         self.rows = round(self._before[-1])
 
     def starts(self, most_rows: int) -> list[int]:
