@@ -1,5 +1,6 @@
 """Cloud, gateway and agent on one machine. They stay three processes, so that none can hold up another."""
 
+import shlex
 import sys
 import time
 from collections.abc import Callable
@@ -70,7 +71,9 @@ class _Solo:
         self._start("gateway", arguments, "" if self._has_joined("gateway") else self._enroll_gateway())
         is_new = not self._has_joined("device")
         self._start("device", [str(options.device_file)], self._enroll_device() if is_new else "")
-        print(f"The dashboard is at {self._url}", flush=True)
+        token_file = shlex.quote(str(options.folder / "cloud/admin-token"))
+        print(f"The dashboard is at {self._url}")
+        print(f"For the command line:  sixc login {self._own_url} < {token_file}", flush=True)
         if is_new:
             self._wait_for(lambda: self._has_joined("device"))
             link = self._client().call("POST", "sign-in-links", body={})["url"]

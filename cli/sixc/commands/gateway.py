@@ -37,7 +37,7 @@ def run(
     mqtt: Annotated[str, _MQTT] = "0.0.0.0:8883",
     http: Annotated[str, _HTTP] = "0.0.0.0:8444",
 ) -> None:
-    """Take the site's readings, and hold them until the cloud has them."""
+    """Run the gateway. It holds the site's readings until the cloud has them."""
     from sixc_gateway.gateway import run_gateway
     from sixc_gateway.services import load_settings
     from sixc_gateway.settings import GatewaySettings

@@ -130,7 +130,7 @@ def predict(
         bool, Option("--detail", help="Add class probabilities, or a forecast's band.")
     ] = False,
 ) -> None:
-    """Write the model's decision for each row of a recording, as CSV."""
+    """Write a decision for each row of a recording, as CSV."""
     from sixc_models import Model
     from sixc_models.training.predictions import predictions_csv, read_for
 

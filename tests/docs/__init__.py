@@ -1,0 +1,1 @@
+"""The manual, put to work: its commands run, its configs load, and what it names exists."""
