@@ -53,7 +53,7 @@ def test_the_latency_gate_gives_its_figures():
 def step(state, *, online=True, canary=False, **report):
     health = Health(1, "1", 1, True, models={"health": ModelState(**report)})
     return Step(
-        1, ATTEMPT, "health", DIGEST, MODEL, 12, 1, "pump", False, online, health, state, canary=canary
+        1, ATTEMPT, "health", DIGEST, MODEL, 12, 1, "pump", 1, False, online, health, state, canary=canary
     )
 
 

@@ -82,6 +82,8 @@ def test_bad_models_leave_the_old_one_in_charge_and_the_pin_untouched(site, ids)
         assert in_charge(site, "pump") == ids["old"]
     assert "alarmed on 60 of 60" in site.sixc("status").stdout
     assert len(site.get("/api/models")) == 2
+    site.sixc("model", "download", ids["nervous"], "-o", site.folder / "copy")
+    assert (site.folder / "copy").read_bytes() == (site.folder / "nervous.tflite").read_bytes()
 
     site.sixc(*deploy(site, "new", "pump"))
     assert in_charge(site, "pump") == ids["new"]

@@ -145,7 +145,7 @@ def follow(client: Client, status: Any, patience_s: float = inf) -> Any:
     while True:
         for device in status["devices"]:
             news = (_state(device), device["reason"].lstrip("0123456789"))
-            if told.get(device["name"]) != news and (device["in_charge"] or device["state"] in _UNDER_WAY):
+            if told.get(device["name"]) != news and _is_news(device):
                 told[device["name"]] = news
                 _say(_line(device))
         if not (awaited := _awaited(status)):
@@ -157,6 +157,12 @@ def follow(client: Client, status: Any, patience_s: float = inf) -> Any:
             )
         time.sleep(_POLL_S * (1 + len(status["devices"]) / 100))
         status = _refreshed(client, status, deadline)
+
+
+def _is_news(device: Any) -> bool:
+    """A failure is told once, at the end."""
+    has_moved = device["reason"] or device["state"] in _WORDS
+    return bool(device["in_charge"] or (device["state"] in _UNDER_WAY and has_moved))
 
 
 def _awaited(status: Any) -> list[Any]:

@@ -26,11 +26,13 @@ def move_on(cloud: Cloud) -> None:
         save(connection, changed)
         alerts = [raise_alert(connection, step, cloud.now()) for _, step in changed if step.state == "failed"]
     publish_alert(cloud.live, *alerts)
-    announce(cloud)
+    for gateway_id in {step.gateway_id for _, step in changed}:
+        cloud.uplinks.refresh(gateway_id)
+    cloud.live.publish("rollout", None, {})
 
 
 def announce(cloud: Cloud) -> None:
-    """Call after committing any change to a roll-out."""
+    """Call after committing what a user or a schedule has done to a roll-out."""
     cloud.uplinks.refresh()
     cloud.live.publish("rollout", None, {})
     with cloud.database.read() as connection:

@@ -125,4 +125,4 @@ def _skip_unchanged(
         and active.digest == step.digest
         and (active.attempt, inputs) == wanted.get(step.device_id, (0, {}))
     ]
-    end(connection, same, "unchanged", "it already runs this model", now)
+    end(connection, same, "unchanged", "it ran this model already", now)

@@ -48,6 +48,7 @@ class Step:
     trial_windows: int
     device_id: int
     device: str
+    gateway_id: int
     revoked: bool
     online: bool
     health: Health
