@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -13,6 +14,7 @@ from support.waiting import wait_for
 
 DEVICES = 10
 VALUES = ("temp", "hum", "vib")
+_IN_FLIGHT = 20
 _FIRST_MS = 1_750_000_000_000
 
 Sample = dict[str, float]
@@ -49,12 +51,16 @@ class JsonDevices:
         self._client = Client(CallbackAPIVersion.VERSION2)
         self._client.username_pw_set("devices", PASSWORD)
         self._client.reconnect_delay_set(1, 1)
-        self._client.max_inflight_messages = 20 * DEVICES
+        # paho's own limit does not hold for what it queues while the broker is away.
+        self._client.max_inflight_messages = 0
+        self._window = threading.Semaphore(_IN_FLIGHT * DEVICES)
+        self._client.on_publish = lambda *_: self._window.release()
         self._client.connect_async("127.0.0.1", port)
         self._client.loop_start()
         wait_for(self._client.is_connected, "the broker")
 
     def send(self, device: int, payload: bytes) -> None:
+        assert self._window.acquire(timeout=120), "the broker acknowledges nothing"
         self._client.publish(f"sensor/dev{device}/data", payload, qos=1)
 
     def close(self) -> None:

@@ -85,7 +85,9 @@ def test_source_readings_taken_before_the_gateway_knew_the_time_are_placed_right
     assert abs(time - true_time) < 5 * MILLISECOND
 
 
-@pytest.mark.parametrize("odd", [{}, {"a": None}, {"ts": 1_700_000_020.5}, {"c": 1}])
+@pytest.mark.parametrize(
+    "odd", [{}, {"a": None}, {"a": 2**70}, {"b": 3}, {"ts": 1_700_000_020.5}, {"ts": 1_700_000_020}, {"c": 1}]
+)
 def test_long_list_gives_the_same_rows_as_its_samples_one_by_one(chain, odd):
     source, rows = add_source(chain, time="ts"), {"list": [], "each": []}
     samples = [{"a": n / 3, "ts": 1_700_000_000_000 + n, "b": n % 2 == 0} for n in range(20)]
@@ -108,6 +110,27 @@ def test_repeat_is_recognised_only_in_a_session_that_the_broker_has_kept(chain):
     for packet_id, resumed, accepted in [(1, False, 1), (1, True, 1), (2, None, 2), (1, False, 3)]:
         source.publish("a", {"x": 1}, packet_id, resumed)
         assert source.report().accepted == accepted
+
+
+def test_repeats_of_many_bursts_are_recognised_after_a_restart(chain):
+    for resumed, accepted in [(False, 10), (True, 0)]:
+        source = add_source(chain)
+        for packet_id in range(1, 11):
+            source.publish("a", {"x": 1}, packet_id, resumed if packet_id == 1 else None)
+        assert source.report().accepted == accepted
+
+
+def test_timed_message_that_a_device_sends_again_to_a_restarted_broker_counts_once(chain):
+    source = add_source(chain, time="ts")
+    committed, queued, later = ({"ts": 1_700_000_000 + n, "x": 1} for n in range(3))
+    source.publish("a", committed, 1, resumed=False)
+    source.publish("a", queued, 2, resumed=True)
+    for packet_id, content in enumerate([later, committed, queued], 3):
+        source.publish("a", content, packet_id)
+    assert source.report().accepted == 3
+    chain.flow(61, uplink=False)
+    source.publish("a", later, 6)  # on a sound connection nothing is repeated, so it is meant
+    assert source.report().accepted == 4
 
 
 def test_found_device_goes_offline_when_its_readings_go_stale(chain):

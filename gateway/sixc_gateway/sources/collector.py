@@ -50,7 +50,7 @@ class Collector:
         if settings.every and not settings.stale_after:
             self._stale_ns = max(3 * settings.every.ns, 5 * SECOND)
         self._route: Callable[[str], Route | None] = lru_cache(4096)(self._find_route)
-        self._receipts = Receipts(relay.outbox, name)
+        self._receipts = Receipts(relay.outbox, name, timed=bool(settings.time))
         self._accepted = self._rejected = self._stamp = 0
         self._rejections: deque[Rejection] = deque(maxlen=5)
         self._complaints = Throttle(burst=5, every_s=600)
