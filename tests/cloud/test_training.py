@@ -99,7 +99,7 @@ def test_a_process_that_passes_a_limit_or_dies_fails_only_its_step(school, on_be
 
 
 def test_bad_requests_are_refused_at_once(school, monkeypatch):
-    school.report(sensors={"pump": "ok"})
+    school.report(sensors={"pump": "live"})
     for fields, reason in [
         ({"devices": []}, "name the devices"),
         ({"tags": ["pups"]}, "did you mean 'pumps'"),
