@@ -7,7 +7,7 @@ import numpy as np
 
 from sixc_cloud.learning.channels import Chooser
 from sixc_cloud.learning.process import Job, Outcome
-from sixc_cloud.learning.records import Recipe
+from sixc_cloud.learning.records import FEWEST_ROWS, Recipe
 from sixc_cloud.learning.sampling import CLASS_COLUMN, Sampler
 from sixc_cloud.learning.spans import Knowledge, within, without
 from sixc_cloud.store.database import Database
@@ -24,7 +24,7 @@ from sixc_models.training.dataset import varies
 from sixc_models.training.rendering import html_report
 from sixc_models.training.trained import Progress
 
-_FEWEST_ROWS, _FEWEST_PER_CLASS = 100, 20
+_FEWEST_PER_CLASS = 20
 
 
 class Lesson:
@@ -134,18 +134,18 @@ class Lesson:
     def _enough(self, recording: Recording | None, span: Span, lead: Channel) -> Recording:
         rows, left_out = len(recording or ()), within(self._unusable(), span)
         excused = bool(left_out) and self.recipe.task != "classify"
-        if recording and rows >= _FEWEST_ROWS:
+        if recording and rows >= FEWEST_ROWS:
             if excused:
                 length = spell(sum(end - start for start, end in without(left_out, [])) / SECOND)
                 self._notes.append(f"Left out (labelled as a fault, or under an alert): {length}.")
             return recording
-        problem = f"too little data: {rows} usable readings of {lead.name}, and {_FEWEST_ROWS} are needed"
+        problem = f"too little data: {rows} usable readings of {lead.name}, and {FEWEST_ROWS} are needed"
         if excused:
             raise DataError(
                 f"{problem}. The rest is labelled as a fault or lies under a confirmed alert. If the machine "
                 "was well, label the span as normal; or choose another range"
             )
-        wanted = spell(_FEWEST_ROWS * lead.period_ns / SECOND)
+        wanted = spell(FEWEST_ROWS * lead.period_ns / SECOND)
         action = "label" if self.recipe.task == "classify" else "choose"
         raise DataError(f"{problem}: {action} at least {wanted} of readings at the sensor's present rate")
 

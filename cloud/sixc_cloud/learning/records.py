@@ -19,6 +19,7 @@ StepState = Literal[State, "kept"]
 """`kept`: a retraining has left the model in charge as it is."""
 OPEN = ("waiting", "running")
 MAX_OPEN_TRAININGS = 100
+FEWEST_ROWS = 100
 
 _Row = sa.Row[*tuple[Any, ...]]
 

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from sixc_cloud.api.access import Caller, Role
+from sixc_cloud.learning.records import FEWEST_ROWS
 from sixc_cloud.web import navigation, wording
 from sixc_cloud.web.assets import asset_url
 from sixc_cloud.web.stages import rollout_stages
@@ -25,6 +26,7 @@ templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 templates.globals |= {"asset": asset_url, "navigation": navigation, "Role": Role, "VERSION": VERSION}
+templates.globals["FEWEST_ROWS"] = FEWEST_ROWS
 templates.filters |= {
     "iso": iso,
     "bytes": spell_bytes,

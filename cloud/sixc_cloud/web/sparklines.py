@@ -19,6 +19,8 @@ _WINDOW_NS = 3600 * SECOND
 _BUCKETS = 40
 _MINUTE_S = 60
 _FEW_ROWS = 1500
+# A few minutes would make a few points, so a young stream is worth reading more of.
+_YOUNG_NS, _FEW_YOUNG_ROWS = 600 * SECOND, 5000
 
 _MINUTES = (
     sa.select(
@@ -66,7 +68,7 @@ def _of_stream(
     channel = stream.layout.channels[lines[0]]
     start = max(stream.first_time, stream.last_time - max(_WINDOW_NS, _BUCKETS * channel.period_ns))
     span = stream.last_time - start
-    is_short = span <= _FEW_ROWS * (channel.period_ns or SECOND)
+    is_short = span <= (_FEW_YOUNG_ROWS if span < _YOUNG_NS else _FEW_ROWS) * (channel.period_ns or SECOND)
     if is_short or _MINUTE_S not in stream.spans_s:
         width = span // _BUCKETS + 1
         stages = Stage if is_short or not channel.period_ns else ROLLED_UP  # fresh chunks are many and tiny

@@ -1,5 +1,6 @@
 """A roll-out as its three stages, and its devices in the order in which they need a look."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from sixc_cloud.rollouts.progress import DeviceProgress, RolloutStatus
@@ -12,12 +13,13 @@ _SETTLED = ("active", "unchanged", "replaced")
 def rollout_stages(rollout: RolloutStatus) -> list[Stage]:
     changed = [device for device in rollout.devices if device.state != "unchanged"]
     canaries = [device for device in changed if device.canary]
-    rest = [device for device in changed if not device.canary]
+    shared = Counter(device.model for device in changed)  # one with a file of its own is its own canary
+    rest = [device for device in changed if not device.canary and shared[device.model] > 1]
     return [
         Stage("Shadow", "beside the old model, driving nothing", *_shadow(changed)),
         Stage(
             "Canary",
-            "in charge on one device first",
+            "in charge, on trial",
             *_in_charge(canaries, changed, has_begun=bool(canaries)),
         ),
         Stage("Rest", "in charge everywhere", *_in_charge(rest, rest, has_begun=rollout.stage == "rest")),
@@ -50,7 +52,7 @@ def _in_charge(
     """`bound` are those that could yet come to this stage."""
     states = [device.state for device in devices]
     if not bound:
-        return "neutral", "No other device"
+        return "neutral", "Not needed"
     if not has_begun:
         return "neutral", "Not yet" if any(device.state in _ARRIVING for device in bound) else "Not reached"
     if failed := states.count("failed"):

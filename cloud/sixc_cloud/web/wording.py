@@ -29,7 +29,9 @@ def state(value: float | None, labels: Sequence[str]) -> str:
 
 def sentence(reason: str) -> str:
     """A message on a line of its own. A name at its start must not get a capital."""
-    if reason.startswith(("it ", "its ", "the ", "in ", "a ", "no ", "there ")):
+    if reason.startswith(
+        ("it ", "its ", "the ", "in ", "a ", "no ", "there ", "roll-out ", "rolled ", "too ")
+    ):
         reason = reason[0].upper() + reason[1:]
     return reason if not reason or reason.endswith((".", "?")) else f"{reason}."
 

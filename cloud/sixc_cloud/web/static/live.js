@@ -1,11 +1,12 @@
 // The page's one stream of events, and the parts of the page that follow it.
 //
 //   <section id="ID" data-refresh="alert status">   is fetched again after these events and after a reconnect
+//   <p data-awaited><time>                          and once this time, within it, has come
 //   <body data-live="device=a">                     narrows the stream; any one element may carry it
 //
 // Besides the cloud's events there is `tick`, every few seconds, for parts that age by themselves.
 
-import { writeTimes } from "./wording.js";
+import { now, writeTimes } from "./wording.js";
 
 const SILENCE_MS = 40_000; // the cloud pings every 15 s
 const REFRESH_PAUSE_MS = 700;
@@ -110,6 +111,11 @@ export function followEvents() {
   }
 }
 
+setInterval(() => {
+  for (const time of document.hidden ? [] : document.querySelectorAll("[data-awaited] time")) {
+    if (Date.parse(time.dateTime) < now()) refreshSoon(time.closest("[data-refresh]").id);
+  }
+}, 1000);
 setInterval(() => document.hidden || handlers.get("tick")?.forEach((handler) => handler()), TICK_MS);
 
 // Browsers allow six connections to a host, so tabs in the background give theirs up.

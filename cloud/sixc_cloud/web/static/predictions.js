@@ -49,7 +49,7 @@ function draw() {
       traces: traces(times, output),
       layout: {
         margin: { l: 48, r: 8, t: 6, b: 24, pad: 4 },
-        xaxis: axis({ type: "linear", tickvals: found.map(([time]) => time), ticktext: found.map(([, label]) => label) }),
+        xaxis: axis({ type: "linear", range: [times[0], times.at(-1) + 1000 * chart.bucket_s], tickvals: found.map(([time]) => time), ticktext: found.map(([, label]) => label) }),
         yaxis: axis({ automargin: true, rangemode: output.threshold === null ? "normal" : "tozero", title: { text: plain(`${output.name} ${output.unit}`), font: { size: 11 } }, ...classes }),
         shapes: shapes(output),
       },
