@@ -56,6 +56,10 @@ class Detector:
         """How many of the latest decisions had enough windows behind them to raise an alarm."""
         return max(0, self._stream.unbroken - self._patience + 1)
 
+    def take_over(self) -> None:
+        """Its hops are out of step with its predecessor's, which must not stretch the wait for a decision."""
+        self._stream.hasten()
+
     def check_latency(self, latency_ns: int) -> None:
         """Half the time is left for sensors, rules and a successor in shadow."""
         if 2 * latency_ns > self.allowed_ns:

@@ -43,6 +43,8 @@ def _in_child(content: bytes, job: str) -> bytes:
         raise DataError(child.stdout.decode())
     if child.returncode in (-signal.SIGTERM, -signal.SIGINT):
         raise InterruptedError
+    if child.returncode == -signal.SIGKILL:
+        raise DataError("the machine ran out of memory while it was trying it")
     if child.returncode:
         raise DataError(
             "the interpreter failed on it, so it is cut short or damaged: copy or convert it again"
@@ -71,8 +73,8 @@ def _examine(content: bytes) -> int:
 
 def _confine() -> None:
     """The agent beside us must keep its memory, and a child that it leaves behind must end."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError, ValueError):  # not Linux, or already limited further
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_CPU, (2 * _PATIENCE_S,) * 2)
         mapped_bytes = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (mapped_bytes + _MEMORY_BYTES,) * 2)

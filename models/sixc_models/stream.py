@@ -58,6 +58,10 @@ class Stream:
             return marks[:0], None
         return np.concatenate([marked for marked, _ in parts]), np.concatenate(decisions)
 
+    def hasten(self) -> None:
+        """Decide on the next row if the window is full, wherever in a hop that falls."""
+        self._slider.hasten()
+
     def restart(self) -> None:
         """Begin a new window, as after a gap: for samples that were lost without a pause in the times."""
         self.unbroken = 0

@@ -71,6 +71,10 @@ class Slider:
         self._due = self._window
         """Rows until the next window is complete."""
 
+    def hasten(self) -> None:
+        if self._filled >= self._window:
+            self._due = 1
+
     def push(self, values: Values) -> tuple[slice, Iterator[Windows] | tuple[Windows, ...]]:
         """The rows of `values` that end a window, and those windows. They last until the next push."""
         count, window = values.shape[1], self._window

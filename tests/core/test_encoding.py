@@ -75,7 +75,7 @@ def test_mangled_message_is_read_or_refused_but_never_crashes(data):
     for _ in range(data.draw(st.integers(1, 4))):
         raw[data.draw(st.integers(1, len(raw) - 1))] = data.draw(st.integers(0, 255))
     try:
-        assert isinstance(wire.read_upward(bytes(raw)), wire.Frame | wire.Hello)
+        assert isinstance(wire.read_upward(bytes(raw)), wire.Upward)
     except DamagedError:
         return
 

@@ -13,6 +13,7 @@ from sixc_cloud.store.ingest import Ingest
 from sixc_core.batch import Channel, Layout
 from sixc_core.clock import UTC, Anchor
 from sixc_core.delivery import wire
+from sixc_core.delivery.deployment import Candidate, ModelOrder
 from sixc_core.delivery.parcel import EVENTS, Lane, Parcel, merged
 from sixc_core.durations import SECOND
 from sixc_core.encoding import encode_events, encode_rows
@@ -90,6 +91,9 @@ def _wire_seeds():
         ),
         wire.Hello(1, Anchor(5, 0, UTC), wire.Health(5, "1", 0, True, faults={"air": "gone"})),
         wire.Command("d1", 1, 2, "set", "siren", 1),
+        wire.Desired("d1", models={"health": ModelOrder(Candidate("a" * 64, 9, 1, {"a": "b"}, 10))}),
+        wire.Fetch("a" * 64, 0, 4096),
+        wire.Piece("a" * 64, 4096, b"content"),
     ]
     return [wire.encode(message) for message in messages]
 

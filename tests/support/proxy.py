@@ -14,6 +14,8 @@ class Proxy:
         self.port = port or free_port()
         self.delay_s = 0
         self.bytes_per_s = None
+        self.returned_bytes = 0
+        """From the targets."""
         self._refusing = self._swallowing = False
         self._links = {}
         """Both transports of each connection, and whether it has fallen silent."""
@@ -71,6 +73,7 @@ class Proxy:
                 if self.delay_s or self.bytes_per_s:
                     await asyncio.sleep(self.delay_s + len(block) / (self.bytes_per_s or float("inf")))
                 if not self._links[link]:
+                    self.returned_bytes += len(block) * (writer.transport is link[0])
                     writer.write(block)
                     await writer.drain()
         if not self._links[link]:

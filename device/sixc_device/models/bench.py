@@ -83,11 +83,14 @@ class Bench:
         return Seating(plan, active, shadows)
 
     def install(self, seating: Seating) -> None:
+        newcomers = [seat for seat in seating.active.values() if seat not in self._active.values()]
         plan, self._active, self._shadows = seating
         for seats, tallies in ((self._active, plan.tallies), (self._shadows, plan.shadow_tallies)):
             for name, seat in seats.items():
                 self._prime(seat)
                 seat.primed_to, seat.tally = None, tallies.get(name)
+        for seat in newcomers:
+            seat.detector.take_over()
         self._recent.forget(lambda channel: channel not in plan.channels)
         self._recent.favour(
             {channel.name for each in self._seats() for channel in each.detector.inputs.channels}

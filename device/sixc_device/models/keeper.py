@@ -4,6 +4,7 @@ import logging
 import queue
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from sixc_core.delivery.deployment import (
     Running,
     mark_of,
 )
-from sixc_core.errors import ConfigError, DataError
+from sixc_core.errors import ConfigError, DataError, StorageError
 from sixc_core.names import check_part_name
 from sixc_device.models.bench import Bench, Failure, Seating, describe
 from sixc_device.models.library import Library
@@ -146,6 +147,8 @@ class Keeper:
     def _try(self, name: str, candidate: Candidate, in_shadow: bool) -> None:
         try:
             if not self._shelf.verify(candidate.digest):
+                if self._shelf.has(candidate.digest):
+                    raise StorageError("its file is damaged on the device's disk, and cannot be removed")
                 return
             slot, lineup, seating = self._check(name, candidate, in_shadow)
             self._library.install(name, slot)
@@ -197,7 +200,8 @@ class Keeper:
         if not (model := self._library.load(candidate.digest)):
             raise DataError("its file was damaged on the device's disk")
         plan = self._lineup.plan
-        channels = [each for each in plan.channels if each.partition(".")[0] not in (name, *plan.outputs)]
+        others = [each.layout.names for other, each in plan.detectors.items() if other != name]
+        channels = [*self._lineup.parts.channels, *chain(*others)]
         configured, before = plan.configured.get(name), self._lineup.active.get(name)
         hints = (configured.settings.inputs if configured else {}) | (before.inputs if before else {})
         sensor = configured.settings.sensor if configured else None
@@ -227,8 +231,8 @@ class Keeper:
                 self._library.save()
         wanted = {candidate.digest: candidate.size_bytes for _, candidate, _ in self._pending()}
         self._reporter.post(partial(self._reporter.fetcher.want, wanted))
-        plan, working = self._lineup.plan, {each.candidate.digest for each in roles.values()}
-        self._library.tidy(wanted, working, plan.outages, plan.configured)
+        self._library.tidy_slots(self._lineup.plan)
+        self._library.tidy_files(wanted, working={each.candidate.digest for each in roles.values()})
 
     def _state(self, name: str, pending: Candidate | None) -> ModelState:
         attempt, reason = self._library.refusal(name, self._lineup.unfit)

@@ -5,12 +5,15 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from sixc_core.delivery.deployment import ModelOrder
 from sixc_core.delivery.shelf import Shelf
 from sixc_core.errors import DataError, SixcError, StorageError
 from sixc_device.models.bench import describe
 from sixc_device.models.crashes import clear_trace, culprits
 from sixc_device.models.slots import Slot, Stored
+from sixc_device.plan import Plan
 
 if TYPE_CHECKING:
     from sixc_models import Model
@@ -82,27 +85,26 @@ class Library:
         attempt = next((each for each in (*reversed(ordered), *reversed(reasons)) if each in reasons), 0)
         return attempt, reasons.get(attempt, "")
 
-    def tidy(
-        self,
-        wanted: Collection[str],
-        working: Collection[str],
-        vacant: Collection[str],
-        configured: Collection[str],
-    ) -> None:
-        """The first two are digests, and the others names."""
-        slots = self.stored.slots
-        idle = {
-            name
-            for name, slot in slots.items()
-            if name not in self.stored.orders
-            and name not in vacant
-            and not (name in configured and slot.refused)
-        }
-        if idle:
-            self.stored.slots = slots = {name: slot for name, slot in slots.items() if name not in idle}
+    def tidy_slots(self, plan: Plan) -> None:
+        """Once a config has settled. Outputs are then those that its rules are known to work with."""
+        slots = {}
+        for name, slot in self.stored.slots.items():
+            if name in plan.outages:
+                slots[name] = slot
+            elif name in self.stored.orders or (name in plan.configured and slot.refused):
+                detector = plan.detectors.get(name)
+                slots[name] = replace(
+                    slot, outputs=detector.layout.channels if detector and slot.active else ()
+                )
+        if slots != self.stored.slots:
+            self.stored.slots = slots
             self.save()
+
+    def tidy_files(self, wanted: Collection[str], working: Collection[str]) -> None:
         self._loaded = {digest: model for digest, model in self._loaded.items() if digest in working}
-        installed = {each.candidate.digest for slot in slots.values() for each in slot.installed()}
+        installed = {
+            each.candidate.digest for slot in self.stored.slots.values() for each in slot.installed()
+        }
         self._shelf.keep_only({*wanted, *installed})
 
     def save(self) -> None:

@@ -1,0 +1,292 @@
+"""Whatever is wrong with a model, the device goes on with the best that it has, and says why."""
+
+import errno
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from sixc_core.delivery.shelf import Shelf
+from sixc_core.errors import DataError, NewerFormatError
+from sixc_device.models import slots
+from sixc_models import Model, probe
+from sixc_models.detector import Detector
+from sixc_models.metadata import Windowing
+from sixc_models.training import train_cluster
+
+from support.deploying import PUMP, detector, digest_of, variant
+from support.signals import machine
+from support.waiting import wait_for
+
+SIREN = '[outputs.siren]\npin = 17\n[rules.odd]\nwhen = "health.anomaly"\nset = { siren = true }\n'
+INTERLOCK = SIREN + "interlock = true\n"
+
+
+def changed(field, **changes):
+    return variant(detector(), **{field: replace(getattr(Model(detector()).metadata, field), **changes)})
+
+
+def reading(name):
+    first, *others = Model(detector()).metadata.inputs
+    return variant(detector(), inputs=(replace(first, name=name, heading=""), *others))
+
+
+BAD = {
+    "cut short or damaged": lambda: detector()[:-300],
+    "it reads 'voltage', and the device has no such channel": lambda: reading("voltage"),
+    "trained on a reading every 60 s": lambda: variant(
+        detector(),
+        windowing=replace(Model(detector()).metadata.windowing, period_ns=60 * 10**9),
+        self_test=None,
+    ),
+    "self-test failed": lambda: changed("self_test", outputs=(1e3,)),
+    "rules.odd.when: no channel 'health.anomaly'": lambda: train_cluster([machine(900)]).content,
+}
+
+
+@pytest.mark.parametrize("reason", BAD)
+def test_bad_model_leaves_the_old_one_in_charge_and_every_pin_untouched(start, reason):
+    device = start(PUMP + INTERLOCK, detector())
+    device.feed(30)
+    levels, before = device.values("siren"), device.state().active
+    for attempt, role in enumerate(["shadow", "active"], 1):
+        state = device.order(**{role: device.offer(BAD[reason](), attempt)})
+        assert (state.active, state.shadow, state.refused) == (before, None, attempt)
+        assert reason in state.reason
+    device.feed(5)
+    assert device.values("siren") == levels
+    assert device.seconds("health.score")[-10:] == list(range(25, 35))
+    assert not device.stored_files()
+    device.restart()
+    assert device.state() == state
+
+
+def test_input_that_two_sensors_have_must_be_chosen(start):
+    device = start(PUMP + PUMP.replace("pump", "fan") + 'columns = ["flow"]\n')
+    assert "'flow' could be pump.flow or fan.flow" in device.deploy(detector(), 1).reason
+    state = device.deploy(detector(), 2, inputs={"flow": "fan.flow"})
+    assert (state.active.inputs[1], state.reason) == ("fan.flow", "")
+    assert device.deploy(detector(2), 3).active.inputs[1] == "fan.flow"
+
+
+@pytest.mark.parametrize(("name", "reason"), [("pump", "is taken"), ("Health!", "cannot be a name")])
+def test_name_must_be_free_and_valid(start, name, reason):
+    assert reason in start().deploy(detector(), 1, name=name).reason
+
+
+def test_model_that_cannot_keep_up_is_refused(start):
+    fast = variant(detector(), windowing=Windowing(1000, 5000, Model(detector()).window), self_test=None)
+    assert "too slow for this device" in start(PUMP + "period_s = 1e-6\nsummary = 0\n").deploy(fast, 1).reason
+
+
+def test_child_has_a_memory_limit():
+    script = "from sixc_models import probe; import numpy; probe._confine(); numpy.ones(300 * 2**20, 'u1')"
+    assert b"MemoryError" in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
+
+
+def test_child_has_a_time_limit(monkeypatch):
+    monkeypatch.setattr(probe, "_PATIENCE_S", 0.001)
+    with pytest.raises(DataError, match="takes more than"):
+        probe.examine(detector(99))
+
+
+@pytest.mark.parametrize("where", [(Shelf, "append"), (slots.Stored, "write")])
+def test_full_disk_is_a_reason(start, monkeypatch, where):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    device = start(configured=detector())
+    with monkeypatch.context() as patch:
+        patch.setattr(*where, full)
+        state = device.deploy(detector(2), 1)
+    assert (state.active.attempt, state.refused) == (0, 1)
+    assert "No space left on device" in state.reason
+    assert device.deploy(detector(2), 2).active.attempt == 2
+
+
+@pytest.fixture
+def break_model(monkeypatch):
+    broken, feed = set(), Detector.feed
+
+    def failing(self, batch):
+        if self.digest in broken:
+            raise ZeroDivisionError("in a kernel")
+        return feed(self, batch)
+
+    monkeypatch.setattr(Detector, "feed", failing)
+    return lambda content: broken.add(digest_of(content))
+
+
+def test_shadow_that_raises_is_dropped(start, break_model):
+    device = start(PUMP + INTERLOCK, detector())
+    device.order(shadow=device.offer(detector(2), 2))
+    device.feed(10)
+    break_model(detector(2))
+    device.feed(10)
+    wait_for(lambda: device.state().refused == 2)
+    assert device.state().reason == "it failed while running: ZeroDivisionError: in a kernel"
+    assert not device.state().shadow
+    assert device.seconds("health.score")[-12:] == list(range(8, 20))
+    assert not device.health().faults
+
+
+def test_model_that_raises_on_recent_readings_never_takes_over(start, break_model):
+    device = start(configured=detector())
+    device.feed(10)
+    break_model(detector(2))
+    state = device.deploy(detector(2), 2)
+    assert (state.active.attempt, state.refused) == (0, 2)
+
+
+def test_model_in_charge_that_raises_makes_way_for_those_before_it(start, break_model):
+    device = start(PUMP + INTERLOCK, detector())
+    device.deploy(detector(2), 2)
+    device.deploy(detector(3), 3)
+    device.feed(30)
+    levels = device.values("siren")
+    for failing, successor in ((3, 2), (2, 0)):
+        break_model(detector(failing))
+        device.feed(1)
+        wait_for(lambda: device.state().active.attempt == successor)  # noqa: B023
+        device.feed(1)
+        assert device.seconds("health.score")[-1] == device.fed - 1
+        assert device.state().refused == 3
+    assert device.values("siren") == levels
+    assert not device.health().faults
+
+
+@pytest.mark.parametrize("deployed", [True, False])
+def test_last_model_that_raises_leaves_its_channels_unknown(start, break_model, deployed):
+    device = start(configured=None if deployed else detector())
+    if deployed:
+        device.deploy(detector(), 1)
+    device.configure(INTERLOCK)
+    device.feed(30)
+    assert device.values("siren")[-1] == 0
+    break_model(detector())
+    device.feed(5)
+    assert device.values("siren")[-1] == 1
+    assert "ZeroDivisionError" in device.health().faults["health"]
+    assert device.seconds("pump.flow")[-1] == 34
+    device.deploy(detector(2), 2)
+    device.feed(1)
+    assert (device.values("siren")[-1], device.health().faults) == (0, {})
+
+
+@pytest.mark.parametrize("has_previous", [True, False])
+def test_file_that_is_damaged_on_disk_is_fetched_again(start, has_previous):
+    device = start()
+    if has_previous:
+        device.deploy(detector(), 1)
+    digest = device.deploy(detector(2), 2).active.digest
+    (device.folder / "models" / digest).write_bytes(bytes(len(detector(2))))
+    device.restart()
+    if has_previous:
+        assert device.state().active.attempt == 1
+    else:
+        assert "being fetched again" in device.health().faults["health"]
+    assert device.settle().active.attempt == 2
+    device.feed(10)
+    assert not device.health().faults
+
+
+def test_damaged_record_is_replaced_and_a_newer_one_is_left_alone(start):
+    device = start(configured=detector())
+    device.deploy(detector(2), 2)
+    (record := device.folder / "models.json").write_bytes(b"\0" * 100)
+    device.restart()
+    assert (device.state().active.attempt, device.health().model_orders) == (0, 0)
+    assert device.deploy(detector(2), 2).active.attempt == 2
+    record.write_text('{"version": 2, "slots": []}')
+    with pytest.raises(NewerFormatError):
+        slots.Stored.read(record)
+
+
+def test_power_cut_at_any_step_leaves_a_working_model_and_the_update_goes_on(start, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    device, cuts = start(folder=home), {}
+    device.deploy(detector(), 1)
+
+    def cutting(step):
+        def cut_after(*arguments):
+            step(*arguments)
+            files = [home / "models.json", *home.glob("models.json.new"), *home.glob("models/*")]
+            cuts.setdefault(
+                tuple((file.relative_to(home), file.read_bytes()) for file in files if file.exists())
+            )
+
+        return cut_after
+
+    old, new = device.orders["health"].active, device.offer(detector(2), 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", cutting(os.fsync))
+        patch.setattr(Shelf, "append", cutting(Shelf.append))
+        device.order(old, new)
+        device.order(new)
+    device.stop()
+    assert len(cuts) > 10
+    for number, files in enumerate(cuts):
+        (folder := tmp_path / str(number) / "models").mkdir(parents=True)
+        for name, content in files:
+            (folder.parent / name).write_bytes(content)
+        revived = start(folder=folder.parent)
+        revived.feed(10)
+        assert revived.seconds("health.score")[-1] == 9
+        revived.files = device.files
+        assert revived.order(new).active.attempt == 2
+        revived.stop()
+
+
+CRASH = """
+import os, resource, signal, sys
+from pathlib import Path
+from sixc_device.agent import run_agent
+from sixc_models import Model
+from sixc_models.detector import Detector
+from support import deploying
+
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+folder, doomed = Path(sys.argv[1]), deploying.digest_of(Path(sys.argv[2]).read_bytes())
+deploying.Handfed.run = lambda self, feed: feed.emit_row([0, 0, 5])
+if sys.argv[3] == "running":
+    Detector.feed = lambda self, batch: self.digest == doomed and signal.raise_signal(signal.SIGSEGV)
+else:
+    Model.self_test = lambda self: deploying.digest_of(self.content) == doomed and os._exit(9)
+run_agent(folder / "device.toml", folder)
+"""
+
+
+@pytest.mark.parametrize(("moment", "deaths"), [("running", 1), ("loading", 2)])
+def test_model_that_takes_the_agent_down_is_not_started_again(start, moment, deaths):
+    device = start()
+    device.deploy(detector(), 1)
+    digest = device.deploy(detector(2), 2).active.digest
+    device.stop()
+    shutil.copy(device.folder / "models" / digest, doomed := device.folder / "doomed")
+    for _ in range(deaths):
+        command = [sys.executable, "-c", CRASH, device.folder, doomed, moment]
+        died = subprocess.run(command, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, timeout=60)
+        assert died.returncode in (-11, 9)
+    device.start()
+    state = device.state()
+    assert (state.active.attempt, state.refused) == (1, 2)
+    assert f"while it was {moment} this model" in state.reason
+
+
+def test_device_without_models_does_without_the_interpreter(tmp_path):
+    (tmp_path / "device.toml").write_text('[sensors.pump]\ndriver = "simulated_pump"\n')
+    script = """
+import sys
+from pathlib import Path
+from sixc_core.workers import Workers
+from sixc_device.agent import Agent
+workers = Workers()
+agent = Agent(Path("device.toml"), Path(), None, workers)
+agent.pipeline.on_measured = lambda *_: workers.stop()
+agent.run()
+assert "sixc_models" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=60)
