@@ -8,7 +8,6 @@ NOT_RUN = {
     r"^make renode": "CI runs it as a step of its own",
     r"^python3 -m venv|^pip install": "it takes minutes; tests/system/test_install.py installs the extras",
     r"^sudo (apt-get|cat) ": "it needs root on the host",
-    r"^sudo .* sixc cloud restore": "it needs root on the host; the same command runs for data.md",
     r"^import tensorflow|^import litert_torch": "the converters are gigabytes that sixc does not depend on",
     r"proxy_pass": "it needs nginx",
     r"^\*\*\* Settings": "it is a copy of a suite that `make renode` runs",

@@ -95,6 +95,14 @@ def test_a_device_is_installed_once_from_its_wheel_and_never_from_an_index(sixc,
     assert "pip install" not in again
 
 
+def test_a_cloud_is_installed_from_a_backup_but_never_over_another(sixc, root, site):
+    site.sixc("backup", backup := site.folder / "sixc.tar")
+    sixc("cloud", "install", "--restore", backup)
+    assert (root / "var/lib/sixc-cloud/admin-token").read_text().strip() == site.token
+    with pytest.raises(SystemExit, match="already has"):
+        sixc("cloud", "install", "--restore", backup)
+
+
 def test_a_release_that_cannot_be_installed_leaves_the_service_as_it_was(sixc, root, wheel, tmp_path):
     broken = tmp_path / wheel.name
     broken.write_bytes(b"half a download")

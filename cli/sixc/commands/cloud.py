@@ -54,6 +54,9 @@ def install(
     ] = None,
     certificate: Annotated[str | None, _CERTIFICATE] = None,
     key: Annotated[str | None, _KEY] = None,
+    backup: Annotated[
+        Path | None, typer.Option("--restore", metavar="FILE", help="Start from this backup, on SQLite.")
+    ] = None,
     source: SourceOption = None,
     root: Root = Path("/"),
     dry_run: DryRun = False,
@@ -63,6 +66,10 @@ def install(
     from sixc.services.host import Host
 
     _check_pair(certificate, key)
+    if backup and database:
+        raise ConfigError(
+            "a backup is restored to SQLite: leave out --database, and then use `sixc cloud move`"
+        )
     options = {
         "listen": listen and str(Address.parse(listen)),
         "public-url": public_url and check_url(public_url),
@@ -71,7 +78,7 @@ def install(
     }
     url = secret(database, "database URL")
     secrets = {} if url is None else {_DATABASE_VARIABLE: url}
-    order = installer.Order("cloud", source, options=options, secrets=secrets)
+    order = installer.Order("cloud", source, options=options, secrets=secrets, backup=backup)
     installer.install(Host(root, dry_run=dry_run), order)
 
 

@@ -44,6 +44,8 @@ class Order:
     """For the tier's `run` command. An empty one goes back to its default."""
     secrets: Mapping[str, str] = field(default_factory=dict)
     buses: Sequence[Bus] = ()
+    backup: Path | None = None
+    """For a cloud to start from."""
 
 
 def install(host: Host, order: Order) -> None:
@@ -53,6 +55,8 @@ def install(host: Host, order: Order) -> None:
     source = Source.parse(order.source) if order.source else Source.of_this_program()
     if not source:
         raise ConfigError("pip has not noted where this sixc came from: name it with --source")
+    if order.backup and host.has_os and not host.is_live:
+        raise ConfigError("an image cannot see the backup: use --restore on the running system")
     host.check_access()
     os.umask(0o022)  # the service must be able to read its program
     buses = order.buses or [Bus.I2C] * (not host.entry(layout.settings))
@@ -66,6 +70,8 @@ def install(host: Host, order: Order) -> None:
     notes = software.install_packages(host, order.tier, git=source.is_git or "git+" in settings["source"])
     settings["release"] = software.install_release(host, layout, source)
     try:
+        if order.backup:
+            _restore(host, layout, settings["release"], order.backup)
         configs.write_config(host, layout, contents, secrets)
         _write_program(host, layout, settings)
         systemd.write_service(host, layout, unit)
@@ -126,6 +132,13 @@ def _upgrade_source(written: str) -> Source:
     """It may also be the folder, or the URL of the folder, that holds the wheels."""
     is_whole = written.startswith("git+") or written.endswith(".whl")
     return Source.parse(written if is_whole else f"{written.rstrip('/')}/{wheel_name(VERSION)}")
+
+
+def _restore(host: Host, layout: Layout, release: str, backup: Path) -> None:
+    """With the new release, since the installer itself runs without the cloud's libraries."""
+    python = launcher.python_of(host.for_programs(layout.program / release))
+    arguments = ("cloud", "restore", backup.absolute(), "--data", host.for_programs(layout.data))
+    host.run(python, "-P", "-m", "sixc", *arguments, shown="sixc cloud restore")
 
 
 def _write_program(host: Host, layout: Layout, settings: dict[str, Any]) -> None:

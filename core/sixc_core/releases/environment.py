@@ -41,7 +41,7 @@ def gist(output: str) -> str:
         return f"the network failed: {cause}"
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     errors = [line for line in lines if line.startswith(("ERROR:", "E:", "fatal:", "error: pathspec"))]
-    return " ".join(errors[-2:] or lines[-1:]).replace("ERROR: ", "")
+    return " ".join(errors[-2:] or lines[-1:]).replace("ERROR: ", "").removeprefix("error: ")
 
 
 def network_failure(output: str) -> str:
