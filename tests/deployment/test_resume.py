@@ -42,7 +42,7 @@ def test_model_crosses_the_uplink_once_for_two_devices_through_a_cut_and_two_cra
     def carry_until(process, size_bytes):
         site.uplink.heal()
         site.uplink.bytes_per_s = 300_000
-        wait_for(lambda: Shelf(process.folder / "models").received(digest) > size_bytes, "part of the file")
+        wait_for(lambda: Shelf(process.folder / "models").read(digest, size_bytes, 1), "part of the file")
         site.uplink.cut()
 
     site.uplink.bytes_per_s = 300_000
