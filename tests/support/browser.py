@@ -48,5 +48,9 @@ def watched_page(browser, url, token=None, **options):
         assert not [each for each in problems if not any(part in each for part in page.expected_errors)]
 
 
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
 def fits_the_window(page):
     return page.evaluate("document.documentElement.scrollWidth <= document.documentElement.clientWidth")

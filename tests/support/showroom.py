@@ -1,6 +1,7 @@
 """A `Plant` with days of made-up history, served over HTTP for a browser. Its clock stands still."""
 
 import socket
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
@@ -42,6 +43,20 @@ OUTLOOK = Layout(
 )
 
 
+@contextmanager
+def served(office):
+    """Gives its address."""
+    workers, listener = Workers(), socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server = serve_http(office.app, listener, None, workers, lifespan="off")
+    try:
+        yield url
+    finally:
+        office.cloud.live.close()
+        workers.stop()
+        server.join()
+
+
 class Showroom(Plant):
     def __init__(self, folder):
         super().__init__(folder, ("cellar", "fridge", "freezer", "pump"))
@@ -53,14 +68,11 @@ class Showroom(Plant):
         self._stock_pump()
         self._import_recording()
         list(compact(self.cloud.database, everything=True))
-        self._workers, listener = Workers(), socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        self._server = serve_http(self.app, listener, None, self._workers, lifespan="off")
+        self._serving = ExitStack()
+        self.url = self._serving.enter_context(served(self))
 
     def __exit__(self, *details):
-        self.cloud.live.close()
-        self._workers.stop()
-        self._server.join()
+        self._serving.close()
         super().__exit__(*details)
 
     def page(self, browser, token=None, **options):

@@ -25,6 +25,11 @@ def test_injected_fault_sounds_the_siren_and_raises_an_alert(tmp_path):
         assert channels(client, "pump")["pump.current"]["simulated"]
         assert not channels(client, "this-computer")["system.cpu"]["simulated"]
         assert alert_states(client) == {}
+        assert client.get("/api/tags").json()[0]["devices"] == ["pump", "pump-2", "pump-3"]
+        past = client.get("/api/devices/pump-3/export?channel=pump.flow").text
+        assert len(past.splitlines()) > 1440
+        wait_for(lambda: "outlook.value" in channels(client, "cold-room"), "a forecast")
+        bytes_sent = client.get("/api/gateways/demo-site/site").json()["days"]
 
         bearer = {"Authorization": f"Bearer {(tmp_path / 'demo/admin-token').read_text().strip()}"}
         for device in ("pump", "cold-room"):
@@ -34,6 +39,7 @@ def test_injected_fault_sounds_the_siren_and_raises_an_alert(tmp_path):
         expected = {("pump", "pump_fault"): "firing", ("cold-room", "too_warm"): "firing"}
         wait_for(lambda: expected.items() <= alert_states(client).items(), "both alerts")
         wait_for(lambda: channels(client, "pump")["siren"]["value"] == 1)
+        wait_for(lambda: client.get("/api/gateways/demo-site/site").json()["days"] != bytes_sent)
 
 
 def test_real_recording_trips_the_pin_and_the_alert_during_its_labelled_fault(tmp_path, recordings):

@@ -111,8 +111,9 @@ def _alike(connection: sa.Connection, alert: AlertStatus) -> list[AlertStatus]:
     """Earlier ones of the same rule: those of the same device first, then by the causes that they share."""
     earlier = sa.select(alerts.c.id).where(alerts.c.rule == alert.rule, alerts.c.fired_at < alert.fired_at)
     own = sa.select(alerts.c.device_id).where(alerts.c.id == alert.id).scalar_subquery()
-    nearest = earlier.order_by(alerts.c.device_id != own, alerts.c.fired_at.desc()).limit(_CANDIDATES)
-    found = list_alerts(connection, alerts.c.id.in_(connection.scalars(nearest).all()))
+    newest = earlier.order_by(alerts.c.fired_at.desc()).limit(_CANDIDATES)
+    nearest = {*connection.scalars(newest.where(alerts.c.device_id == own)), *connection.scalars(newest)}
+    found = list_alerts(connection, alerts.c.id.in_(nearest))
     causes = set(alert.causes)
 
     def likeness(other: AlertStatus) -> tuple[bool, float, int]:

@@ -1,6 +1,6 @@
 // What a version would have said about stored readings, as a chart and as CSV.
 
-import { call } from "./api.js";
+import { call, fieldsOf } from "./api.js";
 import { area, axis, colour, line, onTheme, plain, plot } from "./plots.js";
 import { ticks } from "./ticks.js";
 import { counted, moment, number, parseTime } from "./wording.js";
@@ -10,7 +10,12 @@ const form = document.getElementById("predictions");
 const [figure, summary] = [".prediction", "[data-summary]"].map((each) => form?.querySelector(each));
 let chart;
 
-const address = (path = "") => `/api/models/${form.dataset.model}/predictions${path}?${new URLSearchParams(new FormData(form))}`;
+function address(path = "") {
+  const { inputs = {}, ...chosen } = fieldsOf(form);
+  const query = new URLSearchParams(chosen);
+  for (const [name, channel] of Object.entries(inputs)) if (channel) query.append("input", `${name}=${channel}`);
+  return `/api/models/${form.dataset.model}/predictions${path}?${query}`;
+}
 
 async function load(event) {
   event.preventDefault();
