@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from sixc_cloud.alerts.duty import stand_watch
@@ -74,7 +75,10 @@ def start_cloud(
     cleanup.callback(workers.start("trainings", partial(conduct_trainings, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("housekeeping", partial(keep_house, cloud, workers.stopping)).join)
     cleanup.callback(workers.stop)
-    links = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_ping_interval": None}  # hellos are the keep-alive
+    links: dict[str, Any] = {
+        "ws_max_size": MAX_MESSAGE_BYTES,
+        "ws_ping_interval": None,
+    }  # hellos are the keep-alive
     cleanup.callback(serve_http(build_app(cloud), listener, tls, workers, lifespan="off", **links).join)
     cleanup.callback(workers.stop)
 
