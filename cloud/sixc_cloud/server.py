@@ -75,10 +75,8 @@ def start_cloud(
     cleanup.callback(workers.start("trainings", partial(conduct_trainings, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("housekeeping", partial(keep_house, cloud, workers.stopping)).join)
     cleanup.callback(workers.stop)
-    links: dict[str, Any] = {
-        "ws_max_size": MAX_MESSAGE_BYTES,
-        "ws_ping_interval": None,
-    }  # hellos are the keep-alive
+    # Hellos are the keep-alive.
+    links: dict[str, Any] = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_ping_interval": None}
     cleanup.callback(serve_http(build_app(cloud), listener, tls, workers, lifespan="off", **links).join)
     cleanup.callback(workers.stop)
 
