@@ -12,6 +12,7 @@ import numpy as np
 
 from bench.models import public
 from bench.models.simulated import MACHINES, weeks
+from bench.models.speed import seconds_each, window_to_decision
 from sixc_core.batch import Channel
 from sixc_core.durations import SECOND
 from sixc_core.encoding import encode_events
@@ -53,8 +54,12 @@ class Tally:
         )
 
 
+def monitor_of(model: Model) -> Monitor:
+    return Monitor("health", model, [Channel(f"machine.{name}") for name in model.inputs], lambda: 0.0)
+
+
 def watch(model: Model, times: np.ndarray, values: np.ndarray) -> list[InputReport]:
-    monitor = Monitor("health", model, [Channel(f"machine.{name}") for name in model.inputs], lambda: 0.0)
+    monitor = monitor_of(model)
     monitor.offer(times, values)
     return monitor.collect()
 
@@ -157,7 +162,29 @@ def data_sets(*, held_out: bool) -> dict[str, Cases]:
     return sets
 
 
+def seconds_per_batch(recording: Recording, rows: int) -> float:
+    model = train_anomaly([recording]).model
+    monitor, values = monitor_of(model), recording.select(model.inputs)
+
+    def look(times: np.ndarray, values: np.ndarray) -> None:
+        monitor.offer(times, values)
+        monitor.collect()
+
+    firsts = range(0, min(len(recording), 4000 * rows), rows)
+    batches = [(recording.times[n : n + rows], values[:, n : n + rows].copy()) for n in firsts]
+    return min(seconds_each(look, batches) for _ in range(9))
+
+
+def cost() -> None:
+    slow, (decision, _) = seconds_per_batch(weeks("pump", 1000, 2, 0).training, 1), window_to_decision()
+    print(f"a row of 6 inputs: {slow * 1e6:.1f} µs, {slow / decision:.0%} of its decision")
+    times = np.arange(60 * 3200) * (SECOND // 3200)
+    fast = Recording(("x", "y", "z"), times, np.random.default_rng(0).normal(size=(3, len(times))))
+    print(f"3 axes at 3,200 Hz, 16 rows at a time: {200 * seconds_per_batch(fast, 16):.3%} of a core")
+
+
 def main() -> None:
+    cost()
     for name, cases in data_sets(held_out="development" not in sys.argv[1:]).items():
         tally = Tally()
         for training, healthy in cases:

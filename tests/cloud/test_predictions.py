@@ -93,6 +93,7 @@ def test_a_classifier_is_charted_by_its_commonest_class():
     ("query", "problem"),
     [
         ({}, "name the device"),
+        ({"device": "pump", "input": "flow"}, "current=pump.amps"),
         ({"device": "pump", "input": "flow=pump.flwo"}, "'pump.flwo'"),
         ({"device": "pump", "to": "2001-01-01"}, "no reading of pump.current is stored in this range"),
     ],

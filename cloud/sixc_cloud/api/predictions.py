@@ -56,6 +56,10 @@ def _job(
     mapped = {
         name.strip(): channel.strip() for name, _, channel in (each.partition("=") for each in inputs or [])
     }
+    if not all(mapped.values()):
+        raise ConfigError(
+            "write an input like current=pump.amps: the model's input, then the device's channel"
+        )
     with cloud.database.read() as connection:
         version = find_version(connection, model_id)
         if not (device or version.device):

@@ -1,5 +1,6 @@
 """The process that loads the model and runs it. The job comes on stdin, and the answer goes to stdout."""
 
+import gc
 import os
 import resource
 import signal
@@ -60,6 +61,7 @@ def _match(model: Model, job: Job, channels: Collection[str]) -> list[str]:
 
 def main() -> None:
     os.nice(19)  # ingest comes first
+    gc.freeze()  # or printing rows would have the collector walk the libraries over and over
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.alarm(PATIENCE_S)  # unhandled, it ends even an interpreter that never returns
