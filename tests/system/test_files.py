@@ -43,6 +43,17 @@ def test_same_file_twice_adds_nothing(site):
     assert site.sixc("export", "room").stdout == EXPORTED
 
 
+def test_a_devices_own_export_finds_its_channels_again(tmp_path):
+    with Site(tmp_path) as site:
+        site.start_cloud()
+        site.start_gateway()
+        site.start_device("pump", '[sensors.pump]\ndriver = "simulated_pump"\nevery = "100ms"')
+        wait_for(lambda: len(site.export("pump", "pump.flow")) > 1)
+        site.sixc("export", "pump", "-o", file := tmp_path / "pump.csv")
+        assert "added 0 readings of pump." in site.sixc("import", "pump", file).stdout
+        assert site.device("pump")["channels"]["pump.flow"]["unit"] == "l/min"
+
+
 def test_export_takes_channels_and_a_range_with_both_ends(site):
     range_ = ["--from", "2026-01-13T08:01+01:00", "--to", "2026-01-13 07:02"]
     assert site.sixc("export", "room", "--channel", "door", *range_).stdout.splitlines() == [

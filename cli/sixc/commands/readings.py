@@ -1,5 +1,6 @@
 """`sixc export` and `sixc import`."""
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 _TIME_HELP = "ISO 8601 (UTC unless it has an offset), or an age such as 2h."
 # The cloud's ingest waits while it stores a block.
 _CELLS_PER_BLOCK = 100_000
+# A heading from `sixc export` or `sixc device record` keeps its dot, and so finds its channel again.
+_CHANNEL = re.compile(r"[a-z][a-z0-9_]*\.[a-z0-9_]+")
 
 
 def export(
@@ -63,15 +66,19 @@ def import_(
         raise DataError(
             f"{file} has no dates, so its readings have no place in a history: add a column of times"
         )
+    names = [
+        heading if _CHANNEL.fullmatch(heading) else name
+        for name, heading in zip(recording.names, recording.headings, strict=True)
+    ]
     channels = [
         {"name": name, "unit": unit, "period_ns": recording.period_ns}
-        for name, unit in zip(recording.names, recording.units, strict=True)
+        for name, unit in zip(names, recording.units, strict=True)
     ]
     counts: Counter[str] = Counter()
     for block in _blocks(recording):
         body = {"channels": channels, "time_ns": block.times.tolist(), "values": _json_values(block)}
         counts.update(client.call("POST", "devices", device, "import", body=body))
-    print(f"{device}: added {counts['added']:,} readings of {', '.join(recording.names)}")
+    print(f"{device}: added {counts['added']:,} readings of {', '.join(names)}")
     if counts["known"]:
         print(f"{counts['known']:,} were stored already")
     if counts["beside"]:
