@@ -1,8 +1,11 @@
 """What each page takes for granted: its reader's files, and for most a running fleet. All is simulated."""
 
+import time
+
 import numpy as np
 
 from sixc_cloud.store.database import local_url
+from sixc_core.durations import SECOND
 from sixc_core.trust.tokens import JoinToken
 from sixc_device.drivers.simulated import Pump
 from sixc_models.training import train_anomaly
@@ -15,11 +18,14 @@ from support.signals import machine, recording, tank, write_csv
 from support.site import Site
 from support.waiting import wait_for
 
-PUMP = """
+# Just under 10 Hz, a model decides at each row, so the trials of a roll-out are at their shortest.
+PERIOD_S = 0.105
+PUMPS = ("pump-1", "pump-2")
+PUMP = f"""
 flush = "100ms"
 [sensors.pump]
 driver = "simulated_pump"
-every = "100ms"
+every = {PERIOD_S}
 [outputs.siren]
 pin = 17
 [outputs.fan]
@@ -37,7 +43,7 @@ alert = "info"
 
 def follow(page, home):
     with Reader(home) as reader:
-        for prepare in SCENES.get(page, [pump_files, fleet]):
+        for prepare in SCENES.get(page, [pump_files, fleet, history]):
             prepare(reader)
         reader.follow(page)
 
@@ -45,8 +51,8 @@ def follow(page, home):
 def pump_recording(seed, rows=1200, faulty_from=None):
     pump, names = Pump(seed), [name for name, _ in Pump.CHANNELS]
     faulty = np.arange(rows) >= (faulty_from or rows)
-    columns = dict(zip(names, np.array([pump.step(0.1, each) for each in faulty]).T, strict=True))
-    return recording(0.1, **columns, **({"fault": faulty} if faulty_from else {}))
+    columns = dict(zip(names, np.array([pump.step(PERIOD_S, each) for each in faulty]).T, strict=True))
+    return recording(PERIOD_S, **columns, **({"fault": faulty} if faulty_from else {}))
 
 
 def pump_files(reader):
@@ -94,14 +100,36 @@ def cloud(reader):
 def fleet(reader):
     """The gateway `north`, with `pump-1` and `pump-2`. Both have the tag `pumps` and an open alert."""
     cloud(reader)
-    site, names = reader.site, ("pump-1", "pump-2")
+    site = reader.site
     site.start_gateway("north", settings='flush = "0s"')
-    for name in names:
+    for name in PUMPS:
         site.start_device(name, PUMP, gateway="north")
         site.api.patch(f"/api/devices/{name}", json={"add_tags": ["pumps"]}).raise_for_status()
-    wait_for(lambda: all(site.value(name, "pump.flow") and site.device(name)["online"] for name in names))
+    wait_for(lambda: all(site.value(name, "pump.flow") and site.device(name)["online"] for name in PUMPS))
     reader.values["alert"] = wait_for(lambda: site.get("/api/alerts"))[0]["id"]
     (reader.folder / "pumps.toml").write_text('flush = "200ms"\n')
+
+
+def pump_history(reader):
+    """Five minutes before each pump was started."""
+    healthy = pump_recording(1, rows=3000)
+    times = healthy.times - healthy.times[-1] + time.time_ns() - 60 * 10**9
+    channels = [{"name": f"pump.{name}", "unit": unit, "period_ns": 10**8} for name, unit in Pump.CHANNELS]
+    body = {"channels": channels, "time_ns": times.tolist(), "values": healthy.values.tolist()}
+    for name in ("pump-1", "pump-2"):
+        reader.site.post(f"/api/devices/{name}/import", body)
+
+
+def history(reader):
+    """Two minutes from before the pumps were started."""
+    past = pump_recording(3)
+    times = past.times - past.times[-1] + time.time_ns() - 60 * SECOND
+    channels = [
+        {"name": f"pump.{name}", "unit": unit, "period_ns": past.period_ns} for name, unit in Pump.CHANNELS
+    ]
+    for name in PUMPS:
+        readings = {"channels": channels, "time_ns": times.tolist(), "values": past.values.tolist()}
+        reader.site.post(f"/api/devices/{name}/import", readings)
 
 
 def offline_site(reader):
@@ -129,6 +157,7 @@ SCENES = {
     "configuration": [pump_files],
     "deployment": [join_token],
     "gateway": [pump_files, cloud],
+    "learning": [fleet, pump_history],
     "models": [pump_files, training_files],
     "own-models": [foreign_network],
     "quick-start": [recorded_minute],
@@ -138,4 +167,4 @@ SCENES = {
     "sizing": [databases],
     "upgrades": [cloud, offline_site],
 }
-"""A page that is not here gets the pump's files and the fleet."""
+"""A page that is not here gets the pump's files and the fleet, with its history."""

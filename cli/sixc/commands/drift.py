@@ -10,7 +10,7 @@ from typer import Argument, Option
 from sixc.client import Client
 from sixc.commands.registry import ModelId
 from sixc.moments import short_time
-from sixc.options import AsJson
+from sixc.options import AsJson, Device
 from sixc.tables import print_table, printable
 from sixc_core.errors import ConfigError
 
@@ -18,7 +18,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-def drift(device: Annotated[str, Argument(metavar="DEVICE")], as_json: AsJson = False) -> None:
+def drift(device: Device, as_json: AsJson = False) -> None:
     """Show which inputs have left their model's training."""
     models = Client.configured().call("GET", "devices", device, "drift")
     if as_json:

@@ -25,7 +25,7 @@ model.add_typer(rollouts.commands)
 model.add_typer(registry.commands)
 model.add_typer(drift.commands)
 
-ModelFile = Annotated[Path, Argument(metavar="MODEL.tflite")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL.tflite", help="The model's file.")]
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="CSV or other text, xlsx or Parquet.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="MODEL.tflite", help="The model file to write.")]
 
@@ -124,7 +124,7 @@ def cluster(
 @reads_recordings
 def predict(
     model_file: ModelFile,
-    file: Annotated[Path, Argument(metavar="FILE")],
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV or other text, xlsx or Parquet.")],
     reading: "ReadOptions",
     detail: Annotated[
         bool, Option("--detail", help="Add class probabilities, or a forecast's band.")
