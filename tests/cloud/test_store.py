@@ -18,18 +18,19 @@ from sixc_cloud.store.compaction import compact
 from sixc_cloud.store.database import Database
 from sixc_cloud.store.imports import Imported, import_batch
 from sixc_cloud.store.ingest import Ingest
-from sixc_cloud.store.ledger import load_losses
+from sixc_cloud.store.ledger import Losses, load_losses
 from sixc_cloud.store.retention import Retention, prune, save_retention
-from sixc_cloud.store.schema import channels, chunks, metadata, rollups
+from sixc_cloud.store.schema import channels, chunks, metadata, rollups, tallies
 from sixc_cloud.store.series import History
 from sixc_cloud.store.spans import finest_span_s
 from sixc_cloud.store.streams import latest_readings, load_streams
 from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.clock import ESTIMATED, UTC
-from sixc_core.delivery.parcel import Parcel, max_rows
+from sixc_core.delivery.parcel import EVENTS, Parcel, max_rows
 from sixc_core.durations import SECOND
-from sixc_core.encoding import encode_rows
+from sixc_core.encoding import encode_events, encode_rows
 from sixc_core.errors import ConfigError, DataError, NewerFormatError
+from sixc_core.events import RunEnd
 from sixc_core.instants import EARLIEST, LATEST
 
 from support.chain import DEVICE_ID, new_database
@@ -331,15 +332,33 @@ def test_rollups_cannot_go_before_the_raw_readings():
         Retention(rollup_days=5).check()
 
 
-def test_migration_keeps_the_rollups_and_derives_the_spans_between(database):
+def test_migration_derives_the_spans_between_and_keeps_runs_ended(database):
     history = stock(database, noise(SECOND // 100, (np.arange(3000) - 1500) * 7 * SECOND))
     with database.write() as connection:
+        events = dict(connection.execute(sa.select(tallies)).mappings().one(), layout_id=EVENTS, ended=1)
+        connection.execute(tallies.insert(), events)
         connection.execute(rollups.delete().where(rollups.c.span_s.not_in([3, 60, 900, 21_600])))
         connection.exec_driver_sql("ALTER TABLE streams DROP COLUMN finest_span_s")
+        for index in ("tallies_unsettled", "alerts_by_device", "alerts_by_rule"):
+            connection.exec_driver_sql(f"DROP INDEX {index}")
         with Operations.context(MigrationContext.configure(connection)):
             import_module("sixc_cloud.store.migrations.versions.0011_denser_store").upgrade()
-    assert_rollups_equal_a_recomputation(database, history, streams(database)[0].spans_s)
+        assert not load_losses(connection)
+    assert_rollups_equal_a_recomputation(database, history, (3, 15, 60, 300, 900, 3600, 21_600, 86_400))
     assert streams(database)[0].finest_span_s == 3
+
+
+def test_run_stays_ended_whatever_arrives_before_or_after_its_end(database):
+    store(database, Batch.row(PAIR, START, [1, 2]))
+    end = Parcel("", 1, EVENTS, 0, 1, UTC, 0, encode_events([RunEnd(START, {})]))
+    with database.write() as connection:
+        assert load_losses(connection)[DEVICE_ID].unended == {1: START}
+        ingest = Ingest(connection, [(DEVICE_ID, 1)])
+        ingest.add(DEVICE_ID, end, None)
+        ingest.finish()
+    store(database, noise(SECOND, np.array([START])), first=3)
+    with database.read() as connection:
+        assert load_losses(connection) == {DEVICE_ID: Losses(missing=3)}
 
 
 def test_migrations_build_the_schema_that_the_code_uses(database):

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sixc_cloud.alerts.incidents import AlertStatus
 from sixc_cloud.errors import NotFoundError
 from sixc_cloud.fleet.machines import Machine
-from sixc_cloud.store.alerts_schema import mutes, notifications
+from sixc_cloud.store.alerts_schema import mutes, notification_targets, notifications
 from sixc_cloud.store.fleet_schema import tags
 from sixc_cloud.store.schema import machines
 from sixc_cloud.times import Instant
@@ -152,5 +152,6 @@ def end_mute(connection: sa.Connection, mute_id: int, now: int) -> Mute:
     if not (mute := next((each for each in list_mutes(connection, now) if each.id == mute_id), None)):
         raise NotFoundError(f"there is no mute {mute_id}, or it has ended")
     connection.execute(mutes.update().where(mutes.c.id == mute_id).values(ends=now))
-    connection.execute(notifications.update().where(notifications.c.due > now).values(due=now))
+    of_any_target = notifications.c.target_id.in_(sa.select(notification_targets.c.id))  # for the index
+    connection.execute(notifications.update().where(of_any_target, notifications.c.due > now).values(due=now))
     return mute

@@ -45,8 +45,10 @@ def _conditions(
     # Through coalesce, so that the planner does not take a range's ends for a way to find few rows.
     conditions = [sa.func.coalesce(alerts.c.resolved_at, within.start) >= within.start]
     conditions += [alerts.c.fired_at + 0 <= within.end]
-    if state:
-        conditions.append(STATE != "resolved" if state == "open" else STATE.in_([state]))
+    if state not in ("", "resolved"):
+        conditions.append(alerts.c.resolved_at.is_(None))  # an index serves this
+    if state not in ("", "open"):
+        conditions.append(STATE.in_([state]))
     if severity:
         conditions.append(alerts.c.severity.in_(SEVERITIES[SEVERITIES.index(severity) :]))
     if tag:

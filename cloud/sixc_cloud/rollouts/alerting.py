@@ -28,9 +28,8 @@ def raise_alert(connection: sa.Connection, step: Step, now: int) -> AlertStatus:
 
 
 def just_resolved(connection: sa.Connection, now: int) -> list[AlertStatus]:
-    return list_alerts(
-        connection, alerts.c.rule.startswith(ROLLOUT_ALERT), alerts.c.resolved_at > now - _NEWS_NS
-    )
+    lately = sa.select(alerts.c.id).where(alerts.c.resolved_at > now - _NEWS_NS)  # apart, for the index
+    return list_alerts(connection, alerts.c.rule.startswith(ROLLOUT_ALERT), alerts.c.id.in_(lately))
 
 
 def resolve_alerts(connection: sa.Connection, name: str, device_ids: Collection[int], now: int) -> None:

@@ -24,15 +24,18 @@ def read_table(
     groups: dict[tuple[Stream, ...], list[str]] = defaultdict(list)
     for name in names:
         groups[tuple(stream for stream in of_device if name in stream.layout.names)].append(name)
-    for first, last in _windows(
-        database, {stream.id for group in groups for stream in group}, len(names), start, end
-    ):
+    ids = {stream.id for group in groups for stream in group}
+    order = [name for group in groups.values() for name in group]
+    for first, last in _windows(database, ids, len(names), start, end):
         with database.read() as connection:
+            there = set(
+                connection.scalars(sa.select(chunks.c.stream_id).where(overlapping(ids, first, last)))
+            )
             parts = [
-                read_channels(connection, sources, group, first, last) for sources, group in groups.items()
+                read_channels(connection, [each for each in sources if each.id in there], group, first, last)
+                for sources, group in groups.items()
             ]
         rows = _side_by_side(parts)
-        order = [name for group in groups.values() for name in group]
         yield Rows(rows.times, rows.values[[order.index(name) for name in names]])
 
 
@@ -84,6 +87,8 @@ def _side_by_side(parts: Sequence[Rows]) -> Rows:
 
 def _cells(values: Values, channel: Channel) -> list[str]:
     """`repr` is the shortest text that reads back as the same bits."""
+    if np.isnan(values).all():
+        return [""] * len(values)
     cells = [repr(value) if value == value else "" for value in values.tolist()]
     return [cell.removesuffix(".0") for cell in cells] if channel.kind in ("state", "output") else cells
 

@@ -10,7 +10,7 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.store.database import upsert, upsert_for
-from sixc_cloud.store.schema import tallies
+from sixc_cloud.store.schema import UNSETTLED, tallies
 from sixc_core.delivery.parcel import EVENTS
 from sixc_core.ranges import Ranges
 
@@ -65,6 +65,9 @@ class Ledger:
         self._connection.execute(upsert(self._connection, tallies).on_conflict_do_nothing(), record)
 
     def save(self) -> None:
+        ended = {key[:2] for key, tally in self._tallies.items() if tally.ended}
+        for key in [key for key, tally in self._tallies.items() if key[:2] in ended and not tally.ended]:
+            self[key].ended = True
         if self._changed:
             records = [_record(key, self._tallies[key]) for key in self._changed]
             self._connection.execute(_overwrite(self._connection.dialect.name), records)
@@ -81,18 +84,17 @@ class Losses:
 
 
 def load_losses(connection: sa.Connection, device_ids: Collection[int] | None = None) -> dict[int, Losses]:
-    missing, ended = sa.func.sum(tallies.c.missing), sa.func.max(tallies.c.ended)
     query = (
         sa.select(
             tallies.c.device_id,
             tallies.c.run,
-            missing,
+            sa.func.sum(tallies.c.missing),
             sa.func.sum(tallies.c.shed),
-            ended,
+            sa.func.max(tallies.c.ended),
             sa.func.max(tallies.c.last_time),
         )
+        .where(UNSETTLED)
         .group_by(tallies.c.device_id, tallies.c.run)
-        .having((missing > 0) | (ended == 0))
     )
     if device_ids is not None:
         query = query.where(tallies.c.device_id.in_(device_ids))

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
-from sixc_cloud.store.chunks import ROLLED_UP, Stage, merged_chunk, overlapping, unpack
+from sixc_cloud.store.chunks import ROLLED_UP, Stage, merged_chunk, unpack
 from sixc_cloud.store.database import Database
-from sixc_cloud.store.schema import channels, chunks, retention, rollups, streams
+from sixc_cloud.store.schema import chunks, retention, rollups
 from sixc_cloud.store.spans import LASTING_FROM_S, SPANS_S
 from sixc_cloud.store.streams import load_stream
 from sixc_core.durations import SECOND
@@ -20,6 +20,8 @@ _LONGEST_DAYS = 36_500
 # The ingest waits for each step.
 _CHUNKS_PER_STEP = 25
 _ROLLUPS_PER_STEP = 10_000
+
+_Condition = sa.ColumnElement[bool]
 
 
 @dataclass
@@ -68,47 +70,48 @@ def prune(database: Database, now: int) -> Iterator[None]:
     """Yields after each transaction. A reading outlives its limit by a day at most."""
     with database.read() as connection:
         limits = load_retention(connection)
-        stream_ids = connection.scalars(sa.select(streams.c.id)).all()
-        channel_ids = connection.scalars(sa.select(channels.c.id)).all()
     if limits.raw_days is None:
         return
     cutoff = limits.raw_cutoff(now)
     with database.write() as connection:
         connection.execute(retention.update().values(pruned_before=max(cutoff, pruned_before(connection))))
-    for stream_id in stream_ids:
-        # An estimated time may be years too early, and is no ground for deleting a reading.
-        old = overlapping([stream_id], EARLIEST, cutoff, ROLLED_UP) & ~chunks.c.estimated
-        yield from _delete(database, chunks.c.id, old & (chunks.c.last_time < cutoff), _CHUNKS_PER_STEP)
-        overdue = old & (chunks.c.first_time < cutoff - _DAY_NS) & (chunks.c.last_time >= cutoff)
-        yield from _trim(database, stream_id, overdue, cutoff)
+    # An estimated time may be years too early, and is no ground for deleting a reading.
+    exact = chunks.c.stage.in_([int(stage) for stage in ROLLED_UP]) & ~chunks.c.estimated
+    for old in _by_owner(database, chunks.c.stream_id, exact & (chunks.c.last_time < cutoff)):
+        yield from _delete(database, chunks.c.id, old, _CHUNKS_PER_STEP)
+    straddling = exact & (chunks.c.first_time < cutoff - _DAY_NS) & (chunks.c.last_time >= cutoff)
+    for overdue in _by_owner(database, chunks.c.stream_id, straddling):
+        yield from _trim(database, overdue, cutoff)
     cutoffs = {span_s: cutoff for span_s in SPANS_S if span_s < LASTING_FROM_S}
     if limits.rollup_days is not None:
         cutoffs = dict.fromkeys(SPANS_S, now - limits.rollup_days * _DAY_NS) | cutoffs
-    for channel_id in channel_ids:
-        for span_s, before in cutoffs.items():
-            own = (rollups.c.channel_id == channel_id) & (rollups.c.span_s == span_s)
-            old = own & (rollups.c.start_s <= before // SECOND - span_s)
+    for span_s, before in cutoffs.items():
+        expired = (rollups.c.span_s == span_s) & (rollups.c.start_s <= before // SECOND - span_s)
+        for old in _by_owner(database, rollups.c.channel_id, expired):
             yield from _delete(database, rollups.c.start_s, old, _ROLLUPS_PER_STEP)
 
 
-def _trim(database: Database, stream_id: int, overdue: sa.ColumnElement[bool], cutoff: int) -> Iterator[None]:
-    """One chunk of a slow sensor spans months, so it cannot wait until all of it is too old."""
+def _by_owner(database: Database, owner: sa.Column[int], old: _Condition) -> list[_Condition]:
+    """The condition for each stream or channel that has such rows: the indexes need to know which."""
+    (owners,) = (key.column for key in owner.foreign_keys)
     with database.read() as connection:
-        chunk_ids = connection.scalars(sa.select(chunks.c.id).where(overdue)).all()
-    for chunk_id in chunk_ids:
-        # A damaged chunk goes once all of it is too old.
-        with suppress(DamagedError), database.write(f"stream {stream_id}") as connection:
-            stream, this = load_stream(connection, stream_id), overdue & (chunks.c.id == chunk_id)
-            for chunk in connection.execute(sa.select(chunks).where(this)).all():
-                rows = unpack(stream, chunk.rows, chunk.body)
-                rest = merged_chunk(stream, rows.where(rows.times >= cutoff), Stage(chunk.stage), False)
-                connection.execute(chunks.update().where(this), rest)
-        yield
+        ids = connection.scalars(sa.select(owners).where(sa.exists().where(owner == owners, old))).all()
+    return [(owner == each) & old for each in ids]
 
 
-def _delete(
-    database: Database, key: sa.Column[int], old: sa.ColumnElement[bool], step: int
-) -> Iterator[None]:
+def _trim(database: Database, overdue: _Condition, cutoff: int) -> Iterator[None]:
+    """One chunk of a slow sensor spans months, so it cannot wait until all of it is too old."""
+    # A damaged chunk goes once all of it is too old.
+    with suppress(DamagedError), database.write() as connection:
+        for chunk in connection.execute(sa.select(chunks).where(overdue).limit(_CHUNKS_PER_STEP)).all():
+            stream = load_stream(connection, chunk.stream_id)
+            rows = unpack(stream, chunk.rows, chunk.body)
+            rest = merged_chunk(stream, rows.where(rows.times >= cutoff), Stage(chunk.stage), estimated=False)
+            connection.execute(chunks.update().where(chunks.c.id == chunk.id), rest)
+    yield
+
+
+def _delete(database: Database, key: sa.Column[int], old: _Condition, step: int) -> Iterator[None]:
     while True:
         with database.read() as connection:
             doomed = connection.scalars(sa.select(key).where(old).limit(step)).all()

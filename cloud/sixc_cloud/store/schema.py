@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    text,
 )
 
 metadata = MetaData()
@@ -101,6 +102,9 @@ rollups = Table(
     sqlite_with_rowid=False,
 )
 
+# As text, since SQLite uses a partial index only for a query with the same literals.
+UNSETTLED = text("(missing > 0 OR ended = 0)")
+
 tallies = Table(
     "tallies",
     metadata,
@@ -110,8 +114,19 @@ tallies = Table(
     Column("ranges", LargeBinary, nullable=False),
     Column("missing", BigInteger, nullable=False),  # readings, as is `shed`, which is part of it
     Column("shed", BigInteger, nullable=False),
-    Column("ended", Integer, nullable=False),
+    Column("ended", Integer, nullable=False),  # the same in all of a run's rows
     Column("last_time", BigInteger),
+    Index(
+        "tallies_unsettled",
+        "device_id",
+        "run",
+        "ended",
+        "missing",
+        "shed",
+        "last_time",
+        sqlite_where=UNSETTLED,
+        postgresql_where=UNSETTLED,
+    ),
     sqlite_with_rowid=False,
 )
 
@@ -140,7 +155,9 @@ alerts = Table(
     Column("verdict_by", Text, nullable=False, server_default=""),
     UniqueConstraint("device_id", "incident", name="one_alert_per_incident"),
     Index("alerts_by_time", "fired_at"),
-    Index("alerts_by_end", "resolved_at"),
+    Index("alerts_by_end", "resolved_at", "device_id"),
+    Index("alerts_by_device", "device_id", "fired_at"),
+    Index("alerts_by_rule", "rule", "fired_at"),
 )
 
 commands = Table(
