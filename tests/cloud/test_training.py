@@ -22,22 +22,19 @@ def school(tmp_path):
 
 @pytest.fixture
 def on_begin(monkeypatch):
-    """What to do with the training process, each time that it has been given a job."""
-    actions, begin = [], process.Trainer.begin
+    """What to do with the training process, each time that it has been given a job. None may be left."""
+    actions, children, begin = [], [], process.Trainer.begin
 
     def watched(trainer, job):
         begin(trainer, job)
-        (child,) = [each for each in trainers() if each.pid == trainer._child.pid]
+        assert not any(job.database_url in word for word in trainer._child.args)
+        children.append(psutil.Process(trainer._child.pid))
         for action in actions:
-            action(child)
+            action(children[-1])
 
     monkeypatch.setattr(process.Trainer, "begin", watched)
-    return actions.append
-
-
-def trainers():
-    alive = [each for each in psutil.Process().children() if each.status() != psutil.STATUS_ZOMBIE]
-    return [each for each in alive if "sixc_cloud.learning.worker" in each.cmdline()]
+    yield actions.append
+    assert {child.is_running() for child in children} == {False}
 
 
 def states(training):
@@ -47,25 +44,24 @@ def states(training):
 def test_a_tag_takes_one_process_and_one_roll_out_though_a_device_fails(school, on_begin):
     school.record(300, levels=(8, 30), device="twin")
     seen = set()
-    on_begin(lambda child: seen.add((child.pid, child.nice() >= 10, len(child.cmdline()))))
+    on_begin(lambda child: seen.add((child.pid, child.nice() >= 10)))
     assert school.order(tags=["pumps"])["state"] == "waiting"
 
     training = school.work()
 
     assert (training["state"], training["progress"]) == ("done", 1)
     assert states(training) == {"empty": "failed", "pump": "done", "twin": "done"}
-    assert [rest for _, *rest in seen] == [[True, 5]]
+    assert [niced for _, niced in seen] == [True]
     rolled = school.call("GET", f"rollouts/{training['rollout_id']}")["devices"]
     assert [each["model"] for each in rolled] == [each["model"][:10] for each in training["devices"][1:]]
     assert rolled[0]["model"] != rolled[1]["model"]
-    assert trainers() == []
 
 
 def test_cancel_ends_the_process_and_deploys_nothing(school, on_begin):
     on_begin(lambda child: [child.suspend(), school.call("POST", "trainings/1/cancel")])
     school.order(tags=["pumps"])
     training = school.work()
-    assert (training["state"], training["rollout_id"], trainers()) == ("cancelled", None, [])
+    assert (training["state"], training["rollout_id"]) == ("cancelled", None)
     assert set(states(training).values()) == {"cancelled"}
     assert "is over" in school.refusal("POST", "trainings/1/cancel")
 
@@ -75,7 +71,7 @@ def test_work_that_is_cut_short_resumes_after_a_restart(school, on_begin, ending
     stopping = threading.Event()
     on_begin(lambda _: stopping.set() if ending == "stop" else school.cloud.on_duty.clear())
     school.order()
-    assert (school.work(stopping=stopping)["state"], trainers()) == ("running", [])
+    assert school.work(stopping=stopping)["state"] == "running"
     school.restart()
     assert school.work_here()["rollout_id"] == 1
 
@@ -95,7 +91,14 @@ def test_a_process_that_passes_a_limit_or_dies_fails_only_its_step(school, on_be
     school.order(devices=["pump", "twin"])
     training = school.work(limits)
     assert [reason in each["reason"] for each in training["devices"]] == [True, True]
-    assert (training["state"], len(pids), trainers()) == ("failed", 2, [])
+    assert (training["state"], len(pids)) == ("failed", 2)
+
+
+def test_a_training_ends_though_its_device_was_removed(school):
+    school.call("POST", "devices", {"name": "mistake", "gateway": "plant"})
+    school.order(devices=["mistake"])
+    school.call("DELETE", "devices/mistake")
+    assert school.work()["state"] == "failed"
 
 
 def test_bad_requests_are_refused_at_once(school, monkeypatch):

@@ -93,6 +93,7 @@ def test_a_moved_sensor_is_relearned_from_minutes_under_an_open_alert(school):
     model = school.model(school.learn(start="-200s"))
 
     assert (school.latest()["name"], reads(model)) == ("bearing", ["pump.flow"])
+    assert any("An alert was open" in note for note in school.latest()["devices"][0]["notes"])
     assert (alarms_at(model, 70), alarms_at(model, 60)) == (False, True)
 
 
@@ -141,6 +142,16 @@ def test_summaries_are_the_default_and_bursts_of_raw_samples_the_option(school):
     assert reads(summarised) == ["shake.x_rms", "shake.y_rms"]
     assert (reads(raw), raw.period_ns) == (["shake.x", "shake.y"], SECOND // 200)
     assert "bands" in raw.metadata.features.kinds
+
+
+def test_classes_are_learned_from_bursts_of_raw_samples(school):
+    for ago_s in range(800, 0, -100):
+        school.record(ago_s, 4, noise=0.05 if ago_s > 400 else 0.5, layout=AXES)
+    school.label("normal", 800, 400)
+    school.label("rattling", 400, 0)
+    model = school.model(school.learn(task="classify", waveform=True))
+    samples = school.random.normal([[4], [60]], 0.5, (2, 800))
+    assert model.predict(np.arange(800) * model.period_ns, samples)["label"][-1] == 1
 
 
 def test_a_row_has_the_other_channels_while_they_are_fresh(school):

@@ -55,6 +55,13 @@ def test_an_equal_model_is_not_promoted(school):
     assert "no better" in retrain(school)["reason"]
 
 
+def test_a_keener_model_with_no_more_false_alarms_is_promoted(school):
+    school.record(6000, 2000, noise=1)
+    school.put_in_charge(school.learn())
+    school.record(4000)
+    assert "times smaller" in retrain(school)["reason"]
+
+
 def test_a_blind_model_is_not_promoted_for_its_fewer_alarms(school):
     first_model(school)
     school.record(4000, noise=1)

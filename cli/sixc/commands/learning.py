@@ -175,7 +175,8 @@ def unschedule(
 def _see_through(client: Client, status: Any, as_json: bool, *, until_in_charge: bool = False) -> None:
     """Raises unless every device got what was asked for."""
     status = _follow(client, status)
-    _show(status, as_json)
+    if as_json or status["state"] != "failed" or len(status["devices"]) > 1:  # or the error says it all
+        _show(status, as_json)
     if status["state"] == "cancelled":
         raise RefusedError(f"training {status['id']} was cancelled")
     placed = []

@@ -21,9 +21,10 @@ _WATCH_S = 0.1
 
 
 def conduct_trainings(cloud: Cloud, stopping: threading.Event) -> None:
+    limits = Limits.usual()
     for _ in rounds_on_duty(cloud, stopping, _EVERY_S):
         with attempt("train"):
-            work_through(cloud, stopping, Limits.usual())
+            work_through(cloud, stopping, limits)
 
 
 def announce(cloud: Cloud) -> None:
@@ -63,10 +64,18 @@ def _may_work(cloud: Cloud, stopping: threading.Event) -> bool:
 def next_in_line(cloud: Cloud) -> Step | None:
     with cloud.database.read() as connection:
         if not schedules.due_retrainings(connection, cloud.now()):
-            return records.next_step(connection)
+            if not records.unfinished(connection):
+                return None
+            if step := records.next_step(connection):
+                return step
     with cloud.database.write() as connection:
         schedules.run_due(connection, cloud.now())
-        return records.next_step(connection)
+        for training_id in records.unfinished(connection):  # its last device may have been removed
+            conclude(connection, training_id, cloud.now())
+        step = records.next_step(connection)
+    rollouts.announce(cloud)
+    announce(cloud)
+    return step
 
 
 def job_for(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outcome:

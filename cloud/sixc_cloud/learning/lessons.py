@@ -1,9 +1,8 @@
 """One device's model from its stored readings. This runs in the training process."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from sixc_cloud.learning.channels import Chooser
 from sixc_cloud.learning.process import Job, Outcome
@@ -120,15 +119,14 @@ class Lesson:
                 f"The range holds about {sampler.stored_rows:,} rows. It learned from {len(recording):,} of "
                 "them, in stretches from all over it."
             )
+        if self.recipe.task == "anomaly" and within(without(self.knowledge.suspect, self._unusable()), span):
+            self._notes.append(
+                "An alert was open in this range, and those readings now count as normal. If they show a "
+                "fault, mark the alert as true and learn again."
+            )
         if self.recipe.task != "classify":
             return replace(recording, texts={})
-        names, counts = np.unique(recording.texts[CLASS_COLUMN].astype(str), return_counts=True)
-        if (counts >= _FEWEST_PER_CLASS).sum() < 2:
-            found = dict.fromkeys(groups, 0) | dict(zip(names.tolist(), counts.tolist(), strict=True))
-            raise DataError(
-                f"two classes need {_FEWEST_PER_CLASS} readings each, and the labelled spans hold "
-                f"{', '.join(f'{count:,} of {name}' for name, count in found.items())}: label longer spans"
-            )
+        _check_counts(dict.fromkeys(groups, 0) | Counter(recording.texts[CLASS_COLUMN]))
         return recording
 
     def _enough(self, recording: Recording | None, span: Span, lead: Channel) -> Recording:
@@ -166,4 +164,13 @@ def _check_classes(names: list[str]) -> None:
         raise DataError(
             f"the only class labelled in this range is {names[0]}: label spans of another too, such as "
             "normal, or learn what normal looks like instead"
+        )
+
+
+def _check_counts(rows: dict[str, int]) -> None:
+    if sum(count >= _FEWEST_PER_CLASS for count in rows.values()) < 2:
+        found = ", ".join(f"{count:,} of {name}" for name, count in rows.items())
+        raise DataError(
+            f"two classes need {_FEWEST_PER_CLASS} readings each, and the labelled spans hold {found}: "
+            "label longer spans"
         )

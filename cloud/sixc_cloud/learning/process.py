@@ -18,7 +18,7 @@ import psutil
 
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.learning.records import Recipe
-from sixc_core.children import start_child
+from sixc_core.children import ONE_THREAD, start_child
 from sixc_core.durations import spell
 from sixc_core.releases.source import how_to_add
 
@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 _NICENESS = 10
 # The libraries, and then the peak of any task for each value that it is given.
 _BASE_BYTES, _BYTES_PER_VALUE = 300_000_000, 200
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ class Trainer:
         ours, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-P", "-m", "sixc_cloud.learning.worker", str(theirs.fileno())]
-            self._child = start_child(command, pass_fds=[theirs.fileno()], env=os.environ | _ONE_THREAD)
+            self._child = start_child(command, pass_fds=[theirs.fileno()], env=os.environ | ONE_THREAD)
         self._line = Connection(ours.detach())
         assert self._child.stderr
         self._stderr = self._child.stderr

@@ -92,8 +92,7 @@ class TrainingStatus(Order):
 
 
 def enqueue(connection: sa.Connection, order: Order, device_ids: Sequence[int]) -> int:
-    unfinished = sa.select(sa.func.count()).where(trainings.c.finished.is_(None))
-    if connection.execute(unfinished).scalar_one() >= MAX_OPEN_TRAININGS:
+    if len(unfinished(connection)) >= MAX_OPEN_TRAININGS:
         raise ConflictError(f"{MAX_OPEN_TRAININGS} trainings are waiting already: wait, or cancel some")
     fields = msgspec.to_builtins(order)
     fields |= {"first_time": fields.pop("start"), "last_time": fields.pop("end")}
@@ -101,6 +100,10 @@ def enqueue(connection: sa.Connection, order: Order, device_ids: Sequence[int]) 
     steps = [{"training_id": training_id, "device_id": each, "state": "waiting"} for each in set(device_ids)]
     connection.execute(training_steps.insert(), steps)
     return training_id
+
+
+def unfinished(connection: sa.Connection) -> Sequence[int]:
+    return connection.scalars(sa.select(trainings.c.id).where(trainings.c.finished.is_(None))).all()
 
 
 def next_step(connection: sa.Connection) -> Step | None:

@@ -5,11 +5,12 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 
 import msgspec
+import sqlalchemy as sa
 
 from sixc_cloud.learning.challenge import challenge
 from sixc_cloud.learning.lessons import Lesson
 from sixc_cloud.learning.process import Job, Outcome, Progressed
-from sixc_cloud.store.database import Database
+from sixc_cloud.store.database import Database, cause_of
 from sixc_core.errors import SixcError
 from sixc_models.training.trained import Progress
 
@@ -33,6 +34,8 @@ def perform(job: Job, progress: Progress) -> Outcome:
             return lesson.finish(lesson.train((job.start, job.end)))
     except SixcError as error:
         return Outcome("failed", str(error))
+    except sa.exc.DBAPIError as error:
+        return Outcome("failed", f"cannot read the store: {cause_of(error)}")
     except MemoryError:
         return Outcome("failed", "there was not enough memory: choose a shorter range or window")
 

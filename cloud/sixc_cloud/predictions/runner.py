@@ -14,12 +14,12 @@ import msgspec
 
 from sixc_cloud.errors import ThrottledError
 from sixc_cloud.predictions.job import PATIENCE_S, REFUSED, Job
+from sixc_core.children import ONE_THREAD
 from sixc_core.errors import ConfigError, DataError
 from sixc_core.releases.source import how_to_add
 
 MAX_RUNNING = 2
 _BLOCK_BYTES = 2**18
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 _children: list["subprocess.Popen[bytes]"] = []
 _starting = threading.Lock()
@@ -41,7 +41,7 @@ class Run:
                 stdin=subprocess.PIPE,  # not an argument: the job holds the database's password
                 stdout=subprocess.PIPE,
                 stderr=self._complaints,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | ONE_THREAD,
             )
             _children.append(self._child)
         assert self._child.stdin

@@ -17,7 +17,7 @@ from sixc_models.training.report import written
 from sixc_models.windows import cut
 
 _FEWEST_DECISIONS = 20
-_MOST_BLUNTING = 2.0
+_SENSITIVITY_FACTOR = 2.0
 _LEAST_GAIN = 0.05
 _TOO_FEW = "too few held-back readings follow each other without a gap for a comparison"
 
@@ -86,39 +86,44 @@ def _alarms(new: _Contender, old: _Contender, alarms: Values, evidence: Evidence
         facts += (
             f", and it catches {caught[0].sum()} of {caught.shape[1]} known faults, against {caught[1].sum()}"
         )
-    gains = shares[0] < shares[1] / 2 or caught[0].sum() > caught[1].sum()
-    if not gains or shares[0] > shares[1] or counts[0] > counts[1]:
+    if shares[0] > shares[1] or counts[0] > counts[1]:
         return Comparison(False, f"the new model is no better: {facts}")
-    blunter = _blunter(new, old, evidence)
-    return Comparison(not blunter, blunter or f"{facts}. It is about as sensitive")
+    blunter, keener = _sensitivity(new, old, evidence)
+    if blunter:
+        return Comparison(False, blunter)
+    if keener >= _SENSITIVITY_FACTOR:
+        return Comparison(True, f"{facts}, and it notices shifts {keener:.1f} times smaller")
+    if shares[0] < shares[1] / 2 or caught[0].sum() > caught[1].sum():
+        return Comparison(True, f"{facts}, and it is about as sensitive")
+    return Comparison(False, f"the new model is no better: {facts}, and it is about as sensitive")
 
 
-def _blunter(new: _Contender, old: _Contender, evidence: Evidence) -> str:
-    """Each is probed where it is quiet itself: one that already alarms would seem to notice anything."""
+def _sensitivity(new: _Contender, old: _Contender, evidence: Evidence) -> tuple[str, float]:
+    """Where the new model is too blunt, if anywhere; and how many times keener it is on average.
+
+    Each is probed where it is quiet itself: one that already alarms would seem to notice anything.
+    """
     quiet = [_quiet_windows(each, [evidence.held_back, evidence.familiar]) for each in (new, old)]
     if quiet[0] is None or quiet[1] is None:
-        return (
-            "the model in charge alarms on all stored readings, so its sensitivity cannot be measured. "
-            "If the machine is well, learn its normal again"
-        )
-    places = {each.heading: n for n, each in enumerate(new.model.metadata.inputs)}
+        problem = "one of the models alarms on most stored readings, so its sensitivity is unknown"
+        return f"{problem}. If the machine is well, learn its normal again", 0
+    places, ratios = {each.heading: n for n, each in enumerate(new.model.metadata.inputs)}, []
     for n, (each, channel) in enumerate(
         zip(old.model.metadata.inputs, evidence.held_back.headings, strict=True)
     ):
         if channel not in places:
-            return f"the new model does not watch {channel}, which has stopped varying"
+            return f"the new model does not watch {channel}, which has stopped varying", 0
         now = least_changes(new.model, quiet[0], places[channel], each.deviation)
         before = least_changes(old.model, quiet[1], n, each.deviation)
         for kind, unit, needs, needed in zip(
             ("shift", "fluctuation"), (each.unit, "x"), now, before, strict=True
         ):
-            if np.nan_to_num(needs, nan=np.inf) > _MOST_BLUNTING * needed * 1.001:
+            if np.nan_to_num(needs, nan=np.inf) > _SENSITIVITY_FACTOR * needed * 1.001:
                 amounts = [f"{written(amount)} {unit}".strip() for amount in (needs, needed)]
-                return (
-                    f"the new model is less sensitive: to alarm, it needs a {kind} of {amounts[0]} in "
-                    f"{channel}, against {amounts[1]}. It may have learned a fault as normal"
-                )
-    return ""
+                problem = f"to alarm, it needs a {kind} of {amounts[0]} in {channel}, against {amounts[1]}"
+                return f"the new model is less sensitive: {problem}. It may have learned a fault as normal", 0
+        ratios.append(np.nan_to_num(before[0] / now[0], nan=1))
+    return "", float(np.exp(np.log(ratios).mean()))
 
 
 def _quiet_windows(contender: _Contender, recordings: Sequence[Recording | None]) -> Values | None:
