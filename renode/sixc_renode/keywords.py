@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable
 from datetime import timedelta
 from enum import Enum
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NoReturn
 from uuid import uuid4
@@ -13,7 +14,7 @@ from uuid import uuid4
 import numpy as np
 from robot.libraries.BuiltIn import BuiltIn
 
-from sixc_renode import rig
+from sixc_renode import network, rig
 from sixc_renode.board import Board, Monitor, quoted
 from sixc_renode.host import EmulatorError
 from sixc_renode.site import SIXC, CloudDevice, Reading
@@ -22,7 +23,7 @@ AGENT_STARTS = "board: starting the agent"  # these two come from guest/start
 AGENT_ENDS = "board: the agent ended"
 PIN_PATIENCE = timedelta(seconds=10)
 CLOUD_PATIENCE = timedelta(seconds=60)
-_PIN_POLL_S, _CLOUD_POLL_S = 0.02, 0.2
+_CABLE_POLL_S, _PIN_POLL_S, _CLOUD_POLL_S = 0.005, 0.02, 0.2
 
 
 class Level(Enum):
@@ -49,9 +50,8 @@ class Pi:
     def set_up_board(self, config: Path, runtime: str = "litert") -> None:
         """Makes a new board with this device.toml and the files it names. It waits for `Switch On`."""
         variables = BuiltIn().get_variables(no_decoration=True)
-        config = Path(variables["SUITE_SOURCE"]).parent / config
         monitor = Monitor(int(variables["PORT_NUMBER"]))
-        self._rig = rig.set_up(monitor, config, runtime, Path(variables["RESULTS_DIRECTORY"]))
+        self._rig = rig.set_up(monitor, _beside_suite(config), runtime, Path(variables["RESULTS_DIRECTORY"]))
         BuiltIn().set_suite_variable("$DEVICE", self._device.name)
         self.connect_network()
 
@@ -97,7 +97,7 @@ class Pi:
         """Feeds a recording's three columns, in g, to the ADXL345: a row per sample, over and over."""
         from sixc_models.training import read_recording
 
-        path = Path(BuiltIn().get_variable_value("$SUITE_SOURCE")).parent / recording
+        path = _beside_suite(recording)
         axes = read_recording(path).values
         if len(axes) != 3 or np.isnan(axes).any():
             raise EmulatorError(f"{path} must have three columns of numbers besides time, and no empty cell.")
@@ -191,6 +191,59 @@ class Pi:
             _CLOUD_POLL_S,
         )
 
+    def deploy_model(self, name: str, file: Path) -> None:
+        """Starts a roll-out of this file to the board. It proceeds in the keywords that wait."""
+        self._device.deploy(name, _beside_suite(file))
+
+    def model_should_be_active(self, name: str, file: Path, within: timedelta = 2 * CLOUD_PATIENCE) -> None:
+        """Waits until this file is in charge and, if it was deployed, has passed all its trials."""
+        wanted = sha256(_beside_suite(file).read_bytes()).hexdigest()
+
+        def is_active() -> bool:
+            model = self.get_model(name)
+            progress = model["progress"]
+            if progress and wanted.startswith(progress["model"]):
+                if progress["state"] == "failed":
+                    self._fail(f"The roll-out of {file} failed: {progress['reason']}")
+                return bool(progress["state"] == "active" and progress["in_charge"])
+            return bool(model["model"]) and wanted.startswith(model["model"])
+
+        self._await(
+            is_active, within, lambda: f"{name} is not {file} but {self.get_model(name)}", _CLOUD_POLL_S
+        )
+
+    def model_should_be_refused(self, name: str, within: timedelta = 2 * CLOUD_PATIENCE) -> str:
+        """Waits until the latest roll-out of this name has failed, and returns why."""
+
+        def progress() -> dict[str, Any]:
+            return self.get_model(name)["progress"] or {}
+
+        self._await(
+            lambda: progress().get("state") == "failed",
+            within,
+            lambda: f"The roll-out of {name} has not failed: {progress()}",
+            _CLOUD_POLL_S,
+        )
+        return str(progress()["reason"])
+
+    def get_model(self, name: str) -> dict[str, Any]:
+        """Its entry in GET /api/devices/NAME/models. `progress` holds the figures of its trials."""
+        return self._device.model(name)
+
+    def get_bytes_received(self) -> int:
+        """What has crossed the cable towards the board, with all headers."""
+        return network.bytes_to_board()
+
+    def wait_for_download(self, size_bytes: int, within: timedelta = CLOUD_PATIENCE) -> None:
+        """Stops the board's time once this much more has crossed the cable towards it."""
+        until = network.bytes_to_board() + size_bytes
+        self._await(
+            lambda: network.bytes_to_board() >= until,
+            within,
+            lambda: f"The board has not received {size_bytes:,} bytes",
+            _CABLE_POLL_S,
+        )
+
     def run_sixc(self, *arguments: str) -> str:
         """Runs `sixc` on the host while the board runs, and returns what it printed."""
         with tempfile.TemporaryFile("w+") as output:
@@ -274,3 +327,7 @@ class Pi:
     def _fail(self, problem: str) -> NoReturn:
         recent = self._board.console().splitlines()[-10:]
         raise AssertionError("\n    ".join([f"{problem}. The console ends with:", *recent]))
+
+
+def _beside_suite(path: Path) -> Path:
+    return Path(BuiltIn().get_variable_value("$SUITE_SOURCE")).parent / path

@@ -10,6 +10,8 @@ import socket
 import threading
 from pathlib import Path
 
+import psutil
+
 from sixc_renode.host import EmulatorError, run
 
 GATEWAY_ADDRESS = "192.0.2.1"  # guest/start gives the board 192.0.2.2
@@ -35,6 +37,10 @@ def isolated(command: list[str]) -> list[str]:
         'exec "$@"',
     ]
     return [*unshare, "sh", "-c", " && ".join(wiring), "sh", *command]
+
+
+def bytes_to_board() -> int:
+    return int(psutil.net_io_counters(pernic=True)["tap0"].bytes_sent)
 
 
 def forward(listener: socket.socket, port: int) -> None:

@@ -2,21 +2,28 @@
 
 import shutil
 import sys
+from datetime import datetime
 from pathlib import Path
+from secrets import token_hex
 
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from sixc_core.batch import Values
 from sixc_core.durations import SECOND
 from sixc_models import Model
+from sixc_models.container import attach_metadata
 from sixc_renode.host import RENODE_FOLDER, run
 from sixc_renode.site import Reading
 
 __all__ = [
     "capture_should_hold_the_onset",
+    "every_window_should_have_a_score",
     "get_first_second",
     "get_score_error",
     "prepare_pump",
+    "prepare_successor",
 ]  # the keywords
 
 RATE_HZ = 800
@@ -64,6 +71,16 @@ def prepare_pump(folder: Path) -> None:
     shutil.copy(RENODE_FOLDER / "suites/pump.toml", folder)
 
 
+def prepare_successor(folder: Path, size_bytes: int) -> None:
+    """A model to which the worn bearing is normal too, padded so that its download takes many pieces."""
+    from sixc_models.training import read_recording, train_anomaly
+
+    trained = train_anomaly([read_recording(folder / f"{name}.csv") for name in ("healthy", "worn")])
+    metadata = trained.model.metadata
+    padded = replace(metadata, training=replace(metadata.training, files=(token_hex(size_bytes // 2),)))
+    (folder / "successor.tflite").write_bytes(attach_metadata(trained.content, msgspec.json.encode(padded)))
+
+
 def get_first_second(recording: str) -> dict[str, float]:
     """The summary of the x axis."""
     x = _RECORDINGS[recording][0, :RATE_HZ]
@@ -84,6 +101,15 @@ def get_score_error(folder: Path, scores: list[Reading], healthy_samples: int) -
     _, (expected, _) = model.stream().push(np.arange(samples.shape[1]) * (SECOND // RATE_HZ), samples)
     # Sorted, because the cloud orders by time, and the agent may step an emulated clock back.
     return float(np.abs(np.sort([score.value for score in scores]) / np.sort(expected) - 1).max())
+
+
+def every_window_should_have_a_score(folder: Path, scores: list[Reading], cut: str, samples: int) -> None:
+    """For the samples since the power was cut. A new model's windows may begin at other samples."""
+    windowing = Model.load(folder / "pump.tflite").metadata.windowing
+    windows = (samples - windowing.window) // windowing.hop + 1
+    scored = sum(score.time_s > datetime.fromisoformat(cut).timestamp() for score in scores)
+    if abs(scored - windows) > 1:
+        raise AssertionError(f"{samples} samples make {windows} windows, and the cloud has {scored} scores")
 
 
 def _repeated(recording: str, samples: int) -> Values:

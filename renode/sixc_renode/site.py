@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sixc.client import Client
+from sixc.commands.registry import upload_file
 from sixc_renode.host import running
 from sixc_renode.network import GATEWAY_ADDRESS
 
@@ -57,6 +58,16 @@ class CloudDevice:
         return [
             alert for alert in self._client.call("GET", "alerts", device=self.name) if alert["rule"] == rule
         ]
+
+    def deploy(self, name: str, file: Path) -> None:
+        body = {"model": upload_file(self._client, file, name), "name": name, "devices": [self.name]}
+        self._client.call("POST", "rollouts", body=body)
+
+    def model(self, name: str) -> dict[str, Any]:
+        listed = (
+            each for each in self._client.call("GET", "devices", self.name, "models") if each["name"] == name
+        )
+        return dict(next(listed, {"name": name, "model": "", "progress": None}))
 
     def readings(self, channel: str) -> list[Reading]:
         if channel not in self.status()["channels"]:

@@ -4,17 +4,66 @@ Resource            pump.resource
 Suite Setup         Prepare Pump    ${PUMP}
 Test Setup          No Operation
 Test Teardown       No Operation
-Test Template       The Model Finds The Worn Bearing
 
 
 *** Variables ***
 ${SCORE_TOLERANCE}          0.02
 ${INSTRUCTIONS_BUDGET}      120e6
+${MODEL_BYTES}              ${1_000_000}
 
 
-*** Test Cases ***    RUNTIME    LOADED MODULE    NUMPY
-With LiteRT    litert    ai_edge_litert    2
-With tflite-runtime And NumPy 1    tflite-runtime    tflite_runtime    1
+*** Test Cases ***
+With tflite-runtime And NumPy 1
+    The Model Finds The Worn Bearing    tflite-runtime    tflite_runtime    1
+
+With LiteRT
+    The Model Finds The Worn Bearing    litert    ai_edge_litert    2
+
+A Model Is Updated Over The Air Across A Power Cut
+    [Documentation]    On the board of the test before, whose bearing is worn. The new model accepts that.
+    Deploy Model    health    ${CURDIR}/../../tests/formats/model-1.tflite
+    ${reason}=    Model Should Be Refused    health
+    Should Contain    ${reason}    no such channel
+    Model Should Be Active    health    ${PUMP}/pump.tflite
+
+    Prepare Successor    ${PUMP}    ${MODEL_BYTES}
+    Deploy Model    health    ${PUMP}/successor.tflite
+    Wait For Download    ${MODEL_BYTES // 2}
+    Disconnect Network
+    # Without the sync, how much of the file outlives the cut would be the kernel's choice.
+    ${kept}=    Run On Board    sync && cat /data/agent/models/*.part | wc -c
+    Should Be True    ${MODEL_BYTES} / 4 < ${kept} < ${MODEL_BYTES}
+    ${taken}=    Get Renode Number    adxl345 Taken
+    Cut Power
+
+    # The old model is in charge, and needs no link for that.
+    Pin Should Become    ${LED}    high    within=3s
+    Play Vibration    ${PUMP}/healthy.csv
+    Pin Should Become    ${LED}    low    within=3s
+    Play Vibration    ${PUMP}/worn.csv
+    Pin Should Become    ${LED}    high    within=3s
+    ${lost}=    Get Renode Number    adxl345 Lost
+    ${edges}=    Get Pin Edges    ${LED}
+    ${received}=    Get Bytes Received
+
+    Connect Network
+    Model Should Be Active    health    ${PUMP}/successor.tflite
+    Pin Should Stay    ${LED}    low    0.5s
+    ${edges_now}=    Get Pin Edges    ${LED}
+    Should Be Equal    ${edges_now}    ${edges + 1}    The LED must change once, at the swap
+    ${received_now}=    Get Bytes Received
+    Should Be True    ${received_now} - ${received} < 1.25 * ${MODEL_BYTES} - ${kept}    The download began anew
+    ${lost_now}=    Get Renode Number    adxl345 Lost
+    Should Be Equal    ${lost_now}    ${lost}    The FIFO overflowed during the update
+    Device Should Report    not faults and len(gaps_after) == 1
+
+    Unplug Sensor    adxl345
+    Device Should Report    faults and not (queue_bytes or awaited or lost)
+    Let Time Pass    2s
+    ${taken_now}=    Get Renode Number    adxl345 Taken
+    ${device}=    Get Device
+    ${scores}=    Get Readings    health.score
+    Every Window Should Have A Score    ${PUMP}    ${scores}    ${device}[gaps_after][0]    ${taken_now - ${taken}}
 
 
 *** Keywords ***
