@@ -3,7 +3,7 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 import psutil
 
 from support.site import SIXC, free_port
@@ -22,7 +22,7 @@ def demo(folder, *options, command=SIXC):
             return re.search(r"http://\S+/login\S+", output.read_text())
 
         try:
-            with httpx.Client(
+            with httpx2.Client(
                 base_url=f"http://127.0.0.1:{port}", follow_redirects=True, trust_env=False
             ) as client:
                 assert client.get(wait_for(link, "the link", timeout=120)[0]).url.path == "/"

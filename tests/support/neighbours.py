@@ -6,7 +6,7 @@ import ssl
 import subprocess
 import threading
 
-import httpx
+import httpx2
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 from prometheus_client.parser import text_string_to_metric_families
@@ -98,7 +98,7 @@ def local_client(gateway, *, signed_in=True):
     tls.check_hostname = False
     headers = {"Authorization": f"Bearer {token}"} if signed_in else {}
     url = f"https://127.0.0.1:{gateway.https_port}"
-    return httpx.Client(base_url=url, verify=tls, headers=headers, trust_env=False, timeout=30)
+    return httpx2.Client(base_url=url, verify=tls, headers=headers, trust_env=False, timeout=30)
 
 
 def metric(gateway, name, **labels):

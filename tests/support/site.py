@@ -9,7 +9,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-import httpx
+import httpx2
 import pytest
 
 from support.ports import free_port
@@ -74,7 +74,7 @@ class Site:
         }
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.api = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+        self.api = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)
 
     def __enter__(self):
         return self
@@ -104,7 +104,7 @@ class Site:
     def wait_for_cloud(self):
         def answers():
             assert self.cloud.popen.poll() is None, self.cloud.log
-            with suppress(httpx.TransportError):
+            with suppress(httpx2.TransportError):
                 return self.api.get("/healthz").is_success
 
         wait_for(answers, "the cloud")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from threading import Thread
 
-import httpx
+import httpx2
 import pytest
 
 from sixc.client import Client
@@ -26,7 +26,7 @@ def start_with_certificate(site, issuer):
     """On loopback the cloud uses TLS only when it is given a certificate."""
     certificate, key = issuer.certify_cloud(["127.0.0.1"])
     site.url = f"https://127.0.0.1:{site.port}"
-    site.api = httpx.Client(base_url=site.url, verify=cloud_context(issuer.pem), trust_env=False)
+    site.api = httpx2.Client(base_url=site.url, verify=cloud_context(issuer.pem), trust_env=False)
     site.start_cloud("--certificate", certificate, "--key", key)
 
 

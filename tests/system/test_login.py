@@ -3,7 +3,7 @@
 import json
 import stat
 
-import httpx
+import httpx2
 import pytest
 
 from support.office import PASSWORD
@@ -29,7 +29,7 @@ def laptop(site, monkeypatch):
 
 def client(site, token=None):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
-    return httpx.Client(base_url=site.url, headers=headers, trust_env=False, timeout=60)
+    return httpx2.Client(base_url=site.url, headers=headers, trust_env=False, timeout=60)
 
 
 def test_login_is_remembered_for_its_own_cloud_until_logout(laptop, monkeypatch):

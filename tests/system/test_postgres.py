@@ -2,7 +2,7 @@
 
 import json
 
-import httpx
+import httpx2
 import pytest
 
 from support.ports import free_port
@@ -47,7 +47,7 @@ def test_live_updates_and_commands_cross_processes(pair):
     # Whichever process holds the gateway's link, one of these two does not.
     for url, level in ((pair.url, 1), (pair.second_url, 0)):
         with (
-            httpx.Client(base_url=url, headers=pair.api.headers, trust_env=False, timeout=60) as client,
+            httpx2.Client(base_url=url, headers=pair.api.headers, trust_env=False, timeout=60) as client,
             client.stream("GET", "/api/live?device=room") as reply,
         ):
             news = events(reply)
