@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sixc_core import config
-from sixc_core.delivery.link import Link, Listener, Unconcerned
+from sixc_core.delivery.link import Dialer, Listener, Unconcerned
 from sixc_core.durations import SECOND
 from sixc_core.trust.tokens import verifier
 from sixc_core.workers import Workers
@@ -49,7 +49,7 @@ class Services:
         self._settings = settings
         self._relay = relay
         self._access = access
-        self._links: dict[str, tuple[Link, Listener]] = {}
+        self._links: dict[str, tuple[Dialer, Listener]] = {}
         self._filters: dict[str, tuple[str, ...]] = {}
         self._patient_until = relay.clock.ticks() + _STARTING_NS
         for name, source in settings.sources.items():

@@ -31,9 +31,11 @@ class Unconcerned:
     def link_message(self, topic: str, payload: bytes) -> None: ...
 
 
-class Link(ABC):
+class Dialer(ABC):
+    """Keeps a connection up. What goes over it is the subclass's business."""
+
     def __init__(self, peer: str, longest_pause_s: float, *, patient: bool = False) -> None:
-        """A `patient` link says nothing of its first failures, as its peer is only just starting."""
+        """A `patient` one says nothing of its first failures, as its peer is only just starting."""
         self.peer = peer
         self.problem = "not connected yet"
         """Why the link is down; empty while it is up."""
@@ -61,15 +63,6 @@ class Link(ABC):
 
     def close(self) -> None:
         self._closed.set()
-        self.drop()
-
-    @abstractmethod
-    def send(self, payload: bytes) -> None:
-        """Never blocks. While the link is down the message is dropped; the outbox still has it."""
-
-    @abstractmethod
-    def drop(self) -> None:
-        """End the present connection, so that a new one is made."""
 
     @abstractmethod
     def _session(self, listener: Listener) -> None:
@@ -86,3 +79,19 @@ class Link(ABC):
         if problem != self.problem and not self._closed.is_set():
             log.warning("no link to %s: %s; trying again", self.peer, problem)
         self.problem = problem
+
+
+class Link(Dialer):
+    """One that we send over."""
+
+    def close(self) -> None:
+        super().close()
+        self.drop()
+
+    @abstractmethod
+    def send(self, payload: bytes) -> None:
+        """Never blocks. While the link is down the message is dropped; the outbox still has it."""
+
+    @abstractmethod
+    def drop(self) -> None:
+        """End the present connection, so that a new one is made."""

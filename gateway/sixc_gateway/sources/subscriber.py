@@ -13,7 +13,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from sixc_core.delivery.link import Link, Listener
+from sixc_core.delivery.link import Dialer, Listener
 from sixc_core.delivery.mqtt import connect, has_decrypted
 from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
 from sixc_core.errors import UnreachableError
@@ -27,7 +27,7 @@ _SESSION_S = 7 * 86_400
 _BURST_BYTES = 512 * 1024
 _HEADER_BYTES = 8
 # Waking up and committing cost more than a message does, so a busy source is read only this often.
-_PACE_S = 0.15
+_PACE_S = 0.25
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Burst:
     committed: threading.Event = field(default_factory=threading.Event)
 
 
-class Subscriber(Link):
+class Subscriber(Dialer):
     def __init__(
         self,
         peer: str,
@@ -58,12 +58,6 @@ class Subscriber(Link):
         self._paced = mqtt5 or account.is_own
         self._messages: list[Message] = []
         self._resumed: bool | None = None
-
-    def send(self, payload: bytes) -> None:
-        raise NotImplementedError("a source only listens")
-
-    def drop(self) -> None:
-        """The session ends by itself, within a second of the link's closing."""
 
     def _session(self, listener: Listener) -> None:
         client = self._client_for(listener)
