@@ -14,6 +14,12 @@ log = logging.getLogger(__name__)
 
 # Three of a device's heartbeats.
 _SILENCE_NS = 32 * SECOND
+_TRANSIT_NS = 2 * SECOND
+
+
+def lateness_ns(health: Health) -> int:
+    """How old a device's live readings may be on arrival."""
+    return health.flush_ns + _TRANSIT_NS
 
 
 class Attendance:

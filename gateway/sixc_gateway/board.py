@@ -13,16 +13,15 @@ from sixc_core.batch import Batch
 from sixc_core.clock import ESTIMATED, UTC
 from sixc_core.delivery.parcel import EVENTS, Lane, Parcel
 from sixc_core.delivery.wire import Presence
-from sixc_core.durations import SECOND
 from sixc_core.encoding import decode_events
 from sixc_core.errors import DamagedError
 from sixc_core.events import Alert
 from sixc_core.instants import clamp
 from sixc_core.rules.site_rule import Reading
+from sixc_gateway.attendance import lateness_ns
 from sixc_gateway.relay import Relay
 
 _MAX_ALERTS = 200
-_TRANSIT_NS = 2 * SECOND
 
 
 class Standing(msgspec.Struct, array_like=True):
@@ -59,14 +58,15 @@ class Board:
         presence = self.presence(device)
         return bool(presence and presence.health.queue.size_bytes)
 
-    def slack_ns(self, device: str) -> int:
-        """How old its readings may be on arrival."""
+    def lateness_ns(self, device: str) -> int:
         presence = self.presence(device)
-        return presence.health.flush_ns + _TRANSIT_NS if presence else 0
+        return lateness_ns(presence.health) if presence else 0
 
     def is_current(self, device: str, reading: Reading) -> bool:
         lasts_ns = reading.channel.stale_after_ns
-        return lasts_ns is None or self._relay.clock.utc() <= reading.time + lasts_ns + self.slack_ns(device)
+        return lasts_ns is None or self._relay.clock.utc() <= reading.time + lasts_ns + self.lateness_ns(
+            device
+        )
 
     def take(self, parcel: Parcel, lane: Lane) -> None:
         if parcel.layout != EVENTS:

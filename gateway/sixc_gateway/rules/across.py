@@ -148,10 +148,10 @@ class RulesAcross:
 
     def _renamed(self, device: str, layout: Layout) -> Layout | None:
         self._follow_names()
-        slack_ns = self._board.slack_ns(device)
-        if (stream := (device, layout.id, slack_ns)) not in self._layouts:
+        late_ns = self._board.lateness_ns(device)
+        if (stream := (device, layout.id, late_ns)) not in self._layouts:
             owner = alias(self._relay.directory.names.get(device, ""))
-            channels = tuple(_under(owner, each, slack_ns) for each in layout.channels)
+            channels = tuple(_under(owner, each, late_ns) for each in layout.channels)
             wanted = self._keys.get(owner) == device and any(
                 each.name in self._engine.values for each in channels
             )
@@ -240,9 +240,9 @@ class RulesAcross:
         return ""
 
 
-def _under(owner: str, channel: Channel, slack_ns: int) -> Channel:
+def _under(owner: str, channel: Channel, late_ns: int) -> Channel:
     lasts_ns = channel.stale_after_ns
-    return replace(channel.under(owner), stale_ns=lasts_ns + slack_ns if lasts_ns else 0)
+    return replace(channel.under(owner), stale_ns=lasts_ns + late_ns if lasts_ns else 0)
 
 
 def _quoted(settings: RuleSettings) -> list[str]:

@@ -15,20 +15,19 @@ from sixc_core.delivery import wire
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.packer import Packer
 from sixc_core.delivery.parcel import Lane, Parcel
-from sixc_core.durations import SECOND
 from sixc_core.errors import DamagedError
 from sixc_core.events import Alert
 from sixc_core.instants import clamp
 from sixc_core.ranges import Ranges
 from sixc_core.rules.incidents import Incident, Incidents
 from sixc_core.rules.site_rule import Reading, SiteRule
+from sixc_gateway.attendance import lateness_ns
 from sixc_gateway.rules.watch import Inputs, Memory, Watch
 
 _RULES_NOTE = "rules"
 _STREAMS_REMEMBERED = 64
 # A device with a backlog says hello every two seconds, so live readings wait for it for about a minute.
 _PATIENCE_HELLOS = 30
-_TRANSIT_NS = 2 * SECOND
 
 
 class _DeviceMemory(msgspec.Struct, array_like=True):
@@ -110,9 +109,7 @@ class _Device:
         for watch in self._watches.values():
             watch.holding = 0 < self._hellos_behind <= _PATIENCE_HELLOS
             if not self._hellos_behind:
-                watch.caught_up(
-                    clamp(hello.ticks + anchor.offset - health.flush_ns - _TRANSIT_NS), recordings
-                )
+                watch.caught_up(clamp(hello.ticks + anchor.offset - lateness_ns(health)), recordings)
             elif not watch.holding:
                 watch.release()
         return self._conclude(anchor.basis == UTC)
