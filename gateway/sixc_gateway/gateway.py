@@ -1,5 +1,6 @@
 """The gateway's life: join, start the broker and the two links, and stop with everything on disk."""
 
+import gc
 import logging
 import select
 import socket
@@ -33,11 +34,15 @@ from sixc_gateway.uplink import Uplink
 
 log = logging.getLogger(__name__)
 
+# At the usual 700, each burst of messages would set off a search for cycles.
+_OBJECTS_PER_COLLECTION = 5000
+
 
 def run_gateway(
     settings: GatewaySettings, folder: Path, join: str | None, mqtt: Address, https: Address
 ) -> None:
     token = JoinToken.parse(join, "gateway") if join else None
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     workers = Workers()
     workers.stop_on_signals()
     with claimed(folder):
@@ -61,15 +66,13 @@ class Gateway:
         hosts = [settings.hostname] if settings.hostname else https.reachable_as()
         self._entrance = Entrance(tuple(hosts), self._mqtt.port, self._https_listener.getsockname()[1])
 
-    def run(self, token: JoinToken | None, system: SystemTime | None = None) -> None:
+    def run(self, token: JoinToken | None) -> None:
         watchdog = Watchdog()
         with watchdog.excused():
             if not (credentials := obtain(self._folder, token, self._workers.stopping)):
                 return
         with ExitStack() as cleanup:
-            outbox = Outbox(
-                self._folder / "outbox.sqlite", self._settings.outbox_limit, system or SystemTime()
-            )
+            outbox = Outbox(self._folder / "outbox.sqlite", self._settings.outbox_limit, SystemTime())
             cleanup.callback(outbox.close)
             relay, upgrader = self._start(credentials, outbox, cleanup)
             watchdog.ready()

@@ -31,8 +31,8 @@ class Steward:
         self.board = Board(relay)
         self.scribe = Scribe(relay.outbox)
         self.chores: list[Callable[[int], object]] = []
-        """Called with the tick about once a second, and sooner after readings."""
-        self.on_news: Callable[[set[str]], object] = lambda _: None
+        """Called with the tick at least once a second."""
+        self.on_news: Callable[[set[str]], object] | None = None
         self._relay = relay
         self._analysts: list[Analyst] = []
         self._arrivals: list[tuple[Parcel, Lane]] = []
@@ -49,7 +49,9 @@ class Steward:
         self._digest()
         if now >= self._due() and not self.scribe.closed:
             self._ticked, self._busy = now, False
-            self.on_news(self.board.settle())
+            news = self.board.settle()
+            if self.on_news:
+                self.on_news(news)
             for chore in self.chores:
                 chore(now)
             self._vouch_to_warden(now)
@@ -57,7 +59,9 @@ class Steward:
         return now + _TICK_NS if self.scribe.closed else self._due()
 
     def _due(self) -> int:
-        return self._ticked + (_BUSY_TICK_NS if self._busy and self.chores else _TICK_NS)
+        """Sooner after readings, if anything acts on them."""
+        hurried = self._busy and (self._analysts or self.on_news)
+        return self._ticked + (_BUSY_TICK_NS if hurried else _TICK_NS)
 
     def _digest(self) -> None:
         """A model's results and a rule's alerts arrive while this runs."""
