@@ -153,7 +153,6 @@ def databases(reader):
 
 SCENES = {
     "README": [pump_files],
-    "architecture": [cloud],
     "configuration": [pump_files],
     "deployment": [join_token],
     "gateway": [pump_files, cloud],

@@ -20,6 +20,7 @@ PUMP = '[sensors.pump]\ndriver = "simulated_pump"\nevery = "100ms"\n'
 # The rest of the file, for an excerpt that holds this text.
 AROUND = {
     'sensor = "pump"': PUMP,
+    "health.score <= ": PUMP + '[models.health]\nfile = "pump.tflite"\nsensor = "pump"\n',
     '"air - coil"': '[sensors.air]\ndriver = "ds18b20"\nid = "28-01"\n[sensors.coil]\ndriver = "bh1750"\n',
     '"outlook.': """
         [sensors.room]

@@ -80,7 +80,7 @@ def test_targets_benchmarks_and_source_files_in_the_text_exist(page):
 def test_no_block_escapes_the_tests():
     for block in all_blocks():
         checked = block.language in ("sh", "python", "sql", "toml") or reason_not_to_run(block.text)
-        is_output = block.language == "text" and not re.search("^sixc ", block.text, re.MULTILINE)
+        is_output = block.language == "text" and not re.search(r"^(sixc |\[\w+\.)", block.text, re.MULTILINE)
         assert checked or is_output, f"{block} needs a language that is run, or a reason in departures.py"
 
 
