@@ -27,6 +27,8 @@ from sixc_core.encoding import encode_rows
 from sixc_core.instants import iso
 from sixc_core.trust.tokens import verifier
 
+from support.deployments import Theatre
+from support.office import Office
 from support.plant import Plant
 from support.site import Site
 from support.waiting import wait_for
@@ -96,6 +98,25 @@ def main() -> None:
         gateway.send_history(gateway.keys, _FAST, _FAST_ROWS)
         _settle(site)
         _fast_charts(site)
+    _model_pages()
+
+
+def _model_pages() -> None:
+    """The devices are stand-ins that pass every trial."""
+    with scratch_site() as site:
+        (site.folder / "cloud").mkdir()
+        with Office(site.folder / "cloud") as office:
+            theatre, names = Theatre(office), [f"pi-{number:04}" for number in range(1000)]
+            theatre.add(*names)
+            versions = [theatre.upload(number) for number in range(500)]
+            for number in range(488, 500):
+                rollout = theatre.deploy(number)
+                theatre.play(6)
+        site.start_cloud()
+        paths = ("", f"/{versions[-1]}", "/rollouts", f"/rollouts/{rollout}", "/train")
+        pages = [*(f"/models{path}" for path in paths), "/devices/pi-0000/models"]
+        figure = ", ".join(f"{path} {_took_ms(site, path)}" for path in pages)
+        report("With 1,000 devices, 500 versions and 12 roll-outs to all, ms", figure, "under 300")
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def points(page, lane, *minutes):
     marks = page.locator(f"{lane} .marks")
     marks.evaluate("marks => marks.scrollIntoView({block: 'center'})")
     box = marks.bounding_box()
-    return [{"x": box["x"] + box["width"] * each / 60, "y": box["y"] + 8} for each in minutes]
+    return [{"x": box["x"] + box["width"] * each / 60, "y": box["y"] + box["height"] / 2} for each in minutes]
 
 
 def drag(page, lane, *minutes):

@@ -23,6 +23,8 @@ from sixc_cloud.web.stages import worst_first
 router = page_router()
 
 _ROLLOUTS_PER_PAGE = 10
+_STEPS_PER_PAGE = 2000
+"""A roll-out takes time for each of its devices, so a large fleet gets fewer to a page."""
 _TRAININGS_OF_A_DEVICE = 5
 
 
@@ -52,8 +54,9 @@ def versions_page(request: Request, cloud: TheCloud, caller: Viewer, offset: Off
 
 @router.get("/models/rollouts")
 def rollouts_page(request: Request, cloud: TheCloud, caller: Viewer, offset: Offset = 0) -> Response:
-    page = Page(request, offset, _ROLLOUTS_PER_PAGE)
     with cloud.database.read() as connection:
+        affordable = _STEPS_PER_PAGE // max(1, len(load_targets(connection).devices))
+        page = Page(request, offset, min(max(affordable, 2), _ROLLOUTS_PER_PAGE))
         rollouts = page.cut(list_rollouts(connection, cloud.now(), limit=page.limit, offset=offset))
     return render(request, "models/rollouts.html", caller, rollouts=rollouts, page=page)
 
