@@ -74,10 +74,8 @@ def remove(kind: Kind, name: Name) -> None:
 
 def _change_all(kind: str, names: list[str], change: dict[str, list[str]]) -> None:
     client = Client.configured()
-    known = {each["name"] for each in client.call("GET", f"{kind}s")}
     for name in names:  # first, so that a misspelling changes nothing
-        if name not in known:
-            raise ConfigError(f"no {kind} {name!r}; {suggest(name, known)}")
+        client.call("GET", f"{kind}s", name)
     for name in names:
         tags = client.call("PATCH", f"{kind}s", name, body=change)["tags"]
         print(f"{name}: {' '.join(tags) or 'no tags'}")
