@@ -6,6 +6,7 @@ readings, and correlations from the means of equal stretches of time.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 import sqlalchemy as sa
@@ -19,6 +20,7 @@ from sixc_core.durations import SECOND
 from sixc_core.instants import EARLIEST
 
 _SAMPLED_ROWS = 150_000
+_MOST_THINNING = 3
 _POINTS = 2000
 _CORRELATION_CELLS = 500
 _FEWEST_PAIRS = 10
@@ -98,11 +100,14 @@ def _describe(history: History, series: Series, start: int, end: int) -> Channel
 
 
 def _sample(history: History, start: int, end: int) -> Values:
-    """Whole chunks. Seeded chance picks them, since an even stride could fall in step with a daily cycle."""
+    """From many chunks, thinned, since each is one stretch of time.
+
+    Seeded chance picks them, as an even stride could fall in step with a daily cycle.
+    """
     sizes = history.connection.execute(
         sa.select(chunks.c.id, chunks.c.rows).where(history.chunks(start, end))
     ).all()
-    share = _SAMPLED_ROWS / max(1, sum(rows for _, rows in sizes))
+    share = _MOST_THINNING * _SAMPLED_ROWS / max(1, sum(rows for _, rows in sizes))
     chosen = np.random.default_rng(0).permutation([chunk_id for chunk_id, _ in sizes])[
         : int(share * len(sizes)) + 1
     ]
@@ -113,7 +118,8 @@ def _sample(history: History, start: int, end: int) -> Values:
         stream = streams[stream_id]
         times, (values,) = unpack(stream, rows, body, [stream.layout.names.index(history.channel.name)])
         parts.append(values[(times >= start) & (times <= end) & np.isfinite(values)])
-    return np.concatenate(parts)
+    values = np.concatenate(parts)
+    return values[:: max(1, ceil(len(values) / _SAMPLED_ROWS))]
 
 
 def _distribution(values: Values, count: int) -> Distribution | None:

@@ -128,9 +128,8 @@ class _Buckets:
         span_s = next(
             span for span in (0, *SPANS_S) if span >= wanted_s and self.can_unpack(self._lacking(span))
         )
-        self._spans_s = [
-            span for span in SPANS_S if min(self._finest_s.values(), default=0) <= span <= span_s
-        ]
+        finest_s = min(self._finest_s.values(), default=0)
+        self._spans_s = [span for span in SPANS_S if finest_s <= span <= span_s]
         unit = span_s * SECOND or 1
         self._origin = start - start % unit
         self._width_ns = -(-(end + 1 - self._origin) // (points * unit)) * unit
@@ -160,11 +159,11 @@ class _Buckets:
     def _cost(self, stream: Stream) -> float:
         """Of unpacking its part of the range, in rows, counted no further than the limit."""
         if stream not in self._costs:
-            total, each = np.inf if self._was_pruned(stream, self._start) else 0.0, row_cost(stream.layout)
+            total = np.inf if self._was_pruned(stream, self._start) else 0.0
             query = sa.select(chunks.c.rows).where(overlapping([stream.id], self._start, self._end))
             with self._connection.scalars(query) as sizes:
                 for rows in sizes:
-                    if (total := total + rows * each) > _MAX_UNPACKED_ROWS:
+                    if (total := total + rows * row_cost(stream.layout)) > _MAX_UNPACKED_ROWS:
                         break
             self._costs[stream] = total
         return self._costs[stream]
@@ -212,9 +211,8 @@ class _Buckets:
     ) -> Iterator[Summary]:
         for stream in streams:
             line = stream.layout.names.index(self._name)
-            for times, (values,) in _gathered(
-                scan(self._connection, stream, [line], start, stop - 1, stages)
-            ):
+            parts = scan(self._connection, stream, [line], start, stop - 1, stages)
+            for times, (values,) in _gathered(parts):
                 yield Summary.of((times - self._origin) // self._width_ns, values)
 
 
