@@ -16,8 +16,6 @@ from bench.models import speed
 from bench.peers import costs, faults, installs, tables, uplink
 
 _PARTS = ("gateway", "uplink", "agent", "decision", "store", "faults")
-# Starting five gateways takes both cores for a while, so the scenarios overlap but do not start together.
-_STAGGER_S = 22
 _BEGAN = time.monotonic()
 
 
@@ -55,11 +53,7 @@ def _prepare(parts: set[str]) -> None:
 def _measure(parts: set[str], start: Callable[..., Future[Any]]) -> list[str]:
     """What only counts runs side by side. What is timed has the machine to itself, but for a row a second."""
     sent = start("uplink bytes", uplink.measure) if "uplink" in parts else None
-    suffering = {}
-    for scenario in faults.SCENARIOS if "faults" in parts else ():
-        time.sleep(_STAGGER_S if suffering else 0)
-        suffering[scenario] = start(scenario.name.lower(), faults.measure, scenario)
-    outcomes = {scenario: outcome.result() for scenario, outcome in suffering.items()}
+    outcomes = _measure_faults(start) if "faults" in parts else {}
     rows, details = [], []
     if "gateway" in parts:
         jobs = [
@@ -80,6 +74,18 @@ def _measure(parts: set[str], start: Callable[..., Future[Any]]) -> list[str]:
         rows += tables.loss_rows(outcomes)
         details += ["Each fault scenario:", tables.faults_table(outcomes)]
     return [tables.markdown(tables.TARGETS_HEAD, rows), *details]
+
+
+def _measure_faults(start: Callable[..., Future[Any]]) -> dict[faults.Scenario, faults.Outcome]:
+    """Starting five gateways takes both cores, so the scenarios overlap but do not start together."""
+    outcomes = {}
+    with get_context("spawn").Manager() as shared:
+        for scenario in faults.SCENARIOS:
+            started = shared.Event()
+            outcome = outcomes[scenario] = start(scenario.name.lower(), faults.measure, scenario, started)
+            while not (started.wait(1) or outcome.done()):
+                pass
+        return {scenario: outcome.result() for scenario, outcome in outcomes.items()}
 
 
 def _setting() -> str:

@@ -5,7 +5,8 @@ import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -144,3 +145,13 @@ class Contender(ABC):
     def _messages(self, first: int, count: int) -> list[Message]:
         parts = groups(first, count, self.setting.samples_each)
         return [(device, self.payload(device, samples)) for device, samples in parts]
+
+
+@contextmanager
+def all_running(kinds: Collection[type[Contender]], setting: Setting) -> Iterator[list[Contender]]:
+    """Once each of them forwards."""
+    with ExitStack() as cleanup:
+        with ThreadPoolExecutor(len(kinds)) as pool:
+            contenders = list(pool.map(lambda kind: cleanup.enter_context(kind.running(setting)), kinds))
+            list(pool.map(Contender.await_readiness, contenders))
+        yield contenders

@@ -3,12 +3,11 @@
 import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from statistics import median
 from typing import NamedTuple
 
 from bench.measuring import cpu_seconds, peak_mb
-from bench.peers.contender import Contender, Setting
+from bench.peers.contender import Contender, Setting, all_running
 from bench.peers.load import play
 from bench.peers.others import Bridge, NodeRed, ThingsBoard
 from bench.peers.ours import Sixc, SixcEmbedded, SixcOnYourBroker, SixcWithAgents
@@ -54,10 +53,7 @@ Costs = dict[type[Contender], Cost]
 
 
 def measure(job: Job) -> Costs:
-    with ExitStack() as cleanup, ThreadPoolExecutor(len(TURNS)) as pool:
-        setting = Setting(job.samples_each)
-        contenders = list(pool.map(lambda kind: cleanup.enter_context(kind.running(setting)), TURNS))
-        list(pool.map(Contender.await_readiness, contenders))
+    with all_running(TURNS, Setting(job.samples_each)) as contenders, ThreadPoolExecutor(len(TURNS)) as pool:
         turns = {contender: [] for contender in contenders}
         for contender in contenders:  # Node.js compiles what it runs often
             _take_turn(contender, job, _WARM_UP_S, pool)

@@ -4,9 +4,11 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Event
 from typing import NamedTuple
 
-from bench.peers.contender import Contender, Losses, Setting
+from bench.peers.contender import Contender, Losses, Setting, all_running
 from bench.peers.load import play
 from bench.peers.others import Bridge, NodeRed, ThingsBoard
 from bench.peers.ours import Sixc, SixcOnYourBroker
@@ -44,25 +46,26 @@ SCENARIOS = (
 Outcome = dict[type[Contender], Losses]
 
 
-def measure(scenario: Scenario) -> Outcome:
-    with ThreadPoolExecutor(len(CONTENDERS)) as pool:
-        return dict(zip(CONTENDERS, pool.map(lambda kind: _suffer(kind, scenario), CONTENDERS), strict=True))
+def measure(scenario: Scenario, started: Event) -> Outcome:
+    with all_running(CONTENDERS, Setting(broker_saves=scenario.broker_dies)) as contenders:
+        started.set()
+        with ThreadPoolExecutor(len(contenders)) as pool:
+            return dict(zip(CONTENDERS, pool.map(partial(_suffer, scenario), contenders), strict=True))
 
 
-def _suffer(kind: type[Contender], scenario: Scenario) -> Losses:
-    with kind.running(Setting(broker_saves=scenario.broker_dies)) as contender, ThreadPoolExecutor(1) as pool:
-        contender.link.delay_s = scenario.round_trip_s / 2
-        contender.await_readiness()
-        faults = dict.fromkeys(scenario.kills_s, lambda: _crash(contender, scenario.broker_dies))
-        faults.update(zip(scenario.outage_s, (contender.link.cut, contender.link.heal), strict=False))
-        messages, began = contender.load(scenario.samples), time.monotonic()
+def _suffer(scenario: Scenario, contender: Contender) -> Losses:
+    contender.link.delay_s = scenario.round_trip_s / 2
+    faults = dict.fromkeys(scenario.kills_s, partial(_crash, contender, scenario.broker_dies))
+    faults.update(zip(scenario.outage_s, (contender.link.cut, contender.link.heal), strict=False))
+    messages, began = contender.load(scenario.samples), time.monotonic()
+    with ThreadPoolExecutor(1) as pool:
         playing = pool.submit(play, messages, scenario.samples_per_s, contender.devices.send)
         for due_s in sorted(faults):
             time.sleep(max(0, began + due_s - time.monotonic()))
             faults[due_s]()
         playing.result()
-        contender.await_deliveries(_QUIET_S)
-        return contender.losses()
+    contender.await_deliveries(_QUIET_S)
+    return contender.losses()
 
 
 def _crash(contender: Contender, with_broker: bool) -> None:
