@@ -83,6 +83,12 @@ def test_a_span_is_labelled_changed_and_deleted_and_a_plain_drag_still_zooms(pag
     assert labels(room) == [("idle", 30, 45, False)]
 
     bars.click()
+    page.get_by_label("It is a fault").check()
+    page.get_by_label("Class").fill("Normal")
+    press(page, "Save label")
+    expect(bars).to_have_text(["normal"])
+
+    bars.click()
     press(page, "Delete label")
     expect(bars).to_have_count(0)
     assert (labels(room), page.url) == ([], room.url + LAST_HOUR)

@@ -27,7 +27,7 @@ The pumps, their three minutes of history and the cold room are simulated; this-
 
 Two minutes of continuous learning:
   1. On the page of pump, press "Label or learn", then "Learn what normal looks like".
-  2. When it is trained, press "Deploy to other devices" and choose the tag pumps.
+  2. When it is trained, press "Deploy to other devices", and start the roll-out.
      It runs in shadow, takes charge on one canary, and then on the rest.
   3. On the page of pump, switch inject_fault on. When the alert has come, switch it off.
   4. Switch move_sensor on and leave it on. Within half a minute, drift names the channel.

@@ -12,7 +12,7 @@ from sixc_cloud.api.selection import Within
 from sixc_cloud.errors import NotFoundError
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.fleet.status import device_status
-from sixc_cloud.fleet.tags import find_tagged
+from sixc_cloud.fleet.tags import find_tagged, tags_of
 from sixc_cloud.learning.labels import list_labels
 from sixc_cloud.learning.records import Task, TrainingStatus, find_training, list_trainings
 from sixc_cloud.learning.schedules import list_retrainings
@@ -101,6 +101,7 @@ def training_page(
             deployed=worst_first(rollout.devices)[: page.size] if rollout else [],
             version=_only_result(connection, training),
             targets=load_targets(connection),
+            siblings=_siblings(connection, training),
             again=_form_like(training),
         )
 
@@ -130,6 +131,16 @@ def _only_result(connection: sa.Connection, training: TrainingStatus) -> Version
         with suppress(NotFoundError):  # it has been deleted
             return find_version(connection, model)
     return None
+
+
+def _siblings(connection: sa.Connection, training: TrainingStatus) -> str:
+    """The likeliest other devices for a model: those that share a tag with the one that it learned from."""
+    tags = (
+        tags_of(connection, find(connection, "device", training.devices[0].device).id)
+        if training.devices
+        else []
+    )
+    return _TAG + tags[0] if tags else ""
 
 
 def _form_like(training: TrainingStatus) -> dict[str, str]:

@@ -17,10 +17,11 @@ export class Labelling {
     Object.assign(this, { root, view, device, lane, form, opener, address: `/api/devices/${device}/labels` });
     on("label", () => this.load());
     if (!form) return;
-    opener.addEventListener("click", () => (this.span ? this.#select() : this.between(view.from, view.to)));
+    opener.addEventListener("click", () => (this.span ? this.#dismiss() : this.between(view.from, view.to)));
     form.querySelector("[data-dismiss]").addEventListener("click", () => this.#dismiss());
     root.addEventListener("keydown", ({ key }) => key === "Escape" && this.span && this.#dismiss());
     form.addEventListener("api:done", () => (this.#dismiss(), this.load()));
+    form.addEventListener("input", () => this.#offerFault());
     form.addEventListener("change", ({ target }) => {
       if (target.dataset.end && target.value) this.#select({ ...this.span, [target.dataset.end]: +new Date(target.value) }, target);
     });
@@ -80,12 +81,19 @@ export class Labelling {
     this.#select(span);
     const { label, fault } = this.form.elements;
     [label.value, fault.checked] = [span.label.label, span.label.fault || span.label.label === "normal"];
+    this.#offerFault();
     label.focus();
+  }
+
+  #offerFault() {
+    const { label, fault } = this.form.elements;
+    fault.parentElement.hidden = fault.disabled = label.value.trim().toLowerCase() === "normal";
   }
 
   #dismiss() {
     this.root.querySelector(".lanes").focus({ preventScroll: true });
     this.form.reset();
+    this.#offerFault();
     this.#select();
   }
 
