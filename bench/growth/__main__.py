@@ -19,7 +19,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 import sqlalchemy as sa
 import typer
 from fastapi.routing import APIRoute, iter_route_contexts
@@ -59,7 +59,7 @@ class Cost:
 class Meter:
     """The cloud runs in this process, on other threads than the caller's."""
 
-    def __init__(self, site: Installation, http: httpx.Client) -> None:
+    def __init__(self, site: Installation, http: httpx2.Client) -> None:
         self.costs: dict[str, Cost] = {}
         self.site, self._http, self._cost = site, http, Cost()
         engine = site.cloud.database.engine
@@ -162,7 +162,7 @@ def main() -> None:
 def _meter(scale: int, cleanup: ExitStack) -> Meter:
     folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
     site = cleanup.enter_context(Installation(folder, scale))
-    return Meter(site, cleanup.enter_context(httpx.Client(base_url=site.url, trust_env=False, timeout=300)))
+    return Meter(site, cleanup.enter_context(httpx2.Client(base_url=site.url, trust_env=False, timeout=300)))
 
 
 def _measure(meters: list[Meter], routes: list[str], with_commands: bool) -> None:
