@@ -69,7 +69,7 @@ def _memory(site: Site, config: str) -> None:
     without_pins = """
         [sensors.pump]
         driver = "simulated_pump"
-        every = "500ms"
+        every = "125ms"
         [models.health]
         file = "pump.tflite"
         sensor = "pump"

@@ -31,3 +31,8 @@ class UnreachableError(SixcError, ConnectionError):
 
 class StorageError(SixcError, OSError):
     """A data folder or database cannot be read or written."""
+
+
+def describe(error: Exception) -> str:
+    """For a user. An error that nobody has worded for one needs its type to make sense."""
+    return str(error) if isinstance(error, SixcError | OSError) else f"{type(error).__name__}: {error}"

@@ -23,11 +23,11 @@ from sixc_core.trust.tokens import JoinToken
 from sixc_core.watchdog import FEED_EVERY_S, Watchdog
 from sixc_core.workers import Workers
 from sixc_device.gateway_link import GatewayLink
-from sixc_device.models.bench import Seating
-from sixc_device.models.crashes import trace_crashes
-from sixc_device.models.keeper import Keeper
+from sixc_device.models.crashes import trace_crashes, trace_stalls
+from sixc_device.models.deployer import Deployer
+from sixc_device.models.runner import Swap
 from sixc_device.pipeline import MEMORY_NOTE, Memory, Pipeline
-from sixc_device.plan import Plan, load_parts
+from sixc_device.plan import Plan, load_base
 from sixc_device.remote_config import RemoteConfig
 from sixc_device.reporter import Reporter
 from sixc_device.runs import note_run
@@ -79,7 +79,9 @@ class Agent:
         self._wake = threading.Event()
         self._desired: Desired | None = None
         self._news = threading.Event()
-        self._models = Keeper(folder, self.pipeline.models, self.reporter, self._swap_models, self._news.set)
+        self._models = Deployer(
+            folder, self.pipeline.models, self.reporter, self._swap_models, self._news.set
+        )
         self._changing = threading.Lock()
         self.pipeline.on_earlier = self._wake.set
         self.reporter.on_desired = self._take_desired
@@ -93,8 +95,10 @@ class Agent:
             cleanup.callback(self.outbox.close)
             cleanup.callback(self.pipeline.close)
             cleanup.callback(self._sensors.keep_only, {})
+            lock, stopping = self.pipeline.tray.lock, self._workers.stopping
+            self._workers.start("stalls", lambda: trace_stalls(lock, self._folder, stopping))
             self._start_first()
-            watchdog = Watchdog(self._parts.settings.watchdog)
+            watchdog = Watchdog(self._base.settings.watchdog)
             notices = NoticeHandler(self.pipeline.tray, self.pipeline.ticks)
             logging.getLogger().addHandler(notices)
             cleanup.callback(logging.getLogger().removeHandler, notices)
@@ -122,30 +126,30 @@ class Agent:
             self._remote.abandon(error)
 
     def _load(self, layers: Sequence[ConfigLayer]) -> Plan:
-        parts = load_parts(self._file, layers, self._remote.files)
+        base = load_base(self._file, layers, self._remote.files)
         if news := self._remote.local_news(self.pipeline.ticks()):
             self.pipeline.tray.add_event(news)
-        return parts
+        return base
 
-    def _follow(self, parts: Plan, *, on_trial: bool = False) -> dict[str, threading.Event]:
-        lineup = self._models.arrange(parts, strict=on_trial)
+    def _follow(self, base: Plan, *, on_trial: bool = False) -> dict[str, threading.Event]:
+        lineup = self._models.arrange(base, strict=on_trial)
         plan = lineup.plan
         with self._changing:
             if self._workers.stopping.is_set():
                 return {}
-            self._parts = parts
+            self._base = base
             self._models.adopt(lineup)
             self._sensors.keep_only(plan.sources)
             record_outputs(self._folder, plan)
-            self.pipeline.apply(plan)
+            self.pipeline.apply(plan, lineup.trials)
             record_boot_levels(self._folder, plan)
             self.reporter.flush_ns = plan.settings.flush.ns
             self.outbox.limit_bytes = plan.settings.outbox_limit
             return self._sensors.start(plan.sources)
 
-    def _swap_models(self, seating: Seating) -> None:
+    def _swap_models(self, swap: Swap) -> None:
         with self._changing:
-            self.pipeline.swap_models(seating)
+            self.pipeline.swap_models(swap)
 
     def _start_threads(self) -> threading.Thread:
         self.reporter.config = self._remote.applied
@@ -190,8 +194,8 @@ class Agent:
                 self._news.wait()
 
     def _follow_config(self, desired: Desired) -> None:
-        before = self._parts
-        if not self._remote.try_out(desired, self._trial) and self._parts is not before:
+        before = self._base
+        if not self._remote.try_out(desired, self._trial) and self._base is not before:
             self._follow(before)
         self.reporter.config = self._remote.applied
         self.reporter.report_soon()

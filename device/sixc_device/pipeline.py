@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from math import inf
 
@@ -19,10 +19,11 @@ from sixc_core.rules.engine import LIVE, Engine
 from sixc_core.rules.incidents import Incident, Incidents, sensor_alert
 from sixc_core.rules.rule import Rule
 from sixc_device.drivers.coil import wait_for_closed_coils
-from sixc_device.models.bench import Bench, Seating
 from sixc_device.models.lookout import Lookout
+from sixc_device.models.runner import Runner, Swap
+from sixc_device.models.trials import TrialCounter
 from sixc_device.outputs import Manual, Output, OutputSettings
-from sixc_device.plan import Plan
+from sixc_device.plan import Plan, Role
 from sixc_device.signals import Signals
 from sixc_device.sources import Source
 from sixc_device.tray import Tray
@@ -59,30 +60,30 @@ class Pipeline:
         self._engine = Engine(self)
         self._incidents = Incidents(run, memory.incidents)
         self.signals = Signals(tray)
-        self.models = Bench(tray.lock, self._model_out)
+        self.models = Runner(tray.lock, self._model_out)
         self._lookout = Lookout(tray, memory.drift, self._remember)
         self._channels: dict[str, Channel] = {}
         self._outputs: dict[str, Output] = {}
         self._echoes: deque[Batch] = deque()
 
-    def apply(self, plan: Plan) -> None:
+    def apply(self, plan: Plan, trials: Mapping[Role, TrialCounter] | None = None) -> None:
         """Follow a plan. What it leaves unchanged keeps its state, and its pins do not move."""
-        seating = self.models.prepare(plan)
+        swap = self.models.prepare(plan, trials or {})
         with self._step():
             self._sources = plan.sources
             self._replace_outputs(plan.outputs)
             self.signals.apply(plan)
-            self.swap_models(seating)
+            self.swap_models(swap)
 
-    def swap_models(self, seating: Seating) -> None:
+    def swap_models(self, swap: Swap) -> None:
         """Between two readings. Sensors and outputs stay as they are."""
-        plan = seating.plan
+        plan = swap.plan
         with self._step():
             self._relabel(plan.channels)
             rules = [self._kept_rule(new) for new in plan.rules.values()]
             self._engine.install(rules, self.ticks() + plan.warmup_ns)
             self._forget_all_but(plan)
-            self.models.install(seating)
+            self.models.install(swap)
             self._lookout.watch(self.models.in_charge())
             ended = [
                 each.name
@@ -104,7 +105,7 @@ class Pipeline:
             self._engine.feed(batches, timeline)
             for each in batches[measured:]:
                 self.tray.add(each, recorded=recorded)
-            self.models.follow(batches)
+            self.models.run_shadows(batches)
             self._lookout.look(recorded=recorded)
             if self._incidents.firing or self.faults or self.signals.rejects.problems:
                 self._review(batches, timeline)

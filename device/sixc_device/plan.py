@@ -20,7 +20,6 @@ from sixc_device.derived import Derivation, Formula
 from sixc_device.drivers import Sensor, find_driver
 from sixc_device.hardware import Claim
 from sixc_device.models.alert_rules import with_alert_rules
-from sixc_device.models.trials import Tally
 from sixc_device.outputs import OutputSettings
 from sixc_device.sources import Source
 
@@ -63,6 +62,11 @@ Choice = Deployed | Vacancy | None
 """What stands under a model's name. None leaves it to the config."""
 
 
+class Role(NamedTuple):
+    name: str
+    in_shadow: bool = False
+
+
 @dataclass
 class Plan:
     settings: DeviceSettings
@@ -75,14 +79,17 @@ class Plan:
     file: Path = Path()
     configured: dict[str, Configured] = field(default_factory=dict)
     shadows: dict[str, "Detector"] = field(default_factory=dict)
-    tallies: dict[str, Tally] = field(default_factory=dict)
-    shadow_tallies: dict[str, Tally] = field(default_factory=dict)
     outages: dict[str, str] = field(default_factory=dict)
     """Why each vacancy is one."""
 
     @property
     def all_sources(self) -> dict[str, Source]:
         return self.sources | {name: derivation.source for name, derivation in self.derivations.items()}
+
+    @property
+    def detectors_by_role(self) -> dict[Role, "Detector"]:
+        shadows = {Role(name, in_shadow=True): each for name, each in self.shadows.items()}
+        return {Role(name): each for name, each in self.detectors.items()} | shadows
 
     @property
     def warmup_ns(self) -> int:
@@ -102,46 +109,37 @@ def load_settings(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = 
 
 
 def load_outputs(settings: DeviceSettings, file: Path) -> dict[str, OutputSettings]:
-    parts = _parts(settings.outputs, Place(file) / "outputs")
-    return {name: config.convert(table, OutputSettings, place) for name, table, place in parts}
+    tables = _enabled(settings.outputs, Place(file) / "outputs")
+    return {name: config.convert(table, OutputSettings, place) for name, table, place in tables}
 
 
 def load_plan(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path()) -> Plan:
-    return with_models(load_parts(file, layers, files), {})
+    return with_models(load_base(file, layers, files), {})
 
 
-def load_parts(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path()) -> Plan:
-    """All that is read from disk, and all that a change of models leaves as it is."""
+def load_base(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path()) -> Plan:
+    """The plan without detectors and rules: all that is read from disk, and that a swap leaves as it is."""
     settings, top = load_settings(file, layers, files), Place(file)
     plan = Plan(settings, outputs=load_outputs(settings, file), file=file)
-    for name, table, place in _parts(settings.sensors, top / "sensors"):
+    for name, table, place in _enabled(settings.sensors, top / "sensors"):
         source = plan.sources[name] = _source(name, table, place)
         _add_channels(plan, name, source.channels, place)
-    for name, table, place in _parts(settings.derived, top / "derived"):
+    for name, table, place in _enabled(settings.derived, top / "derived"):
         derivation = Derivation(name, config.convert(table, Formula, place), plan.all_sources, place)
         _add_channels(plan, name, derivation.source.channels, place)
         plan.derivations[name] = derivation
-    for name, table, place in _parts(settings.models, top / "models"):
+    for name, table, place in _enabled(settings.models, top / "models"):
         plan.configured[name] = _configured(plan, table, place)
     _check_claims(plan, top)
     return plan
 
 
-def with_models(parts: Plan, choices: Mapping[str, Choice]) -> Plan:
+def with_models(base: Plan, choices: Mapping[str, Choice]) -> Plan:
     """The whole plan, with new detectors and rules."""
-    top = Place(parts.file)
-    plan = replace(
-        parts,
-        channels=dict(parts.channels),
-        detectors={},
-        rules={},
-        shadows={},
-        tallies={},
-        shadow_tallies={},
-        outages={},
-    )
+    top = Place(base.file)
+    plan = replace(base, channels=dict(base.channels), detectors={}, rules={}, shadows={}, outages={})
     deployed = [name for name, choice in choices.items() if choice]
-    for name in dict.fromkeys([*parts.configured, *deployed]):
+    for name in dict.fromkeys([*base.configured, *deployed]):
         place, choice = top / "models" / name, choices.get(name)
         if isinstance(choice, Vacancy):
             _add_channels(plan, name, choice.channels, place)
@@ -151,7 +149,7 @@ def with_models(parts: Plan, choices: Mapping[str, Choice]) -> Plan:
     for name, output in plan.outputs.items():
         _add_channels(plan, name, [output.channel(name)], top / "outputs" / name)
     tables, defaults = with_alert_rules(plan.settings.rules, plan.channels, deployed)
-    for name, table, place in _parts(tables, top / "rules"):
+    for name, table, place in _enabled(tables, top / "rules"):
         plan.rules[name] = _rule(plan, name, table, place)
     watched = {channel for rule in plan.rules.values() if rule.settings.alert for channel in rule.channels}
     for default in defaults:
@@ -160,7 +158,7 @@ def with_models(parts: Plan, choices: Mapping[str, Choice]) -> Plan:
     return plan
 
 
-def _parts(tables: dict[str, Table], section: Place) -> Iterator[tuple[str, Table, Place]]:
+def _enabled(tables: dict[str, Table], section: Place) -> Iterator[tuple[str, Table, Place]]:
     """The enabled tables of a section. `enabled = false` is how a layer removes one from below."""
     for name, table in tables.items():
         place = section / name

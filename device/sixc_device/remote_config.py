@@ -10,7 +10,7 @@ import msgspec
 
 from sixc_core.config import read_text
 from sixc_core.delivery.wire import Applied, ConfigLayer, Desired
-from sixc_core.errors import NewerFormatError, SixcError
+from sixc_core.errors import NewerFormatError, SixcError, describe
 from sixc_core.events import MAX_LOCAL_CONFIG, LocalConfig
 from sixc_core.folders import write_private
 
@@ -95,9 +95,8 @@ class RemoteConfig:
         return None if toml == before else LocalConfig(now, toml)
 
     def _plain(self, error: Exception) -> str:
-        problem = str(error) if isinstance(error, SixcError) else f"{type(error).__name__}: {error}"
         # What is wrong with a merged table is put down to the local file, whichever layer it came from.
-        problem = re.sub(rf"^{re.escape(str(self._local_file))}: (?=\w+\.)", "", problem)
+        problem = re.sub(rf"^{re.escape(str(self._local_file))}: (?=\w+\.)", "", describe(error))
         return problem.replace(f"{self.files}/", "")[:_MAX_REASON]
 
     def _refusing(self, version: str, reason: str) -> _State:

@@ -8,7 +8,7 @@ from time import monotonic
 
 from sixc_core.batch import Batch, Times, Values
 from sixc_core.durations import MILLISECOND, SECOND, spell
-from sixc_core.errors import SixcError
+from sixc_core.errors import describe
 from sixc_device.drivers.sensor import PolledSensor, Read
 from sixc_device.hardware import HardwareError
 from sixc_device.pipeline import Pipeline
@@ -160,7 +160,7 @@ class SensorThread:
             except Exception as error:
                 log.debug("sensor %s failed", self.source.name, exc_info=True)
                 if not self._stopping.is_set():
-                    self._pipeline.fail(self.source, _describe(error))
+                    self._pipeline.fail(self.source, describe(error))
             else:
                 if self.source.sensor.finite and not self._stopping.is_set():
                     self._finish()
@@ -247,7 +247,3 @@ def _read_twice(read: Read) -> Sequence[float]:
         return read()
     except (OSError, HardwareError):
         return read()
-
-
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, SixcError | OSError) else f"{type(error).__name__}: {error}"

@@ -8,6 +8,7 @@ from sixc_core.delivery.wire import Command, Desired, Health, Roster
 
 _ROSTER_NOTE = "roster"
 _DESIRED_NOTE = "desired"
+_FOLLOWED_NOTE = "followed"
 
 
 class Orders:
@@ -15,6 +16,10 @@ class Orders:
         self._outbox = outbox
         self.verifiers = outbox.recall(_ROSTER_NOTE, dict[str, str], {})
         self._desired = outbox.recall(_DESIRED_NOTE, dict[str, Desired], {})
+        self._followed = outbox.recall(_FOLLOWED_NOTE, set[str], set())
+        """The devices that have been seen to follow what is kept for them."""
+        # This folder may be an old copy. They hear these orders again only once the cloud has repeated them.
+        self._maybe_stale = set(self._followed)
         # Only in memory: after a restart the time may be unknown, and the cloud repeats what is pending.
         self._commands: dict[str, dict[tuple[bool, str], Command]] = {}
 
@@ -33,7 +38,20 @@ class Orders:
         else:
             changed, self._desired[order.device] = order != self._desired.get(order.device), order
             self._outbox.note(_DESIRED_NOTE, self._desired)
+            self._maybe_stale.discard(order.device)
+            if changed:
+                self._followed.discard(order.device)
+                self._outbox.note(_FOLLOWED_NOTE, self._followed)
         return changed
+
+    def hears(self, device: str, health: Health) -> bool:
+        """Say whether there is now something new to save."""
+        desired = self._desired.get(device)
+        if device in self._followed or not desired or not _is_settled(desired, health):
+            return False
+        self._followed.add(device)
+        self._outbox.note(_FOLLOWED_NOTE, self._followed)
+        return True
 
     def files_for(self, device: str) -> dict[str, int]:
         """The size of each model file that it is ordered to have."""
@@ -41,7 +59,8 @@ class Orders:
 
     def outstanding(self, device: str, health: Health, utc: int) -> Iterator[Desired | Command]:
         """Repeated at each hello. The device ignores what it has seen."""
-        if (desired := self._desired.get(device)) and not _is_settled(desired, health):
+        desired = self._desired.get(device)
+        if desired and device not in self._maybe_stale and not _is_settled(desired, health):
             yield desired
         if commands := self._commands.get(device):
             self._commands[device] = {

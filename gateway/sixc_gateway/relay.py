@@ -189,6 +189,8 @@ class Relay(Courier):
         if hello.health:
             if self.attendance.hears(device, hello.health, self.clock.ticks()):
                 self._with_news.add(device)
+            if self.orders.hears(device, hello.health):
+                self.save()
             self._pass_orders(device, hello.health)
 
     def _pass_orders(self, device: str, health: wire.Health) -> None:

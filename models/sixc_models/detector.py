@@ -1,6 +1,7 @@
 """A model at work on a device or a gateway: which channels it reads, and the channels it gives."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from hashlib import sha256
 
 import numpy as np
@@ -14,6 +15,10 @@ from sixc_core.names import channel_name, suggest
 from sixc_models.drift import Monitor
 from sixc_models.metadata import Anomaly
 from sixc_models.model import Model
+from sixc_models.stream import Stream
+
+# Rules and pins wait while a model decides.
+_LONGEST_DECISION_NS = SECOND
 
 
 class Detector:
@@ -37,12 +42,13 @@ class Detector:
             )
         slowdown = max(1.0, lead.period_ns / model.period_ns)
         self._max_gap_ns = lead.stale_after_ns if slowdown >= 2 else None
-        self._stream = model.stream(self._max_gap_ns)
         self._monitor: Monitor | None = None
         self._breaks_at_gaps = paced and 0 < lead.period_ns <= FAST_PERIOD_NS
         self.warmup_ns = round(model.window * model.period_ns * slowdown)
-        self.layout = Layout(tuple(_output(channel, name, slowdown, lead) for channel in model.outputs))
         head, windowing = model.metadata.head, model.metadata.windowing
+        self.layout = Layout(
+            tuple(_output(each, name, lead, slowdown, windowing.hop) for each in model.outputs)
+        )
         self._patience, history = (head.patience, head.history) if isinstance(head, Anomaly) else (1, 0)
         self.memory_rows = model.window + (history + 1) * windowing.hop
         """How many rows a decision depends on."""
@@ -51,8 +57,16 @@ class Detector:
         self.stands_ns = self.allowed_ns + (self._max_gap_ns or windowing.max_gap_ns)
         """How long a decision holds if no other follows."""
 
+    @cached_property
+    def _stream(self) -> Stream:
+        return self.model.stream(self._max_gap_ns)
+
+    def start(self) -> None:
+        """Make its interpreter ahead of the first reading. One that only checks a config never needs it."""
+        self._stream.restart()
+
     @property
-    def seasoned(self) -> int:
+    def full_decisions(self) -> int:
         """How many of the latest decisions had enough windows behind them to raise an alarm."""
         return max(0, self._stream.unbroken - self._patience + 1)
 
@@ -62,10 +76,12 @@ class Detector:
 
     def check_latency(self, latency_ns: int) -> None:
         """Half the time is left for sensors, rules and a successor in shadow."""
+        takes = f"it is too slow for this device: a decision takes {spell(latency_ns / SECOND)}"
         if 2 * latency_ns > self.allowed_ns:
+            raise ConfigError(f"{takes}, and one is due every {spell(self.allowed_ns / SECOND)}")
+        if latency_ns > _LONGEST_DECISION_NS:
             raise ConfigError(
-                f"it is too slow for this device: a decision takes {spell(latency_ns / SECOND)}, "
-                f"and one is due every {spell(self.allowed_ns / SECOND)}"
+                f"{takes}, and pins may wait for {spell(_LONGEST_DECISION_NS / SECOND)} at most"
             )
 
     def watch(self, memory: bytes) -> Monitor:
@@ -89,7 +105,7 @@ class Detector:
             return None
         if self._breaks_at_gaps and len(batch) == 1 and np.isnan(batch.values).all():
             # Samples were lost here, and a window across the jump would look like a knock.
-            self._stream = self.model.stream(self._max_gap_ns)
+            self._stream.restart()
             return None
         times, results = self._stream.push(batch.times, values := self.inputs.gather(batch, lines))
         if self._monitor:
@@ -127,10 +143,10 @@ def configured_sources(model: Model, settings: ModelSettings, channels: Mapping[
     return sources
 
 
-def _output(channel: Channel, model: str, slowdown: float, lead: Channel) -> Channel:
+def _output(channel: Channel, model: str, lead: Channel, slowdown: float, hop: int) -> Channel:
     period_ns = round(channel.period_ns * slowdown)
     if channel.ahead_ns:
         channel = replace(channel, forecasts=lead.name, ahead_ns=round(channel.ahead_ns * slowdown))
-    return replace(
-        channel.under(model), period_ns=period_ns, stale_ns=lead.stale_ns, simulated=lead.simulated
-    )
+    # The user's limit is for one reading. A decision also has to last through the others of its hop.
+    stale_ns = lead.stale_ns + (hop - 1) * (lead.period_ns or period_ns // hop) if lead.stale_ns else 0
+    return replace(channel.under(model), period_ns=period_ns, stale_ns=stale_ns, simulated=lead.simulated)

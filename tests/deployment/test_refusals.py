@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from sixc_core.delivery.shelf import Shelf
+from sixc_core.durations import SECOND
 from sixc_core.errors import DataError, NewerFormatError
 from sixc_device.models import slots
 from sixc_models import Model, probe
@@ -80,6 +80,12 @@ def test_name_must_be_free_and_valid(start, name, reason):
 def test_model_that_cannot_keep_up_is_refused(start):
     fast = variant(detector(), windowing=Windowing(1000, 5000, Model(detector()).window), self_test=None)
     assert "too slow for this device" in start(PUMP + "period_s = 1e-6\nsummary = 0\n").deploy(fast, 1).reason
+
+
+def test_model_that_would_hold_up_the_pins_is_refused_however_seldom_it_decides(start, monkeypatch):
+    monkeypatch.setattr(probe, "examine", lambda _: 12 * SECOND)
+    reason = start().deploy(changed("windowing", hop=60), 1).reason
+    assert "a decision takes 12 s, and pins may wait for 1 s at most" in reason
 
 
 def test_child_has_a_memory_limit():
@@ -238,42 +244,6 @@ def test_power_cut_at_any_step_leaves_a_working_model_and_the_update_goes_on(sta
         revived.files = device.files
         assert revived.order(new).active.attempt == 2
         revived.stop()
-
-
-CRASH = """
-import os, resource, signal, sys
-from pathlib import Path
-from sixc_device.agent import run_agent
-from sixc_models import Model
-from sixc_models.detector import Detector
-from support import deploying
-
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-folder, doomed = Path(sys.argv[1]), deploying.digest_of(Path(sys.argv[2]).read_bytes())
-deploying.Handfed.run = lambda self, feed: feed.emit_row([0, 0, 5])
-if sys.argv[3] == "running":
-    Detector.feed = lambda self, batch: self.digest == doomed and signal.raise_signal(signal.SIGSEGV)
-else:
-    Model.self_test = lambda self: deploying.digest_of(self.content) == doomed and os._exit(9)
-run_agent(folder / "device.toml", folder)
-"""
-
-
-@pytest.mark.parametrize(("moment", "deaths"), [("running", 1), ("loading", 2)])
-def test_model_that_takes_the_agent_down_is_not_started_again(start, moment, deaths):
-    device = start()
-    device.deploy(detector(), 1)
-    digest = device.deploy(detector(2), 2).active.digest
-    device.stop()
-    shutil.copy(device.folder / "models" / digest, doomed := device.folder / "doomed")
-    for _ in range(deaths):
-        command = [sys.executable, "-c", CRASH, device.folder, doomed, moment]
-        died = subprocess.run(command, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, timeout=60)
-        assert died.returncode in (-11, 9)
-    device.start()
-    state = device.state()
-    assert (state.active.attempt, state.refused) == (1, 2)
-    assert f"while it was {moment} this model" in state.reason
 
 
 def test_device_without_models_does_without_the_interpreter(tmp_path):

@@ -7,7 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from sixc_core.delivery.deployment import ModelState, Running
-from sixc_models import Model
+from sixc_models import Model, probe
+from sixc_models.detector import Detector
 from sixc_models.training import train_classify, train_cluster, train_forecast
 
 from support.deploying import PUMP, detector, digest_of, variant
@@ -240,3 +241,32 @@ def test_withdrawn_model_that_a_rule_reads_leaves_a_fault_and_the_config_running
     device.configure("")
     wait_for(lambda: not device.health().models)
     assert not device.health().faults
+
+
+def test_model_that_is_rolled_back_while_it_is_checked_never_takes_over(start, monkeypatch):
+    device = start()
+    device.order(old := device.offer(detector(), 1))
+    in_charge, take_over = [], Detector.take_over
+    monkeypatch.setattr(Detector, "take_over", lambda self: (in_charge.append(self.digest), take_over(self)))
+
+    def examine_until_rolled_back(_):
+        device.tell(old)
+        device.health()  # the courier has passed it on
+        return 1
+
+    monkeypatch.setattr(probe, "examine", examine_until_rolled_back)
+    device.tell(device.offer(detector(2), 2))
+    wait_for(lambda: device.settle() and device.orders["health"].active == old)
+    assert device.settle().active.attempt == 1
+    assert not in_charge
+
+
+def test_short_stale_after_of_a_sensor_does_not_trip_an_interlock_between_two_decisions(start):
+    windowing = replace(Model(detector()).metadata.windowing, hop=10)
+    device = start(PUMP.replace("1h", "3s") + SIREN + "interlock = true\n", detector())
+    device.feed(40)
+    levels = device.values("siren")
+    device.deploy(variant(detector(), windowing=windowing), 1)
+    device.feed(40)
+    assert device.values("siren") == levels
+    assert not device.alerts()

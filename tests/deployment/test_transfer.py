@@ -203,3 +203,32 @@ def test_last_of_many_quick_changes_does_not_wait_for_the_heartbeat(supply):
     supply.wait(6)
     (hello,) = [each for each in hellos if isinstance(each, wire.Hello) and each.site]
     assert hello.site.devices[KEY].health.models["health"].fetched_percent == 59
+
+
+def test_gateway_restored_from_a_copy_does_not_take_a_device_back_to_old_orders(supply):
+    supply.device.show_models({}, mark_of(ORDERS))
+    supply.flow(1)
+    supply.crash_gateway()  # its folder is the copy, and the device has had newer orders since
+    supply.device.show_models({}, mark_of({"health": ModelOrder(candidate(FILE, 2))}))
+    heard = []
+    supply.device.on_desired = heard.append
+    supply.connect_device()
+    supply.flow(12, uplink=False)
+    assert not heard
+    supply.connect_gateway()
+    supply.order(ORDERS)
+    supply.flow(1)
+    assert heard[0].models == ORDERS
+
+
+def test_roll_back_reaches_a_returning_device_through_a_restart_with_no_cloud(supply):
+    supply.device.show_models({}, mark_of(ORDERS))
+    supply.flow(1)
+    supply.order({})
+    supply.flow(1, site=False)
+    supply.crash_gateway()
+    heard = []
+    supply.device.on_desired = heard.append
+    supply.connect_device()
+    supply.flow(1, uplink=False)
+    assert heard[0].models == {}

@@ -118,12 +118,15 @@ class Device:
         self.files[digest_of(content)] = content
         return candidate(content, attempt, **fields)
 
-    def order(self, active=None, shadow=None, name="health"):
-        """Gives the state once the device has done all that it can."""
+    def tell(self, active=None, shadow=None, name="health"):
         self.orders.pop(name, None)
         if active or shadow:
             self.orders[name] = ModelOrder(active, shadow)
-        self._tell(wire.Desired("d1", *self.config, models=self.orders))
+        self._send_desired()
+
+    def order(self, active=None, shadow=None, name="health"):
+        """Gives the state once the device has done all that it can."""
+        self.tell(active, shadow, name)
         return self.settle(name)
 
     def deploy(self, content, attempt, name="health", **fields):
@@ -131,7 +134,7 @@ class Device:
 
     def configure(self, toml):
         self.config = version, _ = digest_of(toml.encode())[:8], (wire.ConfigLayer("device", toml),)
-        self._tell(wire.Desired("d1", *self.config, models=self.orders))
+        self._send_desired()
         wait_for(lambda: version in msgspec.structs.astuple(self.health().config), "the config's outcome")
         return self.health().config
 
@@ -169,8 +172,9 @@ class Device:
             content = self.files[fetch.digest][fetch.offset : fetch.offset + fetch.size_bytes]
             fetcher.take(wire.Piece(fetch.digest, fetch.offset, content), 0)
 
-    def _tell(self, message):
-        self.agent.reporter.link_message("", wire.encode(message))
+    def _send_desired(self):
+        desired = wire.Desired("d1", *self.config, models=self.orders)
+        self.agent.reporter.link_message("", wire.encode(desired))
 
     def _run(self):
         try:

@@ -36,7 +36,6 @@ class TrialFigures:
     """In shadow: the windows that the model in charge decided too. The rest is about those."""
     agreed: int
     incumbent_alarms: int
-    incumbent_latency_s: float
 
 
 @dataclass(slots=True)
@@ -197,5 +196,4 @@ def _figures(trial: Trial | None) -> TrialFigures | None:
         trial.compared,
         trial.agreed,
         trial.incumbent_alarms,
-        trial.incumbent_latency_ns / SECOND,
     )

@@ -54,7 +54,6 @@ class Trial(msgspec.Struct, frozen=True, omit_defaults=True):
     """In shadow: the windows on which the model in charge had a decision too. The rest is about those."""
     agreed: Int63 = 0
     incumbent_alarms: Int63 = 0
-    incumbent_latency_ns: Int63 = 0
 
 
 class Running(msgspec.Struct, frozen=True, omit_defaults=True):

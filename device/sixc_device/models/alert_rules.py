@@ -22,7 +22,7 @@ class AlertRule(NamedTuple):
 def with_alert_rules(
     tables: Mapping[str, Table], channels: Mapping[str, Channel], deployed: Collection[str]
 ) -> tuple[dict[str, Table], list[AlertRule]]:
-    """The config's rules, where a `NAME_alert` without `when` adjusts ours; and the rest of ours."""
+    """The config's rules, with each `NAME_alert` that lacks `when` completed; and the defaults it omits."""
     completed, untouched = dict(tables), []
     for score in channels.values():
         model = score.name.removesuffix(".score")
@@ -30,7 +30,8 @@ def with_alert_rules(
             continue
         rule = _default(model, score.threshold, score.period_ns)
         if rule.name not in tables:
-            untouched += [rule] * (model in deployed)
+            if model in deployed:
+                untouched.append(rule)
         elif "when" not in tables[rule.name]:
             completed[rule.name] = rule.table | tables[rule.name]
     return completed, untouched

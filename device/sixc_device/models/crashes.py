@@ -1,9 +1,10 @@
-"""Tells after a restart which model was at work when the interpreter crashed, or hung until the watchdog."""
+"""Tells after a restart which model was at work when the agent crashed or hung."""
 
 import faulthandler
 import logging
 import os
 import re
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,12 +18,28 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _FILE = "crash.txt"
+# Twice this is still less than any watchdog allows.
+_STALL_S = 4
 
 
 def trace_crashes(folder: Path) -> None:
     """From now on a fatal signal leaves each thread's stack in the data folder."""
     with suppress(OSError):
         faulthandler.enable(os.open(folder / _FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
+
+
+def trace_stalls(lock: threading.RLock, folder: Path, stopping: threading.Event) -> None:
+    """Keep the stacks on disk while the lock is stuck, as a kill or a reset leaves no time for that."""
+    while not stopping.wait(_STALL_S):
+        if not lock.acquire(timeout=_STALL_S):
+            with suppress(OSError), (folder / _FILE).open("a") as trace:
+                faulthandler.dump_traceback(trace)
+                os.fsync(trace)
+            # Last, as sending a warning to the cloud waits for the lock.
+            log.error("the pipeline has stood still for %g s: %s shows where", _STALL_S, folder / _FILE)
+            lock.acquire()
+            clear_trace(folder)
+        lock.release()
 
 
 def signed(detector: "Detector") -> Callable[[Batch], Batch | None]:
@@ -36,16 +53,19 @@ def signed(detector: "Detector") -> Callable[[Batch], Batch | None]:
 
 
 def culprits(folder: Path) -> set[str]:
-    """The digests in the last run's trace."""
+    """The digests of the models that the last run's trace blames."""
     try:
         trace = (folder / _FILE).read_text(errors="replace")
     except OSError:
         return set()
     if trace:
         log.error("the last run has crashed:\n%s", trace)
+    # A fault belongs to the thread that made it. systemd's watchdog aborts whichever thread it finds.
+    if re.match("Fatal Python error: (?!Aborted)", trace):
+        trace = trace.partition("Current thread")[2].partition("\n\n")[0]
     return set(re.findall(r" in model_([0-9a-f]{64})", trace))
 
 
 def clear_trace(folder: Path) -> None:
-    with suppress(OSError), (folder / _FILE).open("r+") as trace:
-        trace.truncate()
+    with suppress(OSError):
+        os.truncate(folder / _FILE, 0)

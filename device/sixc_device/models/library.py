@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from sixc_core.delivery.deployment import ModelOrder
 from sixc_core.delivery.shelf import Shelf
-from sixc_core.errors import DataError, SixcError, StorageError
-from sixc_device.models.bench import describe
+from sixc_core.errors import DataError, StorageError, describe
 from sixc_device.models.crashes import clear_trace, culprits
 from sixc_device.models.slots import Slot, Stored
 from sixc_device.plan import Plan
@@ -31,6 +30,8 @@ class Library:
         self._file = folder / "models.json"
         self._shelf = shelf
         self._loaded: dict[str, Model] = {}
+        self.latencies_ns: dict[str, int] = {}
+        """Of a decision, for each file that has been examined and is not yet installed."""
         self.stored = Stored.read(self._file)
         for digest in culprits(folder):
             self.refuse_file(digest, "the agent crashed or hung while it was running this model")
@@ -40,11 +41,15 @@ class Library:
                 del self.stored.loading[digest]
                 self.refuse_file(digest, f"the agent stopped {times} times while it was loading this model")
 
-    def examine(self, digest: str) -> int:
-        """Try it in a child process, and give the nanoseconds of a decision."""
+    def is_examined(self, name: str, digest: str) -> bool:
+        installed = (each.candidate.digest for each in self.stored.slot(name).installed())
+        return digest in self.latencies_ns or digest in installed
+
+    def examine(self, digest: str) -> None:
+        """Try it in a child process. Raises `DataError` if it does not work there."""
         from sixc_models.probe import examine  # a device without models does without the interpreter
 
-        return examine(self._shelf.path(digest).read_bytes())
+        self.latencies_ns[digest] = examine(self._shelf.path(digest).read_bytes())
 
     def load(self, digest: str) -> "Model | None":
         """None if the file is missing or damaged."""
@@ -77,13 +82,13 @@ class Library:
 
     def refusal(self, name: str, unfit: Mapping[tuple[str, int], str]) -> tuple[int, str]:
         """The one to report: of an attempt that is ordered, or else the latest."""
-        reasons = self.stored.slots.get(name, Slot()).refused
-        reasons = reasons | {
-            attempt: why[:_MAX_REASON] for (its, attempt), why in unfit.items() if its == name
-        }
+        reasons = dict(self.stored.slot(name).refused)
+        for (its_name, attempt), reason in unfit.items():
+            if its_name == name:
+                reasons[attempt] = reason[:_MAX_REASON]
         ordered = [each.attempt for each in self.stored.orders.get(name, ModelOrder()).candidates]
-        attempt = next((each for each in (*reversed(ordered), *reversed(reasons)) if each in reasons), 0)
-        return attempt, reasons.get(attempt, "")
+        attempts = [each for each in ordered if each in reasons] or list(reasons)
+        return (attempts[-1], reasons[attempts[-1]]) if attempts else (0, "")
 
     def tidy_slots(self, plan: Plan) -> None:
         """Once a config has settled. Outputs are then those that its rules are known to work with."""
@@ -102,6 +107,7 @@ class Library:
 
     def tidy_files(self, wanted: Collection[str], working: Collection[str]) -> None:
         self._loaded = {digest: model for digest, model in self._loaded.items() if digest in working}
+        self.latencies_ns = {digest: each for digest, each in self.latencies_ns.items() if digest in wanted}
         installed = {
             each.candidate.digest for slot in self.stored.slots.values() for each in slot.installed()
         }
@@ -115,6 +121,7 @@ class Library:
             log.warning("cannot write %s: %s", self._file, error.strerror)
 
     def _load_guarded(self, digest: str) -> "Model":
+        """Counts the try on disk, so that a file which kills the agent here is known at the next start."""
         from sixc_models import Model
 
         self.stored.loading[digest] = self.stored.loading.get(digest, 0) + 1
@@ -123,7 +130,7 @@ class Library:
             model = Model(self._shelf.path(digest).read_bytes())
             model.self_test()
         except Exception as error:  # noqa: BLE001 (the agent must start without it)
-            raise (error if isinstance(error, SixcError) else DataError(describe(error))) from None
+            raise DataError(describe(error)) from None
         finally:
             del self.stored.loading[digest]
             self.save()
@@ -131,7 +138,7 @@ class Library:
 
     def _attempts(self, name: str) -> dict[int, str]:
         """The digest of each one that is ordered or installed."""
-        slot = self.stored.slots.get(name, Slot())
+        slot = self.stored.slot(name)
         installed = [each.candidate for each in (slot.previous, slot.active, slot.shadow) if each]
         ordered = self.stored.orders.get(name, ModelOrder()).candidates
         return {each.attempt: each.digest for each in (*installed, *ordered)}

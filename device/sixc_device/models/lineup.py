@@ -5,9 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from sixc_core.delivery.deployment import Running
 from sixc_core.errors import SixcError
 from sixc_device.models.slots import Installed, Slot
-from sixc_device.plan import Choice, Deployed, Plan, Vacancy, with_models
+from sixc_device.models.trials import TrialCounter
+from sixc_device.plan import Choice, Deployed, Plan, Role, Vacancy, with_models
 
 if TYPE_CHECKING:
     from sixc_models import Model
@@ -18,27 +20,42 @@ Load = Callable[[str], "Model | None"]
 
 @dataclass
 class Lineup:
-    parts: Plan
+    base: Plan
+    """What the config gives, before any model is chosen."""
     plan: Plan
-    active: dict[str, Installed] = field(default_factory=dict)
-    shadows: dict[str, Installed] = field(default_factory=dict)
+    deployed: dict[Role, Installed] = field(default_factory=dict)
+    """The deployed versions that are in the plan."""
+    trials: dict[Role, TrialCounter] = field(default_factory=dict)
     unfit: dict[tuple[str, int], str] = field(default_factory=dict)
     """Why a version cannot run now, by name and attempt. Another config or release may cure that."""
     missing: set[str] = field(default_factory=set)
-    """Digests."""
+    """The digests of installed files that are damaged or gone."""
+
+    def running(self, role: Role) -> Running | None:
+        if not (detector := self.plan.detectors_by_role.get(role)):
+            return None
+        installed, trial = self.deployed.get(role), self.trials.get(role)
+        return Running(
+            detector.digest,
+            installed.candidate.attempt if installed else 0,
+            trial.report if trial else None,
+            tuple(channel.name for channel in detector.inputs.channels),
+        )
 
 
-def line_up(parts: Plan, slots: Mapping[str, Slot], load: Load) -> Lineup:
+def line_up(base: Plan, slots: Mapping[str, Slot], load: Load) -> Lineup:
     """The order of preference: the deployed version, the one before, the config's own, and none."""
-    return _Search(parts, slots, load).run()
+    return _Search(base, slots, load).run()
 
 
 class _Search:
-    def __init__(self, parts: Plan, slots: Mapping[str, Slot], load: Load) -> None:
-        self._parts = parts
+    """Tries the best version of every name at once. Failing that, it starts with none and adds what fits."""
+
+    def __init__(self, base: Plan, slots: Mapping[str, Slot], load: Load) -> None:
+        self._base = base
         self._slots = slots
         self._load = load
-        self._lineup = Lineup(parts, parts)
+        self._lineup = Lineup(base, base)
         self._choices: dict[str, Choice] = {}
         self._still_needed: dict[str, str] = {}
 
@@ -46,7 +63,9 @@ class _Search:
         best = {name: next(self._options(name)) for name in self._slots}
         try:
             self._choose({name: choice for name, (_, choice) in best.items()})
-            self._lineup.active = {name: installed for name, (installed, _) in best.items() if installed}
+            self._lineup.deployed = {
+                Role(name): installed for name, (installed, _) in best.items() if installed
+            }
         except SixcError as error:
             self._choose_safest(error)
             for name in self._slots:
@@ -63,7 +82,7 @@ class _Search:
         for installed in (slot.active, slot.previous):
             if installed and (deployed := self._deployed(name, installed)):
                 yield installed, deployed
-        if name in self._parts.configured or not slot.active:
+        if name in self._base.configured or not slot.active:
             yield None, None
         yield None, self._vacancy(name)
 
@@ -83,7 +102,7 @@ class _Search:
         return None
 
     def _choose(self, choices: dict[str, Choice]) -> None:
-        self._lineup.plan, self._choices = with_models(self._parts, choices), choices
+        self._lineup.plan, self._choices = with_models(self._base, choices), choices
 
     def _choose_safest(self, error: SixcError) -> None:
         """If the config is wrong whatever runs, the first error is the one to show."""
@@ -104,7 +123,7 @@ class _Search:
                     self._still_needed[name] = self._plain(error)
             else:
                 if installed:
-                    self._lineup.active[name] = installed
+                    self._lineup.deployed[Role(name)] = installed
                 return
 
     def _add_shadow(self, name: str, shadow: Installed) -> None:
@@ -112,11 +131,12 @@ class _Search:
         if not (deployed := self._deployed(name, shadow)):
             return
         try:
-            plan = with_models(self._parts, self._choices | {name: deployed})
+            plan = with_models(self._base, self._choices | {name: deployed})
         except SixcError as error:
             self._lineup.unfit[name, shadow.candidate.attempt] = self._plain(error)
         else:
-            self._lineup.plan.shadows[name], self._lineup.shadows[name] = plan.detectors[name], shadow
+            self._lineup.plan.shadows[name] = plan.detectors[name]
+            self._lineup.deployed[Role(name, in_shadow=True)] = shadow
 
     def _outage(self, name: str) -> str:
         slot = self._slots[name]
@@ -127,4 +147,4 @@ class _Search:
         return problem or "its file was damaged, and is being fetched again"
 
     def _plain(self, error: SixcError) -> str:
-        return str(error).removeprefix(f"{self._parts.file}: ")
+        return str(error).removeprefix(f"{self._base.file}: ")

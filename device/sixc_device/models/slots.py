@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from sixc_core.batch import Channel
 from sixc_core.delivery.deployment import Candidate, ModelOrder, Trial
@@ -25,6 +26,9 @@ class Installed(msgspec.Struct):
     trial: Trial | None = None
     """Once it is complete."""
 
+    def is_of(self, candidate: Candidate) -> bool:
+        return (self.candidate.digest, self.candidate.attempt) == (candidate.digest, candidate.attempt)
+
 
 class Slot(msgspec.Struct):
     """The versions of one model name."""
@@ -42,6 +46,25 @@ class Slot(msgspec.Struct):
         versions = (self.active, self.previous, self.shadow)
         return (each for each in versions if each and each.candidate.attempt not in self.refused)
 
+    def find(self, candidate: Candidate) -> Installed | None:
+        return next((each for each in self.installed() if each.is_of(candidate)), None)
+
+    def withdraw_all_but(self, order: ModelOrder) -> None:
+        """The one in charge stays until its successor is ready, and so does a shadow that is to be that."""
+        if not order.active:
+            self.active = self.previous = None
+        if self.shadow and not any(map(self.shadow.is_of, order.candidates)):
+            self.shadow = None
+
+    def with_active(self, new: Installed, outgoing: Installed | None) -> "Slot":
+        """`outgoing` is the version that runs now, which is not `active` if that has failed."""
+        shadow = None if self.shadow and self.shadow.is_of(new.candidate) else self.shadow
+        if self.active and new.candidate.attempt < self.active.candidate.attempt:
+            # A version that has been rolled back is nothing to fall back on.
+            return replace(self, active=self.find(new.candidate) or new, previous=None, shadow=shadow)
+        differs = outgoing and outgoing.candidate.digest != new.candidate.digest
+        return replace(self, active=new, previous=outgoing if differs else self.previous, shadow=shadow)
+
 
 class Stored(msgspec.Struct):
     version: int = VERSION
@@ -49,6 +72,9 @@ class Stored(msgspec.Struct):
     slots: dict[str, Slot] = {}
     loading: dict[str, int] = {}
     """By digest: how often in a row the agent has begun to load it, and not finished."""
+
+    def slot(self, name: str) -> Slot:
+        return self.slots.get(name) or Slot()
 
     @classmethod
     def read(cls, file: Path) -> "Stored":
