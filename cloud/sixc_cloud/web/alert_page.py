@@ -11,8 +11,8 @@ from sixc_cloud.alerts import AlertStatus, list_alerts
 from sixc_cloud.alerts.incidents import find_alert
 from sixc_cloud.alerts.notifier import list_notifications
 from sixc_cloud.api.access import TheCloud, Viewer
-from sixc_cloud.api.alerts import Id
 from sixc_cloud.api.readings import histories
+from sixc_cloud.api.selection import Id
 from sixc_cloud.fleet.status import DeviceStatus, device_status
 from sixc_cloud.store.schema import alerts
 from sixc_cloud.store.series import History

@@ -13,7 +13,8 @@ from sixc_cloud.alerts.rules import RuleDefinition, find_rule, list_rules
 from sixc_cloud.alerts.silence import load_grace_s, silence_alert
 from sixc_cloud.alerts.targets import list_targets
 from sixc_cloud.api.access import Admin, TheCloud, Viewer
-from sixc_cloud.api.alerts import Matching, Offset
+from sixc_cloud.api.alerts import Matching
+from sixc_cloud.api.selection import Offset
 from sixc_cloud.store.fleet_schema import tags
 from sixc_cloud.store.schema import alerts, machines
 from sixc_cloud.web.paging import Page

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from fastapi import Request, Response
 
 from sixc_cloud.api.access import TheCloud, Viewer
-from sixc_cloud.api.alerts import Id, Offset
+from sixc_cloud.api.selection import Id, Offset
 from sixc_cloud.drift.findings import drift_of
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.fleet.status import device_status

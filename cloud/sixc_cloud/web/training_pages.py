@@ -7,8 +7,7 @@ import sqlalchemy as sa
 from fastapi import Query, Request, Response
 
 from sixc_cloud.api.access import Operator, TheCloud, Viewer
-from sixc_cloud.api.alerts import Id, Offset
-from sixc_cloud.api.selection import Within
+from sixc_cloud.api.selection import Id, Offset, Within
 from sixc_cloud.errors import NotFoundError
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.fleet.status import device_status

@@ -14,7 +14,7 @@ function address(path = "") {
   const { inputs = {}, ...chosen } = fieldsOf(form);
   const query = new URLSearchParams(chosen);
   for (const [name, channel] of Object.entries(inputs)) if (channel) query.append("input", `${name}=${channel}`);
-  return `/api/models/${form.dataset.model}/predictions${path}?${query}`;
+  return `/api/models/${form.dataset.model}/backtest${path}?${query}`;
 }
 
 async function load(event) {
