@@ -20,6 +20,11 @@ def channel_name(column: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", column.strip().lower())
 
 
+def owner_of(channel: str) -> str:
+    """The sensor, model or output that gives a channel."""
+    return channel.partition(".")[0]
+
+
 def check_machine_name(name: str) -> str:
     """Devices and gateways: their names appear in URLs and on command lines."""
     if len(name) > MAX_NAME_LENGTH or not _MACHINE.fullmatch(name):

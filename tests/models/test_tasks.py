@@ -258,3 +258,14 @@ def test_the_report_names_what_is_wrong_with_the_data():
         "remark holds",
     ):
         assert finding in warnings
+
+
+def test_export_of_a_device_with_models_is_learned_without_their_results():
+    healthy = machine(900)
+    results = ("health.score", "health.anomaly", "kind.label", "kind.confidence")
+    headings = (*(f"pump.{name}" for name in healthy.names), *results)
+    values = np.vstack([healthy.values, *(noise(seed, 900) for seed in range(4))])
+    names = tuple(heading.replace(".", "_") for heading in headings)
+    trained = train_anomaly([Recording(names, healthy.times, values, headings=headings)])
+    assert trained.model.inputs == healthy.names
+    assert "The column health_score is a model's result, so it was left out." in trained.report.warnings

@@ -1,5 +1,6 @@
 """Recordings as a model will see them: its inputs, their timing, and the stretches without a gap."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from sixc_core.batch import Times, Values
 from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError, DataError
-from sixc_core.names import channel_name
+from sixc_core.names import channel_name, owner_of
 from sixc_core.version import VERSION
 from sixc_models.drift import habits
 from sixc_models.features import Extractor
@@ -27,6 +28,7 @@ _GAP_PERIODS = 5
 _VIBRATION_HZ = 10
 _MAX_BANDS = 16
 _MOST_ROWS = 0.9
+_MODEL_OUTPUTS = ({"score", "anomaly"}, {"label", "confidence"}, {"value", "min", "max", "low", "high"})
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Dataset:
     ages: Rows
     """How many rows before each one belong to the same file and follow without a gap."""
     dropped: tuple[str, ...] = ()
-    """Columns that carry no information."""
+    """Columns that carry no information, or a model's results."""
 
     @classmethod
     def of(cls, recordings: Sequence[Recording], inputs: tuple[Input, ...], timing: Windowing) -> "Dataset":
@@ -149,11 +151,7 @@ def prepare(
     if first is not None:
         lines.insert(0, lines.pop(leading.find(first)))
     columns = {n: _joined(recordings, leading.names[n]) for n in lines}
-    dropped = [
-        n
-        for n in lines
-        if not varies(columns[n], may_count=n == lines[0] and (first is not None or len(lines) == 1))
-    ]
+    dropped = _useless(leading, columns, has_target=first is not None)
     if first is not None and lines[0] in dropped:
         raise DataError(f"the column {first!r} never changes, so there is nothing to forecast")
     if not (lines := [n for n in lines if n not in dropped]):
@@ -175,6 +173,26 @@ def prepare(
     return replace(
         Dataset.of(recordings, inputs, timing), dropped=(*(leading.names[n] for n in dropped), *worded)
     )
+
+
+def model_results(recording: Recording) -> set[int]:
+    """The lines that an export has from the device's models. A successor could not read its own results."""
+    outputs: dict[str, set[str]] = defaultdict(set)
+    for heading in recording.headings:
+        owner, _, output = heading.partition(".")
+        outputs[owner].add(output)
+    return {n for n, heading in enumerate(recording.headings) if outputs[owner_of(heading)] in _MODEL_OUTPUTS}
+
+
+def _useless(recording: Recording, columns: dict[int, Values], *, has_target: bool) -> list[int]:
+    """A forecast's target, which comes first, or a lone column only has to change."""
+    results = model_results(recording)
+    indispensable = next(iter(columns), None) if has_target or len(columns) == 1 else None
+    return [
+        n
+        for n, column in columns.items()
+        if not varies(column, may_count=n == indispensable) or (n in results and n != indispensable)
+    ]
 
 
 def _joined(recordings: Sequence[Recording], name: str) -> Values:

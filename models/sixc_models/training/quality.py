@@ -10,13 +10,13 @@ import numpy as np
 from sixc_core.batch import Values
 from sixc_core.durations import SECOND, spell
 from sixc_models.model import Model
-from sixc_models.training.dataset import Dataset, thin
+from sixc_models.training.dataset import Dataset, model_results, thin
 from sixc_models.training.recording import Recording
 from sixc_models.training.report import Figure, Report, Table, written
 from sixc_models.windows import LARGEST_READING, cut
 
 _LISTED_FILES = 12
-_LABEL_NAME = re.compile(r"(is_)?(anomal\w*|labels?|class|target|fault\w*|change_?point)")
+LABEL_NAME = re.compile(r"(is_)?(anomal\w*|labels?|class|target|fault\w*|change_?point)")
 _SATURATED = 0.01
 
 
@@ -79,10 +79,13 @@ def _columns(data: Dataset, warnings: list[str]) -> Table:
     used = {
         leading.find(each.heading if each.heading in leading.headings else each.name) for each in data.inputs
     }
+    results = model_results(leading) - used
     for line, name in enumerate(leading.names):
         column = _column(data.recordings, name)
         present = column[np.abs(column) < LARGEST_READING]
         finding = _finding(name, present, data.timing.period_ns, used=line in used)
+        if line in results:
+            finding = "is a model's result, so it was left out"
         if finding and (line in used or name in data.dropped):
             warnings.append(f"The column {name} {finding}.")
         span = [f"{edge:.5g}" for edge in (present.min(), present.max())] if len(present) else ["", ""]
@@ -107,7 +110,7 @@ def _finding(name: str, values: Values, period_ns: int, *, used: bool) -> str:
         )
     if not used:
         return "only ever rises, like a counter, so it was left out"
-    if _LABEL_NAME.fullmatch(name):
+    if LABEL_NAME.fullmatch(name):
         return "looks like a label, which a device will not have: leave it out with --ignore"
     starts = np.flatnonzero(np.diff(values, prepend=np.nan, append=np.nan) != 0)
     lengths = np.diff(starts)
