@@ -25,10 +25,15 @@ class Ranges:
     def missing(self, start: int, end: int) -> list[Span]:
         """The parts of a span that are not in the set."""
         low, high = bisect_right(self.edges, start), bisect_left(self.edges, end)
-        cuts = [start] * (low % 2 == 0) + self.edges[low:high] + [end] * (high % 2 == 0)
+        cuts = _if_outside(start, low) + self.edges[low:high] + _if_outside(end, high)
         return list(zip(cuts[::2], cuts[1::2], strict=True)) if start < end else []
 
     def add(self, start: int, end: int) -> None:
         if start < end:
             low, high = bisect_left(self.edges, start), bisect_right(self.edges, end)
-            self.edges[low:high] = [start] * (low % 2 == 0) + [end] * (high % 2 == 0)
+            self.edges[low:high] = _if_outside(start, low) + _if_outside(end, high)
+
+
+def _if_outside(number: int, edges_before: int) -> list[int]:
+    """A number is a new edge unless a range has it, as one does after an odd count of edges."""
+    return [] if edges_before % 2 else [number]

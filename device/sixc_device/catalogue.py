@@ -58,7 +58,7 @@ def describe(name: str) -> Entry:
     if name in DRIVERS and name not in _CHANNELS_VARY:
         sensor = config.convert(tomllib.loads("\n".join(lines)), driver, Place(Path()))
         channels = ", ".join(
-            f"`{channel.under('NAME').name}`" + f" ({channel.unit})" * bool(channel.unit)
+            f"`{channel.under('NAME').name}`" + (f" ({channel.unit})" if channel.unit else "")
             for channel in sensor.channels()
         )
     text = "\n\n".join(

@@ -14,7 +14,7 @@ from sixc_core.delivery.wire import Command, Control, SensorState
 from sixc_core.durations import SECOND
 from sixc_core.errors import ConfigError
 from sixc_core.events import Alert
-from sixc_core.names import suggest
+from sixc_core.names import owner_of, suggest
 from sixc_core.rules.engine import LIVE, Engine
 from sixc_core.rules.incidents import Incident, Incidents, sensor_alert
 from sixc_core.rules.rule import Rule
@@ -85,12 +85,8 @@ class Pipeline:
             self._forget_all_but(plan)
             self.models.install(swap)
             self._lookout.watch(self.models.in_charge())
-            ended = [
-                each.name
-                for source in self._ended
-                if source in plan.sources.values()
-                for each in source.channels
-            ]
+            ended_sources = [source for source in self._ended if source in plan.sources.values()]
+            ended = [channel.name for source in ended_sources for channel in source.channels]
             self._engine.retire(self.models.with_results(ended))
             self._steer(self._outputs)
 
@@ -151,14 +147,7 @@ class Pipeline:
 
     def sensors(self) -> dict[str, SensorState]:
         """So that the cloud can tell a dead sensor from one that is removed or has finished."""
-        return {
-            name: "ended"
-            if source in self._ended
-            else "recording"
-            if source.sensor.keeps_own_times
-            else "live"
-            for name, source in self._sources.items()
-        }
+        return {name: self._sensor_state(source) for name, source in self._sources.items()}
 
     def latched(self) -> tuple[str, ...]:
         return tuple(name for name, rule in self._engine.rules.items() if rule.active and rule.settings.latch)
@@ -178,12 +167,11 @@ class Pipeline:
             # A plain thermostat switches all day, and must not wear the SD card each time.
             if rule.settings.latch or rule.settings.interlock:
                 self._remember()
-        self._report(
-            self._fire(rule, time) if rule.active else self._incidents.resolve(rule.name, time), timeline
-        )
+        alert = self._fire(rule, time) if rule.active else self._incidents.resolve(rule.name, time)
+        self._report(alert, timeline)
 
     def input_changed(self, channel: str, overdue: bool, time: int, timeline: str) -> None:
-        owner = channel.partition(".")[0]
+        owner = owner_of(channel)
         if overdue:
             message = f"{channel} has no valid reading, so the rules that need it cannot decide"
             self._report(self._incidents.fire(sensor_alert(owner), time, "warning", message), timeline)
@@ -231,7 +219,7 @@ class Pipeline:
 
     def _model_out(self, name: str, problem: str) -> None:
         self._note_fault(name, problem, self.ticks(), LIVE)
-        lost = [channel for channel in self._channels if channel.partition(".")[0] == name]
+        lost = [channel for channel in self._channels if owner_of(channel) == name]
         self._engine.lose(lost)
         self.models.lose(lost)
 
@@ -241,7 +229,7 @@ class Pipeline:
         if rule.name not in self._incidents.firing:
             self.signals.capture_for_alert()
         values = {channel: self._engine.values[channel] for channel in sorted(rule.channels)}
-        owners = dict.fromkeys(channel.partition(".")[0] for channel in values)
+        owners = dict.fromkeys(owner_of(channel) for channel in values)
         causes = [cause for name in owners for cause in self.models.causes(name)]
         settings = rule.settings
         return self._incidents.fire(
@@ -254,18 +242,18 @@ class Pipeline:
             causes=causes,
         )
 
-    def _note_fault(self, sensor: str, problem: str, time: int, timeline: str) -> None:
-        if self.faults.get(sensor) != problem[:2000]:
-            log.warning("%s %s: %s", self._kind(sensor), sensor, problem)
-            self.faults[sensor] = problem[:2000]
+    def _note_fault(self, owner: str, problem: str, time: int, timeline: str) -> None:
+        if self.faults.get(owner) != problem[:2000]:
+            log.warning("%s %s: %s", self._kind(owner), owner, problem)
+            self.faults[owner] = problem[:2000]
             self.on_state()
-        self._report(self._incidents.fire(sensor_alert(sensor), time, "warning", problem), timeline)
+        self._report(self._incidents.fire(sensor_alert(owner), time, "warning", problem), timeline)
 
     def _review(self, batches: list[Batch], timeline: str) -> None:
         """Valid readings end a sensor's fault, also one from before a restart. Invalid ones begin one."""
-        problems = {name.partition(".")[0]: text for name, text in self.signals.rejects.problems.items()}
+        problems = {owner_of(name): text for name, text in self.signals.rejects.problems.items()}
         for batch in batches:
-            for owner in {name.partition(".")[0] for name in batch.layout.names}:
+            for owner in {owner_of(name) for name in batch.layout.names}:
                 if owner in problems:
                     self._note_fault(owner, problems[owner], int(batch.times[-1]), timeline)
                 else:
@@ -278,8 +266,15 @@ class Pipeline:
         if sensor_alert(owner) in self._incidents.firing and not self._engine.is_overdue(owner):
             self._report(self._incidents.resolve(sensor_alert(owner), time), timeline)
 
+    def _sensor_state(self, source: Source) -> SensorState:
+        if source in self._ended:
+            return "ended"
+        return "recording" if source.sensor.keeps_own_times else "live"
+
     def _kind(self, owner: str) -> str:
-        return "output" if owner in self._outputs else "sensor" if self.signals.has(owner) else "model"
+        if owner in self._outputs:
+            return "output"
+        return "sensor" if self.signals.has(owner) else "model"
 
     def _report(self, alert: Alert | None, timeline: str) -> None:
         if alert:
@@ -336,9 +331,11 @@ class Pipeline:
         """The label that stands must stay the same one where a new model numbers them differently."""
         before, self._channels = self._channels, channels
         for name, value in self._engine.values.items():
-            old, new = before[name].labels, channels[name].labels if name in channels else ()
+            old = before[name].labels
+            new = channels[name].labels if name in channels else ()
             if old != new and 0 <= value < len(old):
-                self._engine.values[name] = new.index(old[int(value)]) if old[int(value)] in new else -1
+                label = old[int(value)]
+                self._engine.values[name] = new.index(label) if label in new else -1
 
     def _kept_rule(self, new: Rule) -> Rule:
         old = self._engine.rules.get(new.name)

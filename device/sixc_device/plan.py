@@ -13,7 +13,7 @@ from sixc_core.delivery.wire import ConfigLayer
 from sixc_core.durations import SECOND, Duration
 from sixc_core.errors import ConfigError, SixcError
 from sixc_core.inputs import ModelSettings
-from sixc_core.names import MAX_CHANNEL_LENGTH, check_part_name, suggest
+from sixc_core.names import MAX_CHANNEL_LENGTH, check_part_name, owner_of, suggest
 from sixc_core.rules.rule import Rule, RuleSettings
 from sixc_core.sizes import Size
 from sixc_device.derived import Derivation, Formula
@@ -199,15 +199,15 @@ def _configured(plan: Plan, table: Table, place: Place) -> Configured:
 
 
 def _detector(plan: Plan, name: str, deployed: Deployed | None, place: Place) -> "Detector":
-    from sixc_models.detector import Detector, configured_sources
+    from sixc_models.detector import Detector
+    from sixc_models.matching import configured_sources
 
     paced = not any(source.sensor.finite for source in plan.sources.values())
     if not deployed:
         settings, model = plan.configured[name]
         with place.blamed():
-            return Detector(
-                name, model, configured_sources(model, settings, plan.channels), plan.channels, paced
-            )
+            sources = configured_sources(model, settings, plan.channels)
+            return Detector(name, model, sources, plan.channels, paced)
     sources = [deployed.inputs[each] for each in deployed.model.inputs]
     if missing := [source for source in sources if source not in plan.channels]:
         raise ConfigError(f"it reads {', '.join(missing)}, which the config does not have")
@@ -230,7 +230,7 @@ def _rule(plan: Plan, name: str, table: Table, place: Place) -> Rule:
 
 
 def _add_channels(plan: Plan, owner: str, channels: Sequence[Channel], place: Place) -> None:
-    if owner == HEALTH or any(name.partition(".")[0] == owner for name in plan.channels):
+    if owner == HEALTH or any(owner_of(name) == owner for name in plan.channels):
         raise place.error(f"the name {owner!r} is taken: sensors, models and outputs each need their own")
     for channel in channels:
         if len(channel.name) > MAX_CHANNEL_LENGTH:

@@ -10,9 +10,10 @@ import msgspec
 
 from sixc_core.config import read_text
 from sixc_core.delivery.wire import Applied, ConfigLayer, Desired
-from sixc_core.errors import NewerFormatError, SixcError, describe
+from sixc_core.errors import SixcError, describe
 from sixc_core.events import MAX_LOCAL_CONFIG, LocalConfig
 from sixc_core.folders import write_private
+from sixc_core.stored import read_stored
 
 log = logging.getLogger(__name__)
 
@@ -37,13 +38,9 @@ class RemoteConfig:
         self._state = _State()
         self._reported: str | None = None
         try:
-            self._state = msgspec.json.decode(self._file.read_bytes(), type=_State)
-        except FileNotFoundError:
-            pass
+            self._state = read_stored(self._file, _State, VERSION) or _State()
         except ValueError as error:
             log.warning("%s is damaged (%s); the cloud will send its config again", self._file, error)
-        if self._state.version > VERSION:
-            raise NewerFormatError(f"{self._file} was written by a newer sixc: upgrade this one")
 
     @property
     def layers(self) -> tuple[ConfigLayer, ...]:
@@ -56,9 +53,8 @@ class RemoteConfig:
     def is_new(self, desired: Desired) -> bool:
         """Each reconnect repeats the desired state, which must then change nothing."""
         state = self._state
-        return desired.config_version not in (
-            (state.running, state.refused) if state.reason else (state.running,)
-        )
+        was_refused = bool(state.reason) and desired.config_version == state.refused
+        return desired.config_version != state.running and not was_refused
 
     def try_out(self, desired: Desired, start: Callable[[Sequence[ConfigLayer]], object]) -> bool:
         """`start` raises if the layers do not work."""

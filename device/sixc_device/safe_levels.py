@@ -7,8 +7,9 @@ from pathlib import Path
 import msgspec
 
 from sixc_core.config import Place, Table, located
-from sixc_core.errors import NewerFormatError, StorageError
+from sixc_core.errors import StorageError
 from sixc_core.folders import write_private
+from sixc_core.stored import read_stored
 from sixc_device.drivers.coil import wait_for_closed_coils
 from sixc_device.plan import DeviceSettings, Plan, load_outputs
 
@@ -45,13 +46,11 @@ def make_safe(folder: Path) -> dict[str, str]:
     """Drive each output that the agent last had to its safe level, and give its problem, if any."""
     file = folder / _OUTPUTS
     try:
-        record = msgspec.json.decode(file.read_bytes(), type=_Record)
-    except FileNotFoundError:
-        return {}
+        record = read_stored(file, _Record, VERSION)
     except (OSError, ValueError) as error:
         raise StorageError(f"cannot read {file}: {error}") from None
-    if record.version > VERSION:
-        raise NewerFormatError(f"{file} was written by a newer sixc: upgrade this one")
+    if not record:
+        return {}
     # All at once: a Modbus device that does not answer must not hold up the others.
     with ThreadPoolExecutor(len(record.outputs) or 1) as pool:
         jobs = {name: pool.submit(_drive, name, table, file) for name, table in record.outputs.items()}

@@ -59,12 +59,13 @@ def starter_config(buses: Sequence[int], listen: bool) -> str:
     """What cannot become a sensor stands at the top, as a comment."""
     results = [*_kernel(), *(each for bus in buses for each in _i2c(bus)), *_spi(), *_serial(listen)]
     notes = [each for each in results if isinstance(each, str)]
-    parts = ["".join(f"# {' '.join(note.split())}\n" for note in notes)] * bool(notes)
+    parts = ["".join(f"# {' '.join(note.split())}\n" for note in notes)] if notes else []
     taken = Counter[str]()
     for name, settings in [*(each for each in results if isinstance(each, Found)), _SYSTEM]:
         taken[name] += 1
         lines = [f"{key} = {_written(key, value)}\n" for key, value in settings.items()]
-        parts.append(f"[sensors.{name}{f'_{taken[name]}' * (taken[name] > 1)}]\n{''.join(lines)}")
+        unique = name if taken[name] == 1 else f"{name}_{taken[name]}"
+        parts.append(f"[sensors.{unique}]\n{''.join(lines)}")
     return "\n".join(parts) + _FOOTER
 
 

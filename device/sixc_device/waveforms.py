@@ -76,7 +76,8 @@ class Summary:
 
 def plan_summary(name: str, sensor: Sensor, raw: Layout) -> Summary | None:
     fast = sensor.summarised_when_fast and 0 < raw.channels[0].period_ns <= FAST_PERIOD_NS
-    length_ns = SECOND * fast if sensor.summary is None else sensor.summary.ns
+    default_ns = SECOND if fast else 0
+    length_ns = default_ns if sensor.summary is None else sensor.summary.ns
     if length_ns:
         return Summary(name, sensor, raw, length_ns)
     if sensor.bands or sensor.raw_every:

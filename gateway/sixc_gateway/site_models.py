@@ -10,7 +10,8 @@ from sixc_gateway.settings import SiteModelSettings
 from sixc_gateway.site_drift import SiteLookout
 from sixc_gateway.steward import PATIENCE_NS
 from sixc_models import Model
-from sixc_models.detector import Detector, configured_sources
+from sixc_models.detector import Detector
+from sixc_models.matching import configured_sources
 
 
 class SiteModel:

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from sixc_core.batch import FAST_PERIOD_NS, Batch, Channel, Layout
 from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError
-from sixc_core.inputs import Inputs, ModelSettings
-from sixc_core.names import channel_name, suggest
+from sixc_core.inputs import Inputs
 from sixc_models.drift import Monitor
 from sixc_models.metadata import Anomaly
 from sixc_models.model import Model
@@ -115,32 +114,6 @@ class Detector:
     def causes(self) -> list[str]:
         """The channels behind the latest score, strongest first."""
         return [self.inputs.channels[self.model.inputs.index(name)].name for name in self._stream.causes()]
-
-
-def configured_sources(model: Model, settings: ModelSettings, channels: Mapping[str, Channel]) -> list[str]:
-    """The channel for each input, as a `[models]` table gives it."""
-    for name in settings.inputs:
-        if name not in model.inputs:
-            raise ConfigError(f"the model has no input {name!r}; {suggest(name, model.inputs)}")
-    # A model trained on an export calls pump.current `pump_current`.
-    by_heading = {channel_name(name): name for name in channels}
-    sources = []
-    for name in model.inputs:
-        under_sensor = f"{settings.sensor}.{name}"
-        alone = settings.sensor if len(model.inputs) == 1 else None
-        guesses = (
-            [settings.inputs[name]]
-            if name in settings.inputs
-            else [under_sensor, by_heading.get(name), alone]
-        )
-        if not (source := next((guess for guess in guesses if guess in channels), None)):
-            wanted = settings.inputs.get(name) or (under_sensor if settings.sensor else name)
-            raise ConfigError(
-                f"no channel {wanted!r} for the model's input {name!r}; {suggest(wanted, channels)} "
-                f'Set `sensor`, or map it: inputs = {{ {name} = "CHANNEL" }}'
-            )
-        sources.append(source)
-    return sources
 
 
 def _output(channel: Channel, model: str, lead: Channel, slowdown: float, hop: int) -> Channel:

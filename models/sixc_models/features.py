@@ -74,10 +74,8 @@ class Extractor:
             return [Feature(kind, (0,))] * len(self.spec.blocks)
         if kind == "rows":
             return [Feature(kind, (n,)) for n in inputs] * window
-        repeats = {"channels": window, "bands": len(self.spec.bands), "changes": len(self.earlier)}.get(
-            kind, 1
-        )
-        return [feature for n in inputs for feature in [Feature(kind, (n,))] * repeats]
+        repeats = {"channels": window, "bands": len(self.spec.bands), "changes": len(self.earlier)}
+        return [Feature(kind, (n,)) for n in inputs for _ in range(repeats.get(kind, 1))]
 
 
 class _Shared:

@@ -131,6 +131,5 @@ def _timed(call: Callable[[], object], seconds: float) -> tuple[float, str]:
         call()
         durations.append(time.perf_counter() - start)
     median, slow = np.quantile(durations, (0.5, 0.99))
-    return float(
-        median
-    ), f"{median * 1e6:,.1f} µs median, {slow * 1e6:,.1f} µs p99, over {len(durations):,} runs"
+    summary = f"{median * 1e6:,.1f} µs median, {slow * 1e6:,.1f} µs p99, over {len(durations):,} runs"
+    return float(median), summary

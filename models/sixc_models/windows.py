@@ -45,7 +45,7 @@ class Bridge:
 def runs(times: Times, max_gap_ns: int) -> list[slice]:
     """The stretches without a gap."""
     if len(times) < 2:
-        return [slice(0, 1)] * len(times)
+        return [slice(0, 1)] if len(times) else []
     edges = [0, *((np.abs(times[1:] - times[:-1]) > max_gap_ns).nonzero()[0] + 1).tolist(), len(times)]
     return list(map(slice, edges, edges[1:]))
 

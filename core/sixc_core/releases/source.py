@@ -8,7 +8,6 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -59,6 +58,8 @@ class Source(NamedTuple):
     @classmethod
     def of_this_program(cls) -> "Source | None":
         """From the note that pip leaves (PEP 610)."""
+        from importlib.metadata import PackageNotFoundError, distribution  # large, and seldom needed
+
         try:
             origin = json.loads(distribution("sixc").read_text("direct_url.json") or "")
         except (PackageNotFoundError, ValueError):

@@ -7,6 +7,7 @@ from operator import itemgetter
 from typing import Protocol
 
 from sixc_core.batch import Batch, Layout
+from sixc_core.names import owner_of
 from sixc_core.rules.rule import Rule
 
 LIVE = ""
@@ -65,7 +66,7 @@ class Engine:
 
     def is_overdue(self, owner: str) -> bool:
         """Whether any channel of a sensor or model is."""
-        return any(each.overdue and each.channel.partition(".")[0] == owner for each in self._inputs.values())
+        return any(each.overdue and owner_of(each.channel) == owner for each in self._inputs.values())
 
     def due(self, timeline: str = LIVE) -> float:
         """No hold ends and no input goes stale before this time."""

@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 import msgspec
 
 from sixc_core.addresses import Address
-from sixc_core.errors import NewerFormatError, RefusedError, StorageError, UnreachableError
+from sixc_core.errors import RefusedError, StorageError, UnreachableError
 from sixc_core.folders import write_private
+from sixc_core.stored import read_stored
 from sixc_core.trust.https import Peer, fetch_ca
 from sixc_core.trust.tls import cloud_context, gateway_context
 from sixc_core.trust.tokens import VERIFIER_PATTERN, JoinToken, verifier
@@ -68,13 +69,8 @@ class IdentityFile:
 
     def load(self) -> Identity | None:
         try:
-            content = self._file.read_bytes()
-            if msgspec.json.decode(content)["version"] > VERSION:
-                raise NewerFormatError(f"{self._file} was written by a newer sixc: upgrade this one")
-            return msgspec.json.decode(content, type=Identity)
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            return read_stored(self._file, Identity, VERSION)
+        except (OSError, ValueError) as error:
             raise StorageError(f"cannot read {self._file} ({error}): delete it and join again") from None
 
     def save(self, identity: Identity) -> None:

@@ -114,7 +114,7 @@ class Pms5003(FramedSensor, frozen=True, kw_only=True):
     framing = PLANTOWER
 
     def channels(self) -> Sequence[Channel]:
-        climate = [Channel("temperature", "°C"), Channel("humidity", "%")] * self.climate
+        climate = [Channel("temperature", "°C"), Channel("humidity", "%")] if self.climate else []
         return [Channel(name, _DUST) for name in ("pm1", "pm2_5", "pm10")] + climate
 
     def setup(self) -> bytes:
@@ -122,13 +122,11 @@ class Pms5003(FramedSensor, frozen=True, kw_only=True):
 
     def decode(self, frame: bytes) -> Sequence[float]:
         dust = struct.unpack_from(">3H", frame, 10)
-        if self.climate and len(frame) < 32:
+        if not self.climate:
+            return dust
+        if len(frame) < 32:
             raise HardwareError("this model measures only dust: take `climate` out")
-        return (
-            [*dust, *(tenths / 10 for tenths in struct.unpack_from(">hH", frame, 24))]
-            if self.climate
-            else dust
-        )
+        return [*dust, *(tenths / 10 for tenths in struct.unpack_from(">hH", frame, 24))]
 
 
 class Sds011(FramedSensor, frozen=True, kw_only=True):

@@ -70,7 +70,9 @@ class I2cDevice:
     def _prepare(self, send: bytes, receive: int) -> Callable[[], bytes]:
         """Building the kernel's argument costs far more than the call, so it is built once."""
         reply = i2c_msg.read(self._address, receive)
-        messages = [i2c_msg.write(self._address, send)] * bool(send) + [reply] * bool(receive)
+        messages = [i2c_msg.write(self._address, send)] if send else []
+        if receive:
+            messages.append(reply)
         request = i2c_rdwr_ioctl_data.create(*messages)  # type: ignore[arg-type]
         descriptor, received = self._bus.fd, reply.buf
         assert descriptor is not None

@@ -20,7 +20,7 @@ class System(PolledSensor, frozen=True, kw_only=True):
 
     def channels(self) -> Sequence[Channel]:
         channels = [Channel("cpu", "%"), Channel("memory", "%"), Channel("disk", "%")]
-        return channels + [Channel("temperature", "°C")] * (_temperature() is not None)
+        return channels if _temperature() is None else [*channels, Channel("temperature", "°C")]
 
     @contextmanager
     def open(self) -> Iterator[Read]:

@@ -53,9 +53,11 @@ class Recent:
         rows, held = detector.memory_rows, set()
         for _, batch in reversed(entries):
             leads = 0 in lines_in(batch.layout)
-            if rows > 0:
-                needed.append(batch[-rows:] if leads else batch)
-                rows -= len(batch) * leads
+            if rows > 0 and leads:
+                needed.append(batch[-rows:])
+                rows -= len(batch)
+            elif rows > 0:
+                needed.append(batch)
             elif not leads and batch.layout.id not in held:  # what another sensor said last before then
                 needed.append(batch)
                 held.add(batch.layout.id)

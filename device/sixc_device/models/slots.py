@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from sixc_core.batch import Channel
 from sixc_core.delivery.deployment import Candidate, ModelOrder, Trial
-from sixc_core.errors import NewerFormatError
 from sixc_core.folders import write_private
+from sixc_core.stored import read_stored
 
 log = logging.getLogger(__name__)
 
@@ -79,19 +79,10 @@ class Stored(msgspec.Struct):
     @classmethod
     def read(cls, file: Path) -> "Stored":
         try:
-            content = file.read_bytes()
-            if msgspec.json.decode(content, type=_Versioned).version > VERSION:
-                raise NewerFormatError(f"{file} was written by a newer sixc: upgrade this one")
-            return msgspec.json.decode(content, type=cls)
-        except FileNotFoundError:
-            return cls()
+            return read_stored(file, cls, VERSION) or cls()
         except (OSError, ValueError) as error:
             log.warning("%s is damaged (%s); the cloud will send its models again", file, error)
             return cls()
 
     def write(self, file: Path) -> None:
         write_private(file, msgspec.json.encode(self))
-
-
-class _Versioned(msgspec.Struct):
-    version: int

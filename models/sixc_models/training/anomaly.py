@@ -99,9 +99,8 @@ def _fit(data: Dataset, windowing: Windowing, patience: int | None, seed: int, p
     needed = min(patience or _patience(windowing), len(ends) // (2 if patience else 8))
     scalings = tuple(mode.scaling for mode in normal.modes)
     head = Anomaly(scalings, rounded(normal.rarity, 3), patience=needed, memory=round(1.35 * needed))
-    training = data.provenance(
-        f"distance from {len(scalings)} operating mode{'s' * (len(scalings) > 1)}", seed
-    )
+    modes = "1 operating mode" if len(scalings) == 1 else f"{len(scalings)} operating modes"
+    training = data.provenance(f"distance from {modes}", seed)
     metadata = Metadata(
         inputs=data.inputs, windowing=windowing, features=extractor.spec, head=head, training=training
     )
@@ -163,14 +162,12 @@ def _floor(data: Dataset, extractor: Extractor, features: Matrix) -> Values:
     levels = np.array([each.resolution / 2 for each in data.inputs])
     if waveform:  # a sensor's offset drifts, and that is nothing against the vibration on top of it
         levels = np.maximum(levels, np.exp(np.median(features[:, len(levels) : 2 * len(levels)], axis=0)) / 4)
-    floors = [
-        levels[each.inputs[0]]
-        if each.kind in ("mean", "trend")
-        else _WAVEFORM_FLOORS[each.kind]
-        if waveform
-        else 0.25
-        for each in extractor.features
-    ]
+    floors = []
+    for kind, inputs in extractor.features:
+        if kind in ("mean", "trend"):
+            floors.append(levels[inputs[0]])
+        else:
+            floors.append(_WAVEFORM_FLOORS[kind] if waveform else 0.25)
     spreads = np.array([column.std() for column in features.T])
     # No sensor holds its level better than this. The cap is for scales with a far-off zero, such as hPa.
     levels = np.minimum(

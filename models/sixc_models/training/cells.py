@@ -80,9 +80,8 @@ def parse_numbers(
         if 2 * sum(map(is_number, sample)) < len(sample):
             return None
         numbers = _convert(text, heading, decimal).reindex(cells.index).to_numpy(np.float64, copy=True)
-    numbers[np.isin(numbers, [float(code) for code in missing if re.fullmatch(r"-?\d+(\.\d+)?", code)])] = (
-        np.nan
-    )
+    codes = [float(code) for code in missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
+    numbers[np.isin(numbers, codes)] = np.nan
     return np.asarray(numbers)
 
 

@@ -43,10 +43,8 @@ def train_classify(
     ends, classes, labels, too_rare = _examples(ends, every_class[data.rows[ends]], labels, label)
     winner = hold_contest(data, extractors, ends, classes, seed, progress)
     progress(f"Fitting the {winner.learner} on all of the data", 0.9)
-    fitted, windowing = (
-        fit_classifier(winner.learner, winner.features, classes, seed),
-        winner.extractor.windowing,
-    )
+    fitted = fit_classifier(winner.learner, winner.features, classes, seed)
+    windowing = winner.extractor.windowing
     report = _report(winner, classes, labels, block_length(ends, windowing.window), too_rare)
     metadata = Metadata(
         inputs=data.inputs,

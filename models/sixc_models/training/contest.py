@@ -80,7 +80,9 @@ def _field(names: list[str], trials: Sequence[_Trial], *, two_classes: bool) -> 
     """Learners with features, the simplest first. A network takes long, so it gets only the plainest
     features and those that served the linear models best."""
     *linear, network = CLASSIFIERS
-    yield from ((learner, name) for name in names for learner in linear[not two_classes :])
+    if not two_classes:
+        linear.remove("single threshold")
+    yield from ((learner, name) for name in names for learner in linear)
     best = min(trials, key=lambda trial: trial.errors.mean()).features
     yield from ((network, name) for name in dict.fromkeys((names[0], best)))
 

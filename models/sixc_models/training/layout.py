@@ -43,7 +43,7 @@ def find_separator(lines: Sequence[str]) -> str:
         if 2 * sum(len(row) > 1 and is_data(row) for row in split(later, separator)) > len(later):
             return separator
     whole, commas, spaces = (_share_of_values(split(later, separator)) for separator in "\t, ")
-    if whole == 1 and "," not in filled[0] if filled else True:
+    if not filled or (whole == 1 and "," not in filled[0]):
         return "\t"  # one column, perhaps with decimal commas
     return " " if spaces > commas else ","
 

@@ -54,7 +54,7 @@ def print_report(report: Report) -> None:
         for row in table.rows:
             shown.add_row(*map(_plain, row))
         console.print(Text(table.title, "bold"), shown, sep="\n")
-        console.print(Text(table.note + "\n" * bool(table.note), "dim"))
+        console.print(Text(f"{table.note}\n" if table.note else "", "dim"))
     for warning in report.warnings:
         console.print(_plain(f"Note: {warning}"), style="yellow")
     console.print(_plain(report.verdict), style="bold green" if report.useful else "bold red")

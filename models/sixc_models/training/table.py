@@ -60,30 +60,24 @@ def _read_parquet(path: Path) -> Table:
     return Table(headings, [unit_in(heading) for heading in headings], frame, "point")
 
 
-def _read_workbook(path: Path, options: ReadOptions) -> Table:
+def _read_sheets(path: Path) -> dict[str, pd.DataFrame]:
     try:
         with ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        with path.open("rb") as file:
-            sheets = (
-                {}
-                if unpacked > _LARGEST_WORKBOOK
-                else pd.read_excel(
-                    file,
-                    None,
-                    header=None,
-                    dtype=str,
-                    keep_default_na=False,
-                    na_values=[""],
-                    engine="openpyxl",
-                )
-            )
+            unpacked_bytes = sum(member.file_size for member in archive.infolist())
+        if unpacked_bytes <= _LARGEST_WORKBOOK:
+            with path.open("rb") as file:
+                as_written: dict[str, Any] = {"dtype": str, "keep_default_na": False, "na_values": [""]}
+                return dict(pd.read_excel(file, None, header=None, engine="openpyxl", **as_written))
     except (BadZipFile, KeyError, ValueError, SyntaxError):
         raise DataError(
             "this is a ZIP archive but no readable xlsx workbook: unpack it or save it again"
         ) from None
-    if not sheets:
-        raise DataError(f"this workbook unpacks to over {_LARGEST_WORKBOOK >> 30} GB: save it as CSV")
+    raise DataError(f"this workbook unpacks to over {_LARGEST_WORKBOOK >> 30} GB: save it as CSV")
+
+
+def _read_workbook(path: Path, options: ReadOptions) -> Table:
+    if not (sheets := _read_sheets(path)):
+        raise DataError("this workbook has no sheets")
     if options.sheet is not None and options.sheet not in sheets:
         raise DataError(f"there is no sheet {options.sheet!r}: {suggest(options.sheet, sheets)}")
     heads = {

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 
 from sixc_core.errors import StorageError
+from sixc_core.folders import replacing
 from sixc_models.model import Model
 from sixc_models.training.export import Dense
 from sixc_models.training.report import Report
@@ -42,13 +43,9 @@ class Trained:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Through a rename, so that an agent never sees half a model."""
-    partial = path.parent / f".{path.name}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path, 0o666) as stream:
+            stream.write(content)
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror}") from None
