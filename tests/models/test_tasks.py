@@ -121,6 +121,14 @@ def test_labels_that_only_follow_time_are_not_mistaken_for_skill():
     assert "no better than the trivial baseline" in report.verdict
 
 
+def test_classifier_that_finds_one_short_episode_is_useful_but_unproven():
+    fault = np.zeros(len(noise(0)))
+    fault[300:340] = 1
+    report = train_classify([recording(a=noise(0) + 20 * fault, fault=fault)], label="fault").report
+    assert report.useful
+    assert "very few episodes" in report.verdict
+
+
 def test_a_class_that_the_model_does_not_know_counts_against_it(example):
     trained, unseen = example("classify")
     states = np.where(unseen.texts["state"] == "off", "jammed", unseen.texts["state"])

@@ -258,9 +258,7 @@ def _assess(model: Model, fit: _Fit, data: Dataset, patience: int | None, seed: 
             )
     except DataError:
         report = Report("anomaly", "There is too little data to test for false alarms.", useful=False)
-    report.verdict += (
-        " Healthy data cannot show which faults it catches: try `sixc model eval` on a faulty recording."
-    )
+    report.verdict += " Healthy data cannot show which faults it catches: try it on readings of a fault."
     report.figures.append(
         Figure("quantisation_error", "Int8 against float: mean change of the score", fit.quantisation_error)
     )

@@ -36,9 +36,10 @@ def score_classes(truth: Rows, probabilities: Matrix, labels: Sequence[str], blo
         if n < probabilities.shape[1]
     }
     curves = dict(list(curves.items())[-1:]) if size == 2 else curves
-    report = Report(
-        "classify", "", clearly_positive(accuracy - trivial), baseline=f'always "{labels[commonest]}"'
-    )
+    # A class with one short episode is missing from many draws, and those have nothing to beat.
+    contested = trivial < 1
+    useful = bool(contested[0]) and clearly_positive((accuracy - trivial)[contested])
+    report = Report("classify", "", useful, baseline=f'always "{labels[commonest]}"')
     report.figures = [
         figure("accuracy", "Accuracy", accuracy, baseline=trivial[0]),
         figure("balanced_accuracy", "Mean recall of the classes", balanced, baseline=1 / len(present)),
@@ -48,9 +49,10 @@ def score_classes(truth: Rows, probabilities: Matrix, labels: Sequence[str], blo
         areas = np.mean([area for area, _, _ in curves.values()], axis=0)
         report.figures.append(figure("auc", "Area under the ROC curve", areas, "number", 0.5))
         report.charts.append(roc_chart(dict(list(curves.items())[:_ROC_CLASSES])))
-    report.verdict = _class_verdict(
-        report, bool(len(present) > 1 and clearly_positive(balanced - 1 / len(present)))
-    )
+    finds_classes = len(present) > 1 and clearly_positive(balanced - 1 / len(present))
+    report.verdict = _class_verdict(report, finds_classes)
+    if useful and contested.mean() < 0.975:
+        report.verdict += " That rests on very few episodes, and the next may look different: label more."
     rows = [
         [labels[n], f"{actual[0, n]:,.0f}", *(_with_interval(each[:, n]) for each in (precision, recall))]
         for n in range(size)
@@ -69,7 +71,7 @@ def _class_verdict(report: Report, finds_classes: bool) -> str:
     advice = (
         "It does tell the classes apart a little: see their recall."
         if finds_classes
-        else ("Record more examples, or add a sensor that reacts to these classes.")
+        else "Record more examples, or add a sensor that reacts to these classes."
     )
     return f"The model is no better than the trivial baseline. {comparison} {advice}"
 
