@@ -1,13 +1,12 @@
 """What the benchmarks share."""
 
-import io
 import os
 import re
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +35,10 @@ def scratch_site() -> Iterator[Site]:
         except BaseException:
             site.__exit__(True)
             raise
-        with redirect_stdout(io.StringIO()):
-            site.__exit__(None)
+        for process in site.processes:
+            process.kill()
+        site.processes = [process for process in site.processes if "Traceback" in process.log]
+        site.__exit__(None)
 
 
 def timed(work: Callable[[], object], times: int = 1) -> list[float]:

@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
@@ -24,7 +25,7 @@ Message = tuple[int, bytes]
 
 def groups(first: int, count: int, each: int) -> Iterator[tuple[int, list[Sample]]]:
     """The samples of each message, with the number of its device."""
-    rows, span = list(_samples(first, count)), DEVICES * each
+    rows, span = _samples(first, count), DEVICES * each
     for start in range(0, count, span):
         for device in range(DEVICES):
             yield device, rows[start + device : start + span : DEVICES]
@@ -68,12 +69,16 @@ class JsonDevices:
         self._client.loop_stop()
 
 
-def _samples(first: int, count: int) -> Iterator[Sample]:
+@cache
+def _samples(first: int, count: int) -> list[Sample]:
     """Simulated random walks and noise. Sample n is device n % 10's, and its time gives n."""
     noise, walks = random.Random(first), [[22.0 + device, 45.0 + device] for device in range(DEVICES)]
+    samples = []
     for number in range(first, first + count):
         walk = walks[number % DEVICES]
         walk[0] += noise.gauss(0, 0.03)
         walk[1] += noise.gauss(0, 0.1)
         values = round(walk[0], 2), round(walk[1], 2), round(noise.gauss(0.5, 0.1), 4)
-        yield {"ts": _FIRST_MS + number * 10 + noise.randrange(3), **dict(zip(VALUES, values, strict=True))}
+        milliseconds = _FIRST_MS + number * 10 + noise.randrange(3)
+        samples.append({"ts": milliseconds, **dict(zip(VALUES, values, strict=True))})
+    return samples

@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.peers import installs
 from bench.peers.contender import ROOMY, SAVES_EACH_SECOND, Setting
 from bench.peers.forwarder import Forwarder
-from bench.peers.load import Sample, compact
+from bench.peers.load import VALUES, Sample, compact
 
 from support.site import free_port
 
@@ -93,7 +93,7 @@ class ThingsBoard(Forwarder):
         self.start()
 
     def payload(self, device: int, samples: list[Sample]) -> bytes:
-        native = [{"ts": sample.pop("ts"), "values": sample} for sample in samples]
+        native = [{"ts": each["ts"], "values": {name: each[name] for name in VALUES}} for each in samples]
         return compact(native if self.setting.samples_each > 1 else native[0])
 
     def _gateway(self) -> object:
