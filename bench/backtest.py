@@ -37,7 +37,7 @@ def measure(site: Site, rows: int) -> None:
     threading.Thread(target=peak_of_children_mb, args=(site.cloud.popen.pid, done, peaks)).start()
     try:
         (csv_s,) = timed(lambda: site.sixc("model", "backtest", version, device))
-        (chart_s,) = timed(lambda: site.get(f"/api/models/{version}/predictions/series", device=device))
+        (chart_s,) = timed(lambda: site.get(f"/api/models/{version}/backtest/series", device=device))
     finally:
         done.set()
     (by_hand_s,) = timed(

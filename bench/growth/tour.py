@@ -61,8 +61,8 @@ QUERIES = {
     "/api/devices/{name}/statistics": ["", "from=-1h"],
     "/api/devices/{name}/export": ["from=-1h"],
     "/api/devices/{name}/labels": ["", "from=-1d"],
-    "/api/models/{model_id}/predictions": ["device=pump&from=-1h"],
-    "/api/models/{model_id}/predictions/series": ["device=pump&from=-1h"],
+    "/api/models/{model_id}/backtest": ["device=pump&from=-1h"],
+    "/api/models/{model_id}/backtest/series": ["device=pump&from=-1h"],
 }
 
 

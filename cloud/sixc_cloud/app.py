@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from sixc_cloud.api import (
     accounts,
     alerts,
+    backtest,
     commands,
     config,
     drift,
@@ -23,7 +24,6 @@ from sixc_cloud.api import (
     models,
     mutes,
     notifications,
-    predictions,
     readings,
     rollouts,
     rules,
@@ -60,6 +60,7 @@ from sixc_core.version import VERSION
 _ROUTERS = (
     accounts.router,
     alerts.router,
+    backtest.router,
     commands.router,
     config.router,
     drift.router,
@@ -69,7 +70,6 @@ _ROUTERS = (
     labels.router,
     lifecycle.router,
     links.router,
-    predictions.router,
     readings.router,
     service.router,
     sites.router,

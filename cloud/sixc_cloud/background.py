@@ -32,5 +32,5 @@ def attempt(purpose: str) -> Iterator[None]:
     """A database error ends the block and is logged. The next round tries again."""
     try:
         yield
-    except sa.exc.DBAPIError as error:
+    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:  # the second: no connection was free
         log.error("cannot %s now: %s", purpose, cause_of(error))

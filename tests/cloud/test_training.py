@@ -5,8 +5,9 @@ import threading
 import psutil
 import pytest
 
-from sixc_cloud.learning import conductor, process
-from sixc_cloud.learning.process import Limits
+from sixc_cloud import children
+from sixc_cloud.learning import conductor, trainer
+from sixc_cloud.learning.trainer import Limits
 
 from support.school import LIMITS, School
 
@@ -23,18 +24,18 @@ def school(tmp_path):
 @pytest.fixture
 def on_begin(monkeypatch):
     """What to do with the training process, each time that it has been given a job. None may be left."""
-    actions, children, begin = [], [], process.Trainer.begin
+    actions, started, send = [], [], children.Child.send
 
-    def watched(trainer, job):
-        begin(trainer, job)
-        assert not any(job.database_url in word for word in trainer._child.args)
-        children.append(psutil.Process(trainer._child.pid))
+    def watched(child, job):
+        send(child, job)
+        assert not any(job.database_url in word for word in child.process.args)
+        started.append(psutil.Process(child.process.pid))
         for action in actions:
-            action(children[-1])
+            action(started[-1])
 
-    monkeypatch.setattr(process.Trainer, "begin", watched)
+    monkeypatch.setattr(children.Child, "send", watched)
     yield actions.append
-    assert {child.is_running() for child in children} == {False}
+    assert {child.is_running() for child in started} == {False}
 
 
 def states(training):
@@ -80,10 +81,11 @@ def test_work_that_is_cut_short_resumes_after_a_restart(school, on_begin, ending
     ("limits", "action", "reason"),
     [
         (Limits(0, 10**10), psutil.Process.suspend, "longer than the limit"),
+        (Limits(0.5, 10**10), psutil.Process.suspend, "was too busy"),
         (Limits(200, 1000), psutil.Process.suspend, "more than the limit"),
         (LIMITS, psutil.Process.kill, "was killed"),
     ],
-    ids=["time", "memory", "killed"],
+    ids=["time", "starved", "memory", "killed"],
 )
 def test_a_process_that_passes_a_limit_or_dies_fails_only_its_step(school, on_begin, limits, action, reason):
     pids = set()
@@ -92,6 +94,42 @@ def test_a_process_that_passes_a_limit_or_dies_fails_only_its_step(school, on_be
     training = school.work(limits)
     assert [reason in each["reason"] for each in training["devices"]] == [True, True]
     assert (training["state"], len(pids)) == ("failed", 2)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "sys.stdout.write('{\"type\":'); sys.stdout.flush(); time.sleep(600)",
+        'while True: print(\'{"type":"Progressed","doing":"","share":0}\', flush=True)',
+    ],
+    ids=["starved in mid-message", "never silent"],
+)
+def test_the_time_limit_holds_whatever_the_process_says(school, monkeypatch, tmp_path, script):
+    (tmp_path / "stand_in.py").write_text(f"import sys, time\n{script}")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(trainer, "_WORKER", "stand_in")
+    school.order()
+    assert "longer than the limit" in school.work(Limits(0.5, 10**10))["devices"][0]["reason"]
+
+
+def test_a_process_ends_when_the_cloud_is_gone(school):
+    child = children.Child("sixc_cloud.learning.worker")
+    child.process.stdout.close()
+    try:
+        child.process.wait(100)
+    finally:
+        child.close()
+
+
+def test_a_tag_passes_over_a_revoked_device(school):
+    school.call("POST", "devices/empty/revoke")
+    assert list(states(school.order(tags=["pumps"]))) == ["pump", "twin"]
+
+
+def test_a_model_of_a_device_that_was_revoked_meanwhile_says_so(school):
+    school.order()
+    school.call("POST", "devices/pump/revoke")
+    assert "pump is revoked" in school.work_here()["devices"][0]["notes"][0]
 
 
 def test_a_training_ends_though_its_device_was_removed(school):
@@ -118,7 +156,7 @@ def test_bad_requests_are_refused_at_once(school, monkeypatch):
     assert "learn or deploy one first" in school.refusal(
         "POST", "retrainings", {"name": "health", "tag": "pumps"}
     )
-    monkeypatch.setattr(process, "find_spec", lambda _: None)
+    monkeypatch.setattr(children, "find_spec", lambda _: None)
     assert "`train` extra" in school.refusal("POST", "trainings", {"devices": ["pump"]})
     assert school.latest() is None
 

@@ -101,6 +101,17 @@ def test_a_roll_out_under_way_is_not_taken_over(school):
     assert "another roll-out" in training["devices"][0]["notes"][0]
 
 
+def test_a_model_that_was_removed_during_a_run_does_not_come_back(school):
+    school.record(6000, 2000)
+    school.put_in_charge(school.learn(deploy=True))
+    alternate(school)
+    school.call("POST", "retrainings", {"name": "health", "device": "pump", "look_back_s": 4000})
+    school.call("POST", "retrainings/1/run")
+    school.call("DELETE", "devices/pump/models/health")
+    training = school.work_here()
+    assert (training["devices"][0]["state"], training["rollout_id"]) == ("done", None)
+
+
 @pytest.mark.parametrize(("worn", "state"), [((2, 70), "done"), (FAST, "kept")])
 def test_a_classifier_must_make_clearly_fewer_mistakes(school, worn, state):
     school.record(5000, 300)

@@ -6,7 +6,8 @@ import numpy as np
 
 from sixc_cloud.learning import records
 from sixc_cloud.learning.conductor import job_for, record, work_through
-from sixc_cloud.learning.process import Limits, Outcome
+from sixc_cloud.learning.job import Outcome
+from sixc_cloud.learning.trainer import Limits
 from sixc_cloud.learning.worker import perform
 from sixc_cloud.registry import content_of
 from sixc_core.batch import Channel, Layout

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Annotated, Literal
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Depends, Path, Query
+from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field
 
 from sixc_cloud.accounts.audit import audit
@@ -14,7 +14,7 @@ from sixc_cloud.alerts.incidents import SEVERITIES, STATE, State, find_alert
 from sixc_cloud.alerts.notifier import NotificationStatus, list_notifications
 from sixc_cloud.alerts.silence import load_grace_s, save_grace_s
 from sixc_cloud.api.access import Admin, Caller, Operator, TheCloud, Viewer
-from sixc_cloud.api.selection import Within
+from sixc_cloud.api.selection import Id, Offset, Within
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.store.fleet_schema import tags
@@ -24,8 +24,6 @@ from sixc_core.events import Severity
 
 router = APIRouter(prefix="/api", tags=["alerts"])
 
-Id = Annotated[int, Path(ge=1, lt=2**31)]
-Offset = Annotated[int, Query(ge=0, le=10_000_000)]
 _Word = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 
 
@@ -111,7 +109,7 @@ def acknowledge(cloud: TheCloud, caller: Operator, alert_id: Id) -> AlertStatus:
 
 @router.post("/alerts/{alert_id}/resolve")
 def resolve(cloud: TheCloud, caller: Operator, alert_id: Id) -> AlertStatus:
-    """Close an alert whose end will never be reported, as when its device was replaced."""
+    """Close an alert whose end will never be reported, as when its device has broken down."""
     return _handle(cloud, caller, alert_id, "resolved", incidents.resolve_by_hand)
 
 

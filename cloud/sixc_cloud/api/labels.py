@@ -9,8 +9,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Operator, TheCloud, Viewer
-from sixc_cloud.api.alerts import Id
-from sixc_cloud.api.selection import Moment, Within
+from sixc_cloud.api.selection import Id, Moment, Within
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.learning.labels import NORMAL, Label, delete_label, find_label, list_labels, save_label
 from sixc_core.instants import iso, parse_instant

@@ -9,6 +9,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from sixc_cloud.accounts.audit import audit
+from sixc_cloud.alerts import publish_alert
 from sixc_cloud.api.access import Admin, TheCloud, Viewer
 from sixc_cloud.api.config import announce
 from sixc_cloud.fleet import lifecycle
@@ -83,8 +84,9 @@ def _add_routes(kind: Kind) -> None:
     def revoke(cloud: TheCloud, caller: Admin, name: str) -> None:
         """Its connection ends, and it needs a new join token to return. Its history stays."""
         with cloud.database.write() as connection:
-            lifecycle.revoke(connection, machine := find(connection, kind, name), caller.at)
+            ended = lifecycle.revoke(connection, machine := find(connection, kind, name), caller.at)
             audit(connection, caller, "revoked", f"{kind} {name}")
+        publish_alert(cloud.live, *ended)
         announce(cloud, [machine])
 
     @router.delete(path, name=f"remove_{kind}", status_code=HTTPStatus.NO_CONTENT)

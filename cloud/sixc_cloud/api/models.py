@@ -3,12 +3,13 @@
 from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Admin, TheCloud, Viewer
 from sixc_cloud.api.safeguards import allow_body
+from sixc_cloud.api.selection import Limit, Offset
 from sixc_cloud.registry import find_version, list_versions, metadata_of, register
 from sixc_cloud.registry.factsheet import factsheet
 from sixc_cloud.registry.pieces import stream_pieces
@@ -19,9 +20,6 @@ from sixc_core.errors import DataError, NewerFormatError
 from sixc_core.names import check_part_name
 
 router = APIRouter(prefix="/api/models", tags=["models"])
-
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Offset = Annotated[int, Query(ge=0, lt=2**31)]
 
 # No script, no request to anywhere, and an origin of its own, which has no session.
 _SANDBOX = {

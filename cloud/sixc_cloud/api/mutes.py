@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.alerts.mutes import DAYS, Day, Mute, Weekly, add_mute, end_mute, list_mutes, zone
 from sixc_cloud.api.access import Operator, TheCloud, Viewer
-from sixc_cloud.api.alerts import Id
 from sixc_cloud.api.rules import Seconds
+from sixc_cloud.api.selection import Id
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.fleet.tags import find_tagged
 from sixc_core.durations import Duration

@@ -9,7 +9,7 @@ from sixc_cloud.accounts.audit import audit
 from sixc_cloud.alerts import messages, targets
 from sixc_cloud.alerts.targets import TargetStatus, find_target
 from sixc_cloud.api.access import Admin, TheCloud
-from sixc_cloud.api.alerts import Id
+from sixc_cloud.api.selection import Id
 from sixc_core.errors import UnreachableError
 from sixc_core.events import Severity
 

@@ -4,13 +4,12 @@ from http import HTTPStatus
 from typing import Annotated
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Path
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Admin, Operator, TheCloud, Viewer
-from sixc_cloud.api.models import Limit, Offset
-from sixc_cloud.api.upgrades import Names
+from sixc_cloud.api.selection import Id, Limit, Names, Offset
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.registry import find_version
 from sixc_cloud.rollouts import start, undo
@@ -25,7 +24,6 @@ from sixc_core.names import MAX_CHANNEL_LENGTH, check_part_name
 
 router = APIRouter(prefix="/api", tags=["roll-outs"])
 
-RolloutId = Annotated[int, Path(ge=0, lt=2**31)]
 _Channel = Annotated[str, Field(min_length=1, max_length=MAX_CHANNEL_LENGTH, pattern=r"^[^\x00]*$")]
 
 _LONGEST_TRIAL_S = 30 * 86_400
@@ -73,13 +71,13 @@ def recent_rollouts(
 
 
 @router.get("/rollouts/{rollout_id}")
-def rollout(cloud: TheCloud, _: Viewer, rollout_id: RolloutId) -> RolloutStatus:
+def rollout(cloud: TheCloud, _: Viewer, rollout_id: Id) -> RolloutStatus:
     with cloud.database.read() as connection:
         return rollout_status(connection, rollout_id, cloud.now())
 
 
 @router.post("/rollouts/{rollout_id}/rollback")
-def roll_back(cloud: TheCloud, caller: Operator, rollout_id: RolloutId) -> RolloutStatus:
+def roll_back(cloud: TheCloud, caller: Operator, rollout_id: Id) -> RolloutStatus:
     """Open or finished: its devices return to what they ran before."""
     with cloud.database.write() as connection:
         undo.roll_back(connection, rollout_id, caller.name, caller.at)

@@ -1,9 +1,9 @@
-"""How a request names a range of time and some of a device's channels."""
+"""How a request names records, machines, a range of time and some of a device's channels."""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
-from fastapi import Depends, Query
+from fastapi import Depends, Path, Query
 from pydantic import Field
 
 from sixc_cloud.api.access import TheCloud
@@ -17,7 +17,10 @@ from sixc_core.names import suggest
 _TIME_FORMS = "ISO 8601 (UTC unless it has an offset), seconds since 1970, or an age such as `-2h`."
 _TIME_HELP = f"{_TIME_FORMS} It is included."
 
-
+Id = Annotated[int, Path(ge=1, lt=2**31)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, le=10_000_000)]
+Names = Annotated[list[Annotated[str, Field(max_length=64)]], Field(max_length=1000)]
 Moment = Annotated[str, Field(max_length=64, description=_TIME_FORMS)]
 """A time in a request's body."""
 
@@ -42,6 +45,12 @@ async def _time_range(
 
 
 Within = Annotated[TimeRange, Depends(_time_range)]
+
+
+def spell_scope(**names_by_kind: Sequence[str]) -> str:
+    """Such as `tag pumps, device fan`."""
+    parts = [f"{kind} {name}" for kind, names in names_by_kind.items() for name in names]
+    return ", ".join(parts[:5]) + ", ..." * (len(parts) > 5)
 
 
 def choose_channels(device: str, streams: Sequence[Stream], names: Sequence[str]) -> list[Channel]:

@@ -9,18 +9,17 @@ from pydantic import BaseModel, Field
 
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Admin, Caller, Operator, TheCloud, Viewer
-from sixc_cloud.api.alerts import Id, Offset
-from sixc_cloud.api.selection import Moment, choose_channels
-from sixc_cloud.api.upgrades import Names
+from sixc_cloud.api.selection import Id, Moment, Names, Offset, choose_channels, spell_scope
+from sixc_cloud.children import check_train_extra
+from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet.found import runs_sixc
 from sixc_cloud.fleet.machines import Machine, find
 from sixc_cloud.fleet.tags import find_tagged
 from sixc_cloud.learning import records, schedules
 from sixc_cloud.learning.conductor import announce
 from sixc_cloud.learning.defaults import usual_name, usual_start
-from sixc_cloud.learning.handover import deploy_later
-from sixc_cloud.learning.process import check_trainer_is_installed
-from sixc_cloud.learning.records import Order, Recipe, Task, TrainingStatus
+from sixc_cloud.learning.deploying import deploy_later
+from sixc_cloud.learning.records import Recipe, Task, TrainingRequest, TrainingStatus
 from sixc_cloud.learning.schedules import Retraining
 from sixc_cloud.rollouts import conductor as rollouts
 from sixc_cloud.rollouts.launch import check_target
@@ -70,11 +69,11 @@ class NewTraining(BaseModel, extra="forbid"):
     def deploys(self, caller: Caller) -> bool:
         if self.deploy and not caller.is_admin:
             raise RefusedError(f"deploying needs the role admin, and yours is {caller.role.label}")
-        return self.task == "anomaly" and caller.is_admin if self.deploy is None else self.deploy
+        usual = self.task == "anomaly" and caller.is_admin
+        return usual if self.deploy is None else self.deploy
 
     def scope(self) -> str:
-        parts = [*(f"tag {tag}" for tag in self.tags), *(f"device {name}" for name in self.devices)]
-        return ", ".join(parts[:5]) + ", ..." * (len(parts) > 5)
+        return spell_scope(tag=self.tags, device=self.devices)
 
 
 class NewRetraining(BaseModel, extra="forbid"):
@@ -87,14 +86,14 @@ class NewRetraining(BaseModel, extra="forbid"):
 
 @router.post("/trainings", status_code=HTTPStatus.ACCEPTED)
 def start_training(cloud: TheCloud, caller: Operator, new: NewTraining) -> TrainingStatus:
-    check_trainer_is_installed()
+    check_train_extra("training")
     with cloud.database.read() as connection:
         devices = _devices(connection, new)
-        order = _order(connection, caller, new, devices)
+        request = _request(connection, caller, new, devices)
     with cloud.database.write() as connection:
-        training_id = records.enqueue(connection, order, [device.id for device in devices])
-        detail = f"for {order.scope}" + ", to be deployed" * order.deploy
-        audit(connection, caller, "started training", f"model {order.name}", detail)
+        training_id = records.enqueue(connection, request, [device.id for device in devices])
+        detail = f"for {request.scope}" + ", to be deployed" * request.deploy
+        audit(connection, caller, "started training", f"model {request.name}", detail)
         status = records.find_training(connection, training_id)
     announce(cloud)
     return status
@@ -154,7 +153,7 @@ def retrainings(cloud: TheCloud, _: Viewer) -> list[Retraining]:
 @router.post("/retrainings", status_code=HTTPStatus.CREATED)
 def schedule_retraining(cloud: TheCloud, caller: Admin, new: NewRetraining) -> Retraining:
     """It replaces the schedule for the same name and the same device or tag."""
-    check_trainer_is_installed()
+    check_train_extra("training")
     if bool(new.device) == bool(new.tag):
         raise ConfigError("name either a device or a tag")
     due = caller.at + new.every_s * SECOND
@@ -190,16 +189,19 @@ def end_retraining(cloud: TheCloud, caller: Admin, retraining_id: Id) -> None:
 
 
 def _devices(connection: sa.Connection, new: NewTraining) -> list[Machine]:
-    chosen = [
-        *(find(connection, "device", name) for name in new.devices),
-        *(device for tag in new.tags for device in find_tagged(connection, tag, "device")),
-    ]
+    chosen = [find(connection, "device", name) for name in new.devices]
+    for tag in new.tags:
+        if not (tagged := [each for each in find_tagged(connection, tag, "device") if not each.revoked_at]):
+            raise ConflictError(f"every device with the tag {tag} is revoked")
+        chosen += tagged
     if not chosen:
         raise ConfigError("name the devices to learn from, or a tag")
     return list({device.id: device for device in chosen}.values())
 
 
-def _order(connection: sa.Connection, caller: Caller, new: NewTraining, devices: list[Machine]) -> Order:
+def _request(
+    connection: sa.Connection, caller: Caller, new: NewTraining, devices: list[Machine]
+) -> TrainingRequest:
     recipe, deploy, end = new.recipe(), new.deploys(caller), parse_instant(new.end or "now", caller.at)
     start = (
         parse_instant(new.start, caller.at) if new.start else usual_start(connection, devices, recipe, end)
@@ -212,4 +214,4 @@ def _order(connection: sa.Connection, caller: Caller, new: NewTraining, devices:
         choose_channels(device.name, load_streams(connection, [device.id]), recipe.named_channels)
         if deploy and runs_sixc(device):
             check_target(device, name)
-    return Order(name, new.scope(), recipe, start, end, deploy, None, caller.name, caller.at)
+    return TrainingRequest(name, new.scope(), recipe, start, end, deploy, None, caller.name, caller.at)

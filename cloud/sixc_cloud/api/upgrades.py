@@ -1,14 +1,14 @@
 """Upgrading gateways and devices."""
 
 from http import HTTPStatus
-from typing import Annotated
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Path
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Admin, TheCloud, Viewer
+from sixc_cloud.api.selection import Id, Names, spell_scope
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet.found import runs_sixc
 from sixc_cloud.fleet.machines import Machine, find
@@ -22,9 +22,6 @@ from sixc_core.releases.source import check_version
 
 router = APIRouter(prefix="/api/upgrades", tags=["upgrades"])
 
-Names = Annotated[list[Annotated[str, Field(max_length=64)]], Field(max_length=1000)]
-UpgradeId = Annotated[int, Path(ge=0, lt=2**31)]
-
 
 class NewUpgrade(BaseModel, extra="forbid"):
     version: str = Field(description="Each machine fetches it from the source fixed when it was installed.")
@@ -34,9 +31,9 @@ class NewUpgrade(BaseModel, extra="forbid"):
     all: bool = False
 
     def scope(self) -> str:
-        named = {"tag": self.tags, "gateway": self.gateways, "device": self.devices}
-        parts = [f"{kind} {name}" for kind, names in named.items() for name in names]
-        return "every machine" if self.all else ", ".join(parts[:5]) + ", ..." * (len(parts) > 5)
+        if self.all:
+            return "every machine"
+        return spell_scope(tag=self.tags, gateway=self.gateways, device=self.devices)
 
 
 @router.post("", status_code=HTTPStatus.ACCEPTED)
@@ -58,13 +55,13 @@ def recent_upgrades(cloud: TheCloud, _: Viewer) -> list[UpgradeStatus]:
 
 
 @router.get("/{upgrade_id}")
-def upgrade(cloud: TheCloud, _: Viewer, upgrade_id: UpgradeId) -> UpgradeStatus:
+def upgrade(cloud: TheCloud, _: Viewer, upgrade_id: Id) -> UpgradeStatus:
     with cloud.database.read() as connection:
         return upgrade_status(connection, upgrade_id, cloud.now())
 
 
 @router.post("/{upgrade_id}/cancel")
-def cancel_upgrade(cloud: TheCloud, caller: Admin, upgrade_id: UpgradeId) -> UpgradeStatus:
+def cancel_upgrade(cloud: TheCloud, caller: Admin, upgrade_id: Id) -> UpgradeStatus:
     """A machine that has already switched over finishes its trial. The others stay as they are."""
     with cloud.database.write() as connection:
         cancelled = records.cancel(connection, upgrade_id, caller.name)

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-
-import sqlalchemy as sa
+from math import inf
 
 from sixc_cloud.learning.records import Recipe
+from sixc_cloud.store.database import Database
 from sixc_cloud.store.series import History
 from sixc_cloud.store.streams import Stream, latest_readings
 from sixc_core.batch import HEALTH, Channel
@@ -15,6 +15,7 @@ from sixc_core.errors import DataError
 from sixc_core.instants import iso
 from sixc_core.names import suggest
 from sixc_core.ranges import Span
+from sixc_models.training.quality import LABEL_NAME
 
 _MOST_CHANNELS = 128
 _FEWEST_READINGS = 20
@@ -35,9 +36,9 @@ class _Seen:
         return self.count * self.channel.period_ns
 
 
-class Chooser:
-    def __init__(self, connection: sa.Connection, streams: Sequence[Stream], span: Span) -> None:
-        self._connection, self._streams, self._span = connection, streams, span
+class ChannelChooser:
+    def __init__(self, database: Database, streams: Sequence[Stream], span: Span) -> None:
+        self._database, self._streams, self._span = database, streams, span
         self._latest = latest_readings(streams)
         self._channels = {name: latest.channel for name, latest in self._latest.items()}
         self.notes: list[str] = []
@@ -55,8 +56,9 @@ class Chooser:
         else:
             raw = recipe.waveform or any(each.is_waveform for each in named)
             chosen = list(dict.fromkeys(named + self._usual(models, raw=raw)))
-        fixed = int(bool(recipe.target) or [each.name for each in chosen] == list(present))
-        chosen[fixed:] = sorted(chosen[fixed:], key=lambda each: (not each.period_ns, each.period_ns))
+        keeps_its_lead = recipe.target or [each.name for each in chosen] == list(present)
+        lead, others = (chosen[:1], chosen[1:]) if keeps_its_lead else ([], chosen)
+        chosen = lead + sorted(others, key=lambda each: each.period_ns or inf)
         if not chosen[0].period_ns:
             raise DataError(_on_change(chosen[0].name))
         if len(chosen) > _MOST_CHANNELS:
@@ -80,6 +82,10 @@ class Chooser:
 
     def _usual(self, models: Collection[str], *, raw: bool) -> list[Channel]:
         measured = _measured(self._channels.values(), models)
+        # An imported file's answers: a model would read them off, and no device has them.
+        if answers := [each.name for each in measured if LABEL_NAME.fullmatch(each.name)]:
+            measured = [each for each in measured if each.name not in answers]
+            self.notes.append(f"Left out (looks like a label): {_listed(answers)}.")
         regular = [
             each for channel in measured if channel.period_ns and (each := self._see(channel.name)).count
         ]
@@ -138,7 +144,9 @@ class Chooser:
         return ""
 
     def _see(self, name: str) -> _Seen:
-        series = History(self._connection, self._streams, name).series(self._span[0], self._span[1] - 1, 24)
+        # A snapshot for each: one that a starved process held for all would keep the log from being emptied.
+        with self._database.read() as connection:
+            series = History(connection, self._streams, name).series(self._span[0], self._span[1] - 1, 24)
         return _Seen(self._channels[name], int(series.count.sum()), self._latest[name].time or 0)
 
     def _why_nothing(self, measured: Sequence[Channel]) -> str:

@@ -1,16 +1,20 @@
 """The job that works through the queue. All that it knows is in the store, so a restart loses nothing."""
 
 import threading
+from contextlib import closing
 from dataclasses import asdict
 
 import sqlalchemy as sa
 
 from sixc_cloud.background import attempt, rounds_on_duty
+from sixc_cloud.children import url_for_child
 from sixc_cloud.cloud import Cloud
+from sixc_cloud.errors import ConflictError
 from sixc_cloud.learning import records, schedules
-from sixc_cloud.learning.handover import conclude
-from sixc_cloud.learning.process import Job, Limits, Outcome, Progressed, Trainer
+from sixc_cloud.learning.deploying import conclude
+from sixc_cloud.learning.job import Job, Outcome, Progressed
 from sixc_cloud.learning.records import Step
+from sixc_cloud.learning.trainer import Limits, Trainer
 from sixc_cloud.registry import Origin, register
 from sixc_cloud.rollouts import conductor as rollouts
 from sixc_cloud.rollouts import deployed
@@ -33,28 +37,13 @@ def announce(cloud: Cloud) -> None:
 
 def work_through(cloud: Cloud, stopping: threading.Event, limits: Limits) -> None:
     """One process serves until the queue is empty. A step that is cut short stays in it."""
-    trainer: Trainer | None = None
-    try:
+    with closing(Trainer(limits)) as trainer:
         while _may_work(cloud, stopping) and (step := next_in_line(cloud)):
             with cloud.database.read() as connection:
                 job = job_for(connection, step, limits)
-            if isinstance(job, Outcome):
-                record(cloud, step, job)
-                continue
-            _show(cloud, step, Progressed("Starting", 0))
-            try:
-                trainer = trainer if trainer and trainer.is_alive else Trainer(limits)
-            except OSError as error:
-                record(cloud, step, Outcome("failed", f"cannot start the training process: {error.strerror}"))
-                continue
-            trainer.begin(job)
-            if outcome := _watch(cloud, stopping, step, trainer):
+            outcome = job if isinstance(job, Outcome) else _train(cloud, stopping, step, trainer, job)
+            if outcome:
                 record(cloud, step, outcome)
-            else:
-                trainer.close()
-    finally:
-        if trainer:
-            trainer.close()
 
 
 def _may_work(cloud: Cloud, stopping: threading.Event) -> bool:
@@ -79,35 +68,40 @@ def next_in_line(cloud: Cloud) -> Step | None:
 
 
 def job_for(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outcome:
-    order, models = step.order, deployed(connection, step.device_id)
-    present, challenges = models.get(order.name), None
-    if (start := max(order.start, pruned_before(connection))) >= order.end:
+    request, models = step.request, deployed(connection, step.device_id)
+    present, incumbent = models.get(request.name), None
+    if (start := max(request.start, pruned_before(connection))) >= request.end:
         return Outcome("failed", "the raw readings of this range have been deleted: see `sixc retention`")
-    if order.retraining_id:
+    if request.retraining_id:
         if not present or not present.version:
             return Outcome(
-                "kept", f"no model from the registry is in charge as {order.name}: learn or deploy one"
+                "kept", f"no model from the registry is in charge as {request.name}: learn or deploy one"
             )
-        challenges = present.digest
+        incumbent = present.digest
     alike = present and (
-        challenges or not present.version or present.version.summary.task == order.recipe.task
+        incumbent or not present.version or present.version.summary.task == request.recipe.task
     )
     return Job(
-        database_url=connection.engine.url.render_as_string(hide_password=False),
+        database_url=url_for_child(connection),
         device_id=step.device_id,
-        title=f"{order.name} on {step.device}",
-        recipe=order.recipe,
+        title=f"{request.name} on {step.device}",
+        recipe=request.recipe,
         start=start,
-        end=order.end,
+        end=request.end,
         most_values=limits.most_values,
         models=list(models),
-        challenges=challenges,
+        incumbent=incumbent,
         present_channels=present.channels if present and alike else [],
     )
 
 
-def _watch(cloud: Cloud, stopping: threading.Event, step: Step, trainer: Trainer) -> Outcome | None:
+def _train(cloud: Cloud, stopping: threading.Event, step: Step, trainer: Trainer, job: Job) -> Outcome | None:
     """None if the step was cancelled, or is no longer this process's to do."""
+    _show(cloud, step, Progressed("Starting", 0))
+    try:
+        trainer.begin(job)
+    except ConflictError as error:
+        return Outcome("failed", str(error))
     while _may_work(cloud, stopping):
         news = trainer.news(_WATCH_S)
         if isinstance(news, Outcome):
@@ -117,6 +111,7 @@ def _watch(cloud: Cloud, stopping: threading.Event, step: Step, trainer: Trainer
         with cloud.database.read() as connection:
             if not records.is_open(connection, step):
                 break
+    trainer.close()
     return None
 
 
@@ -144,8 +139,8 @@ def _register(connection: sa.Connection, step: Step, outcome: Outcome, now: int)
     return register(
         connection,
         outcome.content,
-        name=step.order.name,
-        author=step.order.author,
+        name=step.request.name,
+        author=step.request.author,
         now=now,
         origin=Origin(step.device_id, outcome.channels, settings=chosen | {"training": step.training_id}),
         report_html=outcome.report_html,

@@ -40,11 +40,11 @@ class Recipe:
 
     @property
     def named_channels(self) -> list[str]:
-        return list(dict.fromkeys([self.target] * bool(self.target) + self.channels))
+        return list(dict.fromkeys([self.target, *self.channels] if self.target else self.channels))
 
 
 @dataclass(frozen=True)
-class Order:
+class TrainingRequest:
     name: str
     """Of the model, on the devices."""
     scope: str
@@ -63,7 +63,7 @@ class Step:
     training_id: int
     device_id: int
     device: str
-    order: Order
+    request: TrainingRequest
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class StepStatus:
 
 
 @dataclass(frozen=True)
-class TrainingStatus(Order):
+class TrainingStatus(TrainingRequest):
     id: int
     state: State
     """It is `done` even if some devices have failed, unless all have."""
@@ -91,10 +91,10 @@ class TrainingStatus(Order):
     devices: list[StepStatus]
 
 
-def enqueue(connection: sa.Connection, order: Order, device_ids: Sequence[int]) -> int:
+def enqueue(connection: sa.Connection, request: TrainingRequest, device_ids: Sequence[int]) -> int:
     if len(unfinished(connection)) >= MAX_OPEN_TRAININGS:
         raise ConflictError(f"{MAX_OPEN_TRAININGS} trainings are waiting already: wait, or cancel some")
-    fields = msgspec.to_builtins(order)
+    fields = msgspec.to_builtins(request)
     fields |= {"first_time": fields.pop("start"), "last_time": fields.pop("end")}
     training_id: int = connection.execute(trainings.insert().returning(trainings.c.id), fields).scalar_one()
     steps = [{"training_id": training_id, "device_id": each, "state": "waiting"} for each in set(device_ids)]
@@ -115,7 +115,7 @@ def next_step(connection: sa.Connection) -> Step | None:
         .order_by(trainings.c.retraining_id.is_not(None), trainings.c.id, machines.c.name)
     )
     row = connection.execute(query.limit(1)).first()
-    return Step(row.id, row.device_id, row.device, _order(row)) if row else None
+    return Step(row.id, row.device_id, row.device, _request(row)) if row else None
 
 
 def is_open(connection: sa.Connection, step: Step) -> bool:
@@ -172,14 +172,10 @@ def _statuses(connection: sa.Connection, query: sa.Select[Any]) -> list[Training
 
 
 def _status(row: _Row, steps: list[StepStatus]) -> TrainingStatus:
-    states = {step.state for step in steps}
-    state: State = "waiting" if states == {"waiting"} else "running"
-    if row.finished is not None:
-        state = "cancelled" if "cancelled" in states else "failed" if states <= {"failed"} else "done"
     return TrainingStatus(
-        **vars(_order(row)),
+        **vars(_request(row)),
         id=row.id,
-        state=state,
+        state=_state({step.state for step in steps}, finished=row.finished is not None),
         progress=sum(step.progress if step.state in OPEN else 1 for step in steps) / max(1, len(steps)),
         finished=row.finished,
         rollout_id=row.rollout_id,
@@ -187,8 +183,16 @@ def _status(row: _Row, steps: list[StepStatus]) -> TrainingStatus:
     )
 
 
-def _order(row: _Row) -> Order:
-    return Order(
+def _state(of_steps: set[StepState], *, finished: bool) -> State:
+    if not finished:
+        return "waiting" if of_steps == {"waiting"} else "running"
+    if "cancelled" in of_steps:
+        return "cancelled"
+    return "failed" if of_steps <= {"failed"} else "done"
+
+
+def _request(row: _Row) -> TrainingRequest:
+    return TrainingRequest(
         row.name,
         row.scope,
         Recipe(**row.recipe),

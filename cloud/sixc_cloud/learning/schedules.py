@@ -11,7 +11,7 @@ from sixc_cloud.fleet.found import runs_sixc
 from sixc_cloud.fleet.machines import Machine, find
 from sixc_cloud.fleet.tags import tagged
 from sixc_cloud.learning import records
-from sixc_cloud.learning.records import Order, Recipe, Task
+from sixc_cloud.learning.records import Recipe, Task, TrainingRequest
 from sixc_cloud.rollouts import deployed
 from sixc_cloud.store.learning_schema import retrainings, training_steps, trainings
 from sixc_cloud.store.schema import machines
@@ -100,8 +100,10 @@ def run(connection: sa.Connection, schedule: Retraining, now: int) -> int:
         raise ConflictError("none of its devices runs sixc's agent")
     recipe = Recipe(_task(connection, schedule.name, devices) or "anomaly")
     start = clamp(now - schedule.look_back_s * SECOND)
-    order = Order(schedule.name, schedule.scope, recipe, start, now, True, schedule.id, schedule.author, now)
-    training_id = records.enqueue(connection, order, [device.id for device in devices])
+    request = TrainingRequest(
+        schedule.name, schedule.scope, recipe, start, now, True, schedule.id, schedule.author, now
+    )
+    training_id = records.enqueue(connection, request, [device.id for device in devices])
     connection.execute(retrainings.update().filter_by(id=schedule.id).values(training_id=training_id))
     runs = sa.select(trainings.c.id).filter_by(retraining_id=schedule.id).order_by(trainings.c.id.desc())
     forgotten = connection.scalars(runs.offset(_KEPT_RUNS)).all()

@@ -1,55 +1,8 @@
-"""What labels and alerts say about each stretch of a device's history. A label outranks any alert."""
+"""Sums and differences of spans of time."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
-import sqlalchemy as sa
-
-from sixc_cloud.learning.labels import NORMAL, list_labels
-from sixc_cloud.store.schema import alerts
-from sixc_core.durations import SECOND
-from sixc_core.instants import LATEST
 from sixc_core.ranges import Ranges, Span
-
-# A fault begins before its alert, by a model's patience and a rule's hold time.
-_ONSET_ROWS, _SHORTEST_ONSET_NS = 60, 10 * SECOND
-
-
-@dataclass(frozen=True)
-class Knowledge:
-    labelled: dict[str, list[Span]]
-    false_alarms: list[Span]
-    healthy: list[Span]
-    """Labelled so, or under a false alarm."""
-    faults: list[Span]
-    """Labelled so, or under a confirmed alert."""
-    suspect: list[Span]
-    """Under an unresolved alert without a verdict."""
-
-    @classmethod
-    def load(cls, connection: sa.Connection, device_id: int, period_ns: int) -> "Knowledge":
-        labelled, by_fault = defaultdict(list), defaultdict(list)
-        for label in list_labels(connection, device_id):
-            labelled[label.label].append((label.start, label.end))
-            by_fault[label.fault].append((label.start, label.end))
-        by_verdict = _alerts(connection, device_id, max(_ONSET_ROWS * period_ns, _SHORTEST_ONSET_NS))
-        every_label = by_fault[True] + by_fault[False]
-        false_alarms = without(by_verdict[False], every_label + by_verdict[True] + by_verdict[None])
-        return cls(
-            dict(labelled),
-            false_alarms,
-            healthy=joined(by_fault[False] + false_alarms),
-            faults=joined(by_fault[True] + without(by_verdict[True], every_label)),
-            suspect=without(by_verdict[None], every_label),
-        )
-
-    def classes(self, span: Span) -> dict[str, list[Span]]:
-        """False alarms add to `normal`, unless the labels tell other classes apart without it."""
-        found = {name: inside for name, spans in self.labelled.items() if (inside := within(spans, span))}
-        if (NORMAL in found or len(found) == 1) and (more := within(self.false_alarms, span)):
-            found[NORMAL] = joined(found.get(NORMAL, []) + more)
-        return found
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
@@ -72,17 +25,3 @@ def _ranges(spans: Iterable[Span]) -> Ranges:
     for span in sorted(spans):
         ranges.add(*span)
     return ranges
-
-
-def _alerts(connection: sa.Connection, device_id: int, onset_ns: int) -> dict[bool | None, list[Span]]:
-    """Only rules'. Those about silence or a roll-out have a colon, and say nothing of the machine."""
-    query = sa.select(alerts.c.verdict, alerts.c.fired_at, alerts.c.resolved_at).where(
-        alerts.c.device_id == device_id,
-        alerts.c.verdict.is_not(None) | alerts.c.resolved_at.is_(None),
-        ~alerts.c.by_cloud,
-        ~alerts.c.rule.contains(":"),
-    )
-    found = defaultdict(list)
-    for verdict, fired_at, resolved_at in connection.execute(query):
-        found[verdict].append((fired_at - onset_ns, LATEST if resolved_at is None else resolved_at))
-    return found

@@ -6,9 +6,6 @@ from pathlib import Path
 from typing import Protocol
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sixc_cloud.store.sqlite import Sqlite
@@ -59,6 +56,11 @@ class Database:
         self.engine.dispose()
 
     def _migrate(self) -> None:
+        # Here, since Alembic would take a quarter of a child's start-up.
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
         config = Config()
         config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         try:

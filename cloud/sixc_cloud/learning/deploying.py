@@ -68,12 +68,12 @@ def _roll_out(
 
 
 def _obstacle(connection: sa.Connection, training: TrainingStatus, device: Machine, digest: str) -> str:
-    if not runs_sixc(device):
+    if not runs_sixc(device) and not device.revoked_at:
         return f"{device.name} does not run sixc's agent"
     if not connection.scalar(sa.select(sa.exists().where(models_schema.model_versions.c.digest == digest))):
         return "it has been deleted from the registry"
-    if training.retraining_id and _is_being_replaced(connection, training, device):
-        return "another roll-out is replacing the model that it was compared with"
+    if training.retraining_id and _incumbent_has_changed(connection, training, device):
+        return "another roll-out or a roll-back is replacing the model that it was compared with"
     try:
         check_target(device, training.name)
     except ConflictError as error:
@@ -81,14 +81,16 @@ def _obstacle(connection: sa.Connection, training: TrainingStatus, device: Machi
     return ""
 
 
-def _is_being_replaced(connection: sa.Connection, training: TrainingStatus, device: Machine) -> bool:
+def _incumbent_has_changed(connection: sa.Connection, training: TrainingStatus, device: Machine) -> bool:
     steps, others = models_schema.rollout_steps, models_schema.rollouts
     query = (
         sa.select(others.c.id)
         .join(steps)
         .where(others.c.name == training.name, steps.c.device_id == device.id)
     )
-    return bool(connection.scalar(query.where(IS_OPEN | (others.c.created > training.created)).limit(1)))
+    taken_back = steps.c.state.in_(("rolled_back", "removed")) & (steps.c.since >= training.created)
+    changed = IS_OPEN | (others.c.created > training.created) | taken_back
+    return bool(connection.scalar(query.where(changed).limit(1)))
 
 
 def _shared_inputs(connection: sa.Connection, digests: Iterable[str]) -> dict[str, str]:

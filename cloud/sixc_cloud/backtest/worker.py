@@ -1,7 +1,6 @@
-"""The process that loads the model and runs it. The job comes on stdin, and the answer goes to stdout."""
+"""The process that loads the model and runs it."""
 
 import gc
-import os
 import resource
 import signal
 import sys
@@ -11,9 +10,10 @@ from itertools import chain
 import msgspec
 import numpy as np
 
+from sixc_cloud.backtest.chart import chart
+from sixc_cloud.backtest.job import PATIENCE_S, REFUSED, Job
+from sixc_cloud.children import open_answers, open_store
 from sixc_cloud.learning.recordings import stored_recordings
-from sixc_cloud.predictions.chart import chart
-from sixc_cloud.predictions.job import PATIENCE_S, REFUSED, Job
 from sixc_cloud.registry import content_of
 from sixc_cloud.store.database import Database
 from sixc_cloud.store.streams import latest_readings, load_streams
@@ -27,8 +27,7 @@ from sixc_models.training.recording import usual_period_ns
 _MOST_BYTES = 2 * 2**30
 
 
-def answer(job: Job) -> Iterator[bytes]:
-    database = Database(job.database_url, migrate=False)
+def answer(database: Database, job: Job) -> Iterator[bytes]:
     with database.read() as connection:
         content, streams = content_of(connection, job.digest), load_streams(connection, [job.device_id])
     model = Model(content)
@@ -60,15 +59,18 @@ def _match(model: Model, job: Job, channels: Collection[str]) -> list[str]:
 
 
 def main() -> None:
-    os.nice(19)  # ingest comes first
+    answers = open_answers()
     gc.freeze()  # or printing rows would have the collector walk the libraries over and over
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.alarm(PATIENCE_S)  # unhandled, it ends even an interpreter that never returns
+    job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
     try:
-        for block in answer(msgspec.json.decode(sys.stdin.buffer.read(), type=Job)):
-            signal.alarm(PATIENCE_S)
-            sys.stdout.buffer.write(block)
+        with open_store(job.database_url) as database:
+            for block in answer(database, job):
+                signal.alarm(PATIENCE_S)
+                answers.write(block)
+        answers.flush()
     except SixcError as error:
         print(str(error).replace("\n", " "), file=sys.stderr)
         sys.exit(REFUSED)

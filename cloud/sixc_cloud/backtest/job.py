@@ -46,7 +46,7 @@ class Episode:
 
 
 @dataclass
-class PredictionChart:
+class BacktestChart:
     inputs: dict[str, str]
     """The channel that supplied each."""
     decisions: int

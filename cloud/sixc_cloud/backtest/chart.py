@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sixc_cloud.predictions.job import Episode, OutputSeries, PredictionChart
+from sixc_cloud.backtest.job import BacktestChart, Episode, OutputSeries
 from sixc_cloud.store.export import iso_times
 from sixc_core.batch import Channel, Times, Values
 from sixc_core.durations import SECOND
@@ -71,7 +71,7 @@ def chart(
     start: int,
     end: int,
     points: int,
-) -> PredictionChart:
+) -> BacktestChart:
     windowing, stream = model.metadata.windowing, model.stream(bulk=True)
     width_ns = -(-(end + 1 - start) // points)
     counts, outputs = np.zeros(points, np.int64), [_Buckets(each, points) for each in model.outputs]
@@ -87,7 +87,7 @@ def chart(
         for output, line in zip(outputs, lines, strict=True):
             output.add(buckets, line)
         episodes.add(times, lines[0])
-    return PredictionChart(
+    return BacktestChart(
         inputs=dict(zip(model.inputs, channels, strict=True)),
         decisions=int(counts.sum()),
         alarms=episodes.alarms,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from sixc_cloud.fleet.machines import find
-from sixc_cloud.learning.process import Limits
 from sixc_cloud.learning.recordings import stored_recordings
 from sixc_cloud.learning.sampling import CLASS_COLUMN, Sampler
+from sixc_cloud.learning.trainer import Limits
 from sixc_cloud.store.streams import load_streams
 from sixc_core.batch import Channel, Layout
 from sixc_core.durations import DAY, SECOND
@@ -95,6 +95,13 @@ def test_a_moved_sensor_is_relearned_from_minutes_under_an_open_alert(school):
     assert (school.latest()["name"], reads(model)) == ("bearing", ["pump.flow"])
     assert any("An alert was open" in note for note in school.latest()["devices"][0]["notes"])
     assert (alarms_at(model, 70), alarms_at(model, 60)) == (False, True)
+
+
+def test_an_imported_files_label_column_is_no_input(school):
+    school.record(1000, layout=regular("current", "flow", "anomaly"))
+    step = school.learn()
+    assert reads(school.model(step)) == ["current", "flow"]
+    assert "Left out (looks like a label): anomaly." in step["notes"]
 
 
 def test_the_fastest_sensor_leads_and_the_model_reads_an_export_too(school, tmp_path):

@@ -1,15 +1,16 @@
 """A version from the registry over stored readings, against the same model in this process."""
 
 import signal
+from contextlib import closing
 
 import numpy as np
 import pytest
 
+from sixc_cloud.backtest import runner
+from sixc_cloud.backtest.chart import chart
+from sixc_cloud.backtest.job import Job
 from sixc_cloud.errors import ThrottledError
 from sixc_cloud.fleet.machines import find
-from sixc_cloud.predictions import runner
-from sixc_cloud.predictions.chart import chart
-from sixc_cloud.predictions.job import Job
 from sixc_cloud.registry import find_version
 from sixc_core.batch import Channel, Layout
 from sixc_core.durations import SECOND
@@ -41,12 +42,12 @@ def plant(tmp_path_factory, trained):
 
 
 def test_csv_is_what_predict_writes_for_the_same_rows(plant, trained):
-    reply = plant.admin.get(f"/api/models/{plant.model}/predictions", params={"device": "pump"})
+    reply = plant.admin.get(f"/api/models/{plant.model}/backtest", params={"device": "pump"})
     assert reply.content == b"".join(predictions_csv(trained.model, DAY))
 
 
 def test_chart_keeps_the_peaks_and_lists_the_alarms(plant, trained):
-    reply = plant.call("GET", f"models/{plant.model}/predictions/series", device="pump", points=50)
+    reply = plant.call("GET", f"models/{plant.model}/backtest/series", device="pump", points=50)
     expected = predict(trained.model, DAY)
     alarming = DAY.times[expected["anomaly"] > 0]
     split = np.diff(alarming).argmax()
@@ -99,7 +100,7 @@ def test_a_classifier_is_charted_by_its_commonest_class():
     ],
 )
 def test_a_request_that_cannot_work_says_why(plant, query, problem):
-    assert problem in plant.refusal("GET", f"models/{plant.model}/predictions", **query)
+    assert problem in plant.refusal("GET", f"models/{plant.model}/backtest", **query)
 
 
 def test_runs_are_limited_and_a_crash_is_an_error_that_frees_its_place(plant):
@@ -107,14 +108,20 @@ def test_runs_are_limited_and_a_crash_is_an_error_that_frees_its_place(plant):
         digest, pump = find_version(connection, plant.model).digest, find(connection, "device", "pump")
     url = plant.cloud.database.engine.url.render_as_string(hide_password=False)
     job = Job(url, digest, pump.id, {}, [], EARLIEST, LATEST)
-    runs = [runner.Run(job) for _ in range(runner.MAX_RUNNING)]
+    runs = [runner.Backtest(job) for _ in range(runner.MAX_RUNNING)]
     try:
         with pytest.raises(ThrottledError):
-            runner.Run(job)
-        runs[0]._child.send_signal(signal.SIGSEGV)
-        with pytest.raises(DataError, match="the model failed while it ran"):
+            runner.Backtest(job)
+        runs[0]._child.process.send_signal(signal.SIGSEGV)
+        with pytest.raises(DataError, match="as a damaged model can"):
             list(runs[0].blocks())
-        runs.append(runner.Run(job))
+        runs.append(runner.Backtest(job))
     finally:
         for run in runs:
             run.close()
+
+
+def test_a_store_that_cannot_be_read_is_not_blamed_on_the_model(tmp_path):
+    job = Job(f"sqlite:///{tmp_path}/gone/cloud.sqlite", "0" * 64, 1, {}, [], EARLIEST, LATEST)
+    with closing(runner.Backtest(job)) as run, pytest.raises(DataError, match=r"^cannot read the store"):
+        list(run.blocks())

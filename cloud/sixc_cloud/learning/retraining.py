@@ -1,8 +1,8 @@
 """A scheduled retraining: a new model must beat the one in charge on data that neither has learned."""
 
-from sixc_cloud.learning.lessons import Lesson
-from sixc_cloud.learning.process import Job, Outcome
-from sixc_cloud.learning.records import Recipe
+from sixc_cloud.learning.device_training import DeviceTraining
+from sixc_cloud.learning.job import Job, Outcome
+from sixc_cloud.learning.records import FEWEST_ROWS, Recipe
 from sixc_cloud.learning.sampling import CLASS_COLUMN
 from sixc_cloud.learning.spans import within
 from sixc_cloud.registry import content_of, find_version
@@ -14,39 +14,38 @@ from sixc_models.training.comparison import Evidence, compare
 from sixc_models.training.trained import Progress
 
 _HELD_BACK_PARTS = 4
-_FEWEST_ROWS = 100
 _MOST_FAULTS = 50
 
 
-def challenge(database: Database, job: Job, digest: str, progress: Progress) -> Outcome:
+def retrain(database: Database, job: Job, digest: str, progress: Progress) -> Outcome:
     with database.read() as connection:
         old, settings = Model(content_of(connection, digest)), find_version(connection, digest).settings
     if not (recipe := _recipe_of(old, job.present_channels, settings.get("window"))):
         return Outcome("kept", "sixc cannot train a model of the kind that is in charge")
-    lesson, learned = Lesson(database, job, recipe, progress), old.metadata.training
-    sampler = lesson.sampler(lesson.channels)
+    training, learned = DeviceTraining(database, job, recipe, progress), old.metadata.training
+    sampler = training.sampler(training.channels)
     cut = max(job.end - (job.end - job.start) // _HELD_BACK_PARTS, learned.last_ns + 1)
     most_rows = sampler.most_rows // _HELD_BACK_PARTS
-    held_back = sampler.read(lesson.spans((cut, job.end)) if cut < job.end else {}, most_rows)
-    if not held_back or len(held_back) < _FEWEST_ROWS:
+    held_back = sampler.read(training.spans((cut, job.end)) if cut < job.end else {}, most_rows)
+    if not held_back or len(held_back) < FEWEST_ROWS:
         usable = "labelled" if recipe.task == "classify" else "free of faults and open alerts"
         return Outcome(
             "kept",
             f"only {len(held_back or ())} recent readings are new to the model in charge and "
-            f"{usable}, and a comparison needs {_FEWEST_ROWS}",
+            f"{usable}, and a comparison needs {FEWEST_ROWS}",
         )
     evidence = Evidence(held_back, CLASS_COLUMN)
     if recipe.task == "anomaly":
-        faults = within(lesson.knowledge.faults, (EARLIEST, job.end))[-_MOST_FAULTS:]
+        faults = within(training.annotations.faults, (EARLIEST, job.end))[-_MOST_FAULTS:]
         found = (sampler.read({"fault": [span]}, most_rows // len(faults)) for span in faults)
-        familiar = sampler.read(lesson.spans((learned.first_ns, learned.last_ns + 1)), most_rows // 4)
+        familiar = sampler.read(training.spans((learned.first_ns, learned.last_ns + 1)), most_rows // 4)
         evidence = Evidence(held_back, faults=[each for each in found if each], familiar=familiar)
-    trained = lesson.train((job.start, cut))
+    trained = training.train((job.start, cut))
     progress("Comparing it with the model in charge", 0.7)
     better, reason = compare(trained.model, old, evidence)
-    return (
-        lesson.finish(trained, f"The new model is better: {reason}.") if better else Outcome("kept", reason)
-    )
+    if not better:
+        return Outcome("kept", reason)
+    return training.finish(trained, f"The new model is better: {reason}.")
 
 
 def _recipe_of(model: Model, channels: list[str], window: int | None) -> Recipe | None:

@@ -12,26 +12,27 @@ from starlette.types import Receive, Scope, Send
 
 from sixc_cloud.api.access import TheCloud, Viewer
 from sixc_cloud.api.selection import Within
+from sixc_cloud.backtest.job import BacktestChart, Job
+from sixc_cloud.backtest.runner import Backtest
+from sixc_cloud.children import url_for_child
 from sixc_cloud.fleet.machines import find
-from sixc_cloud.predictions.job import Job, PredictionChart
-from sixc_cloud.predictions.runner import Run
 from sixc_cloud.registry import find_version
 from sixc_cloud.rollouts import deployed
 from sixc_core.errors import ConfigError
 
-router = APIRouter(prefix="/api/models/{model_id}/predictions", tags=["models"])
+router = APIRouter(prefix="/api/models/{model_id}/backtest", tags=["models"])
 
 
 class _Download(StreamingResponse):
     """It ends the child as soon as the reader has gone."""
 
-    def __init__(self, run: Run, file_name: str) -> None:
+    def __init__(self, run: Backtest) -> None:
         with ExitStack() as on_failure:
             on_failure.callback(run.close)
             blocks = run.blocks()
             first = next(blocks)  # an error up to here still gets its status and message
             on_failure.pop_all()
-        headers = {"Content-Disposition": f'attachment; filename="{file_name}"'}
+        headers = {"Content-Disposition": 'attachment; filename="backtest.csv"'}
         super().__init__(chain([first], blocks), headers=headers, media_type="text/csv")
         self._run = run
 
@@ -66,8 +67,8 @@ def _job(
             raise ConfigError(f"model {version.id} was uploaded, so name the device whose readings to use")
         machine = find(connection, "device", device or version.device)
         running = deployed(connection, machine.id).values()
+        url = url_for_child(connection)
     usual = next((each.channels for each in running if each.digest == version.digest), version.channels)
-    url = cloud.database.engine.url.render_as_string(hide_password=False)
     return Job(url, version.digest, machine.id, mapped, usual, *within)
 
 
@@ -75,13 +76,13 @@ TheJob = Annotated[Job, Depends(_job)]
 
 
 @router.get("", response_class=StreamingResponse)
-def predictions(job: TheJob, detail: bool = False) -> StreamingResponse:
+def backtest(job: TheJob, detail: bool = False) -> StreamingResponse:
     """CSV with a decision for each row, as `sixc model predict` writes it."""
-    return _Download(Run(replace(job, detail=detail)), "predictions.csv")
+    return _Download(Backtest(replace(job, detail=detail)))
 
 
-@router.get("/series", response_model=PredictionChart)
-def prediction_series(job: TheJob, points: Annotated[int, Query(ge=1, le=10_000)] = 1000) -> Response:
+@router.get("/series", response_model=BacktestChart)
+def backtest_series(job: TheJob, points: Annotated[int, Query(ge=1, le=10_000)] = 1000) -> Response:
     """The model's outputs in at most `points` points, and when it would have alarmed."""
-    with closing(Run(replace(job, points=points))) as run:
+    with closing(Backtest(replace(job, points=points))) as run:
         return Response(b"".join(run.blocks()), media_type="application/json")

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sixc_cloud.learning.channels import Chooser
-from sixc_cloud.learning.process import Job, Outcome
+from sixc_cloud.learning.annotations import Annotations
+from sixc_cloud.learning.channels import ChannelChooser
+from sixc_cloud.learning.job import Job, Outcome
 from sixc_cloud.learning.records import FEWEST_ROWS, Recipe
 from sixc_cloud.learning.sampling import CLASS_COLUMN, Sampler
-from sixc_cloud.learning.spans import Knowledge, within, without
+from sixc_cloud.learning.spans import within, without
 from sixc_cloud.store.database import Database
 from sixc_cloud.store.streams import load_streams
 from sixc_core.batch import Channel
@@ -26,15 +27,16 @@ from sixc_models.training.trained import Progress
 _FEWEST_PER_CLASS = 20
 
 
-class Lesson:
+class DeviceTraining:
     def __init__(self, database: Database, job: Job, recipe: Recipe, progress: Progress) -> None:
         self._database, self._job, self._progress, self.recipe = database, job, progress, recipe
         progress("Reading the stored data", 0.05)
         with database.read() as connection:
             self._streams = load_streams(connection, [job.device_id])
-            chooser = Chooser(connection, self._streams, (job.start, job.end))
-            self.channels = chooser.choose(recipe, job.models, job.present_channels)
-            self.knowledge = Knowledge.load(connection, job.device_id, self.channels[0].period_ns)
+        chooser = ChannelChooser(database, self._streams, (job.start, job.end))
+        self.channels = chooser.choose(recipe, job.models, job.present_channels)
+        with database.read() as connection:
+            self.annotations = Annotations.load(connection, job.device_id, self.channels[0].period_ns)
         self._notes = chooser.notes
         if len({channel_name(each.name) for each in self.channels}) < len(self.channels):
             raise DataError("two channels' names differ only in case or punctuation: name the ones to use")
@@ -45,8 +47,8 @@ class Lesson:
     def spans(self, span: Span) -> dict[str, list[Span]]:
         """What may be learned from. Spans that were vouched for are a group, so thinning spares them."""
         if self.recipe.task == "classify":
-            return self.knowledge.classes(span)
-        usable, vouched = without([span], self._unusable()), within(self.knowledge.healthy, span)
+            return self.annotations.classes(span)
+        usable, vouched = without([span], self._unusable()), within(self.annotations.healthy, span)
         return {"vouched for": vouched, "the rest": without(usable, vouched)}
 
     def train(self, span: Span) -> Trained:
@@ -84,11 +86,12 @@ class Lesson:
             )
         self._progress("Writing the report", 0.75)
         report = trained.report
-        report.warnings[:0] = [reason] * bool(reason) + self._notes
+        notes = self._notes + report.warnings
+        report.warnings[:] = [reason, *notes] if reason else notes
         return Outcome(
             "done",
             reason or report.verdict,
-            report.warnings[bool(reason) :],
+            notes,
             self.recipe,
             trained.content,
             html_report(report, self._job.title),
@@ -97,9 +100,9 @@ class Lesson:
 
     def _unusable(self) -> list[Span]:
         """Who asks for a range vouches for it: after a sensor was moved, an alert is open all through it."""
-        if self._job.challenges:
-            return self.knowledge.faults + self.knowledge.suspect
-        return self.knowledge.faults if self.recipe.task == "anomaly" else []
+        if self._job.incumbent:
+            return self.annotations.faults + self.annotations.suspect
+        return self.annotations.faults if self.recipe.task == "anomaly" else []
 
     def _examples(self, span: Span) -> Recording:
         groups, channels = self.spans(span), list(self.channels)
@@ -119,7 +122,9 @@ class Lesson:
                 f"The range holds about {sampler.stored_rows:,} rows. It learned from {len(recording):,} of "
                 "them, in stretches from all over it."
             )
-        if self.recipe.task == "anomaly" and within(without(self.knowledge.suspect, self._unusable()), span):
+        if self.recipe.task == "anomaly" and within(
+            without(self.annotations.suspect, self._unusable()), span
+        ):
             self._notes.append(
                 "An alert was open in this range, and those readings now count as normal. If they show a "
                 "fault, mark the alert as true and learn again."
