@@ -10,6 +10,8 @@ from contextlib import suppress
 import sqlalchemy as sa
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from sixc_cloud.alerts import publish_alert
+from sixc_cloud.alerts.orphans import resolve_forgotten_at_site
 from sixc_cloud.fleet.found import adopt_found
 from sixc_cloud.fleet.machines import Machine, by_id
 from sixc_cloud.fleet.orders import orders_for
@@ -144,11 +146,15 @@ class _Session:
 
     def _record(self, hello: wire.Hello, now: int) -> None:
         clash = self._uplinks.clashes[self.gateway.id].sees(self._run, now)
+        site, ended = hello.site or wire.Site(), []
         with self._uplinks.database.write(self.gateway.key) as connection:
-            adopted = hello.site and adopt_found(connection, self.gateway.id, hello.site.devices)
+            adopted = adopt_found(connection, self.gateway.id, site.devices)
             until = now + round(self._patience_s * SECOND)
             record_hello(connection, self.gateway.id, hello, now, until=until, clash=clash)
-            reopen_refused(connection, self.gateway.id, hello.site.devices if hello.site else {})
+            reopen_refused(connection, self.gateway.id, site.devices)
+            if site.firing is not None:
+                ended = resolve_forgotten_at_site(connection, self.gateway.id, site.firing, now)
+        publish_alert(self._uplinks.live, *ended)
         if adopted:
             self.loop.call_soon_threadsafe(self.outdated.set)
 

@@ -20,6 +20,7 @@ from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND
 from sixc_core.encoding import unwrap
 from sixc_core.errors import DamagedError, NewerFormatError
+from sixc_core.rules.incidents import Incidents
 from sixc_core.throttle import Throttle
 from sixc_gateway.attendance import Attendance
 from sixc_gateway.depot import Depot
@@ -70,6 +71,8 @@ class Relay(Courier):
         self._opening = wire.Site(entrance, keepalive_s=float(settings.keepalive))
         self.attendance = Attendance()
         self.warden = Warden(outbox)
+        self.other_incidents: list[Incidents] = []
+        """Of whatever else raises alerts here. The cloud ends those that the gateway does not name."""
         self._told: wire.Health | None = None
         self._confirmations: list[Callable[[], object]] = []
         self._commit_due = 0
@@ -136,9 +139,13 @@ class Relay(Courier):
             "devices": self.attendance.news(everything=first),
             "report": self.reports.take(first=first),
         }
-        site = replace(self._opening if first else wire.Site(), **changes)
+        site = replace(replace(self._opening, firing=self._firing()) if first else wire.Site(), **changes)
         news, self._told = health if first or health != self._told else None, health
         return wire.Hello(self.clock.ticks(), self.clock.anchor, news, None if site == wire.Site() else site)
+
+    def _firing(self) -> list[int]:
+        raised = (*self.warden.incidents(), *self.other_incidents)
+        return [incident.id for each in raised for incident in each.firing.values()]
 
     def _obey(self, order: wire.Roster | wire.Desired | wire.Command) -> None:
         with self.roster_changed:

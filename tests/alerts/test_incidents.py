@@ -50,6 +50,28 @@ def test_a_device_that_moves_leaves_its_former_gateways_alerts_behind(plant):
     assert plant.alerts(state="resolved") == [("fridge", "gateways", "resolved")]
 
 
+def test_revoking_a_device_ends_its_alerts_until_its_agent_returns_with_them(plant):
+    plant.fire(1, ago_s=60, rule="lasting", by_agent=True)
+    plant.fire(2, ago_s=60, rule="forgotten", by_agent=True)
+    plant.fire(3, ago_s=60, rule="gateways")
+    plant.fire(4, ago_s=60, device="pump", by_agent=True)
+    plant.call("POST", "devices/fridge/revoke")
+    assert plant.alerts(state="open") == [("pump", "too_warm", "firing")]
+    plant.wait(10)
+    plant.join("device", "fridge")
+    plant.event("fridge", RunStart(plant.now, [], firing=[1]))
+    assert plant.alerts(state="open", device="fridge") == [("fridge", "lasting", "firing")]
+
+
+def test_revoking_a_gateway_ends_only_the_alerts_that_it_raised(plant):
+    plant.fire(1, rule="own", by_agent=True)
+    plant.fire(2, rule="gateways")
+    plant.call("POST", "gateways/plant/revoke")
+    assert plant.alerts(state="open") == [("fridge", "own", "firing")]
+    plant.join("gateway", "plant")
+    assert not plant.alerts(state="resolved")  # until it says which it still has
+
+
 def test_alert_that_will_never_end_can_be_resolved_by_hand_but_silence_cannot(plant):
     plant.fire()
     assert plant.call("POST", "alerts/1/resolve")["state"] == "resolved"

@@ -65,3 +65,15 @@ def test_rule_from_the_api_and_silence_reach_people_across_restarts(site):
             "silent:device"
         ]
     assert SECRET not in site.cloud.log
+
+
+def test_a_replaced_gateways_alert_ends_by_itself(site):
+    old = site.start_gateway()
+    room = site.start_device("room", ROOM)
+    wait_for(lambda: site.value("room", "air.temperature"), "readings")
+    site.post("/api/rules", {"name": "damp", "device": "room", "when": "air.humidity > 0"})
+    wait_for(lambda: site.get("/api/alerts"), "the alert")
+    room.kill()
+    old.kill()
+    site.start_gateway(folder="spare")
+    wait_for(lambda: site.get("/api/alerts/1")["state"] == "resolved", "its end")

@@ -5,9 +5,12 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from sixc_cloud.alerts.incidents import AlertStatus, record_alert
+from sixc_cloud.fleet.machines import Machine
 from sixc_cloud.fleet.models import ROLLOUT_ALERT
-from sixc_cloud.store.schema import alerts
+from sixc_cloud.store.schema import alerts, machines
 from sixc_core.events import Alert, RunStart
+
+_BY_GATEWAY = ~alerts.c.by_agent & ~alerts.c.by_cloud & ~alerts.c.rule.startswith(ROLLOUT_ALERT)
 
 
 def resolve_forgotten(
@@ -20,10 +23,36 @@ def resolve_forgotten(
     return resolve_open(connection, [device_id], *forgotten, at=start.time, now=now)
 
 
+def resolve_forgotten_at_site(
+    connection: sa.Connection, gateway_id: int, firing: Collection[int], now: int
+) -> list[AlertStatus]:
+    """Likewise for a gateway, as after it was replaced."""
+    devices = _devices_at(connection, gateway_id)
+    still_open = (alerts.c.resolved_at.is_(None), alerts.c.device_id.in_(devices), _BY_GATEWAY)
+    forgotten = set(connection.scalars(sa.select(alerts.c.incident).where(*still_open))).difference(firing)
+    return resolve_open(connection, devices, _BY_GATEWAY, alerts.c.incident.in_(forgotten), at=now, now=now)
+
+
 def resolve_left_behind(connection: sa.Connection, device_id: int, now: int) -> None:
     """Those that the gateway of a device's former site raised on it."""
-    by_gateway = (~alerts.c.by_agent, ~alerts.c.by_cloud, ~alerts.c.rule.startswith(ROLLOUT_ALERT))
-    resolve_open(connection, [device_id], *by_gateway, at=now, now=now)
+    resolve_open(connection, [device_id], _BY_GATEWAY, at=now, now=now)
+
+
+def resolve_revoked(connection: sa.Connection, machine: Machine, now: int) -> list[AlertStatus]:
+    """All of a device's, or those that a gateway raised. The silence watch ends its own."""
+    if machine.kind == "gateway":
+        return resolve_open(connection, _devices_at(connection, machine.id), _BY_GATEWAY, at=now, now=now)
+    return resolve_open(connection, [machine.id], ~alerts.c.by_cloud, at=now, now=now)
+
+
+def reopen_revoked(connection: sa.Connection, machine: Machine) -> None:
+    """It may return with its data folder, and then fires none again. Its start tells which it still has."""
+    if machine.kind == "gateway":
+        raised = alerts.c.device_id.in_(_devices_at(connection, machine.id)) & _BY_GATEWAY
+    else:
+        raised = (alerts.c.device_id == machine.id) & alerts.c.by_agent
+    ended_so = alerts.c.resolved_at == machine.revoked_at
+    connection.execute(alerts.update().where(raised, ended_so).values(resolved_at=None))
 
 
 def resolve_open(
@@ -38,3 +67,7 @@ def resolve_open(
         for row in connection.execute(query)
     ]
     return [record_alert(connection, device_id, end, False, now) for device_id, end in ends]
+
+
+def _devices_at(connection: sa.Connection, gateway_id: int) -> Collection[int]:
+    return connection.scalars(sa.select(machines.c.id).where(machines.c.gateway_id == gateway_id)).all()

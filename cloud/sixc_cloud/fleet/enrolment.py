@@ -6,7 +6,7 @@ import secrets
 import msgspec
 import sqlalchemy as sa
 
-from sixc_cloud.alerts.orphans import resolve_left_behind
+from sixc_cloud.alerts.orphans import reopen_revoked, resolve_left_behind
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet.commands import cancel_pending
 from sixc_cloud.fleet.machines import Kind, Machine, by_id, create, lookup
@@ -80,6 +80,8 @@ def _hand_over(
     joined = unheard | {"verifier": verifier, "gateway_id": site}
     connection.execute(machines.update().where(machines.c.id == machine.id).values(joined))
     cancel_pending(connection, machine.id, "the device has joined anew", now)
+    if machine.revoked_at:
+        reopen_revoked(connection, machine)
     if machine.gateway_id not in (None, site):
         left = upsert(connection, former_sites).values(device_id=machine.id, gateway_id=machine.gateway_id)
         connection.execute(left.on_conflict_do_nothing())

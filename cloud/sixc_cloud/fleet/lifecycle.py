@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from sixc_cloud.alerts import AlertStatus
+from sixc_cloud.alerts.orphans import resolve_revoked
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet import config
 from sixc_cloud.fleet.commands import cancel_pending
@@ -35,13 +37,15 @@ def retag(connection: sa.Connection, machine: Machine, wanted: Collection[str]) 
     return bool(changed)
 
 
-def revoke(connection: sa.Connection, machine: Machine, now: int) -> None:
-    """Its history stays, for whoever joins under its name again."""
-    gone = {"verifier": None, "revoked_at": now, "online_until": 0, "clash": False, "entrance": None}
+def revoke(connection: sa.Connection, machine: Machine, now: int) -> list[AlertStatus]:
+    """Its history stays, for whoever joins under its name again. Gives the alerts that end with it."""
+    since = machine.revoked_at or now
+    gone = {"verifier": None, "revoked_at": since, "online_until": 0, "clash": False, "entrance": None}
     connection.execute(machines.update().where(machines.c.id == machine.id).values(gone))
     unused = (join_tokens.c.machine_id == machine.id) & join_tokens.c.used_by.is_(None)
     connection.execute(join_tokens.delete().where(unused))
     cancel_pending(connection, machine.id, "the device was revoked", now)
+    return resolve_revoked(connection, machine, now)
 
 
 def remove(connection: sa.Connection, machine: Machine) -> None:

@@ -143,6 +143,8 @@ class Site(msgspec.Struct, omit_defaults=True):
     keepalive_s: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 0
     """Set in the first hello: the longest time between two."""
     report: SiteReport | None = None
+    firing: list[Int63] | None = None
+    """Set in the first hello: the open incidents of the gateway's own rules."""
 
 
 class Message(msgspec.Struct, array_like=True):

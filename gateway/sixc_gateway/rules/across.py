@@ -72,6 +72,7 @@ class RulesAcross:
         self._clock = relay.clock
         self._memory = relay.outbox.recall(_NOTE, _Memory, _Memory())
         self._incidents = Incidents(scribe.run, self._memory.incidents)
+        relay.other_incidents.append(self._incidents)
         self._engine = Engine(self)
         self._labels: dict[str, Sequence[str]] = {}
         self._names: Mapping[str, str] | None = None

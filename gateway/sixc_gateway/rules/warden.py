@@ -65,6 +65,9 @@ class Warden:
             return False
         return device.takes([each for at, each in enumerate(frame.parcels) if at not in held], frame.lane)
 
+    def incidents(self) -> list[Incidents]:
+        return [device.incidents for device in self._watched.values()]
+
     def _assign(self, order: wire.SiteRules, roster: Container[str]) -> None:
         for key in self._watched.keys() - order.devices.keys():
             # The cloud would refuse an alert about a device that has left the site.
@@ -82,7 +85,7 @@ class _Device:
         self._outbox = outbox
         self._clock = outbox.clock
         self._memory = outbox.recall(f"{_RULES_NOTE}/{key}", _DeviceMemory, _DeviceMemory())
-        self._incidents = Incidents(outbox.run, self._memory.incidents)
+        self.incidents = Incidents(outbox.run, self._memory.incidents)
         self._packer = Packer(outbox, key)
         self._watches: dict[str, Watch] = {}
         self._alerts: list[Alert | None] = []
@@ -95,8 +98,8 @@ class _Device:
         for watch in self._watches.values():
             watch.learn(states)
         ends = [
-            self._incidents.resolve(name, self._clock.utc())
-            for name in self._incidents.firing.keys() - self._watches.keys()
+            self.incidents.resolve(name, self._clock.utc())
+            for name in self.incidents.firing.keys() - self._watches.keys()
         ]
         self._alerts += ends if announce else []
         self._conclude(self._clock.exact)
@@ -136,7 +139,7 @@ class _Device:
             memory = Memory(
                 latest={name: each for name, each in memory.latest.items() if name in spec.channels}
             )
-        return Watch(spec, memory, spec.name in self._incidents.firing, self._changed)
+        return Watch(spec, memory, spec.name in self.incidents.firing, self._changed)
 
     def _is_wanted(self, parcel: Parcel) -> bool:
         layout = self._outbox.layouts.get(parcel.layout)
@@ -171,9 +174,9 @@ class _Device:
     def _changed(self, spec: SiteRule, time: int, inputs: Inputs | None, name: str = "") -> None:
         name = name or spec.name
         if inputs is None:
-            alert = self._incidents.resolve(name, time)
+            alert = self.incidents.resolve(name, time)
         else:
-            alert = self._incidents.fire(
+            alert = self.incidents.fire(
                 name, time, spec.severity, spec.when, advice=spec.advice, values=inputs
             )
         self._alerts.append(alert and msgspec.structs.replace(alert, rule=spec.name))
