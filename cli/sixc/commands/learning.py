@@ -1,7 +1,6 @@
 """`sixc model learn`, `trainings`, `cancel`, `schedule` and `unschedule`: training in the cloud."""
 
 import json
-import sys
 import time
 from collections import Counter
 from typing import Annotated, Any, Literal
@@ -11,12 +10,13 @@ from typer import Argument, Option
 
 from sixc.client import Client
 from sixc.commands import rollouts
+from sixc.following import ask_again, say
 from sixc.moments import short_time
 from sixc.options import AsJson
 from sixc.read_options import option_group
 from sixc.tables import print_table, printable
 from sixc_core.durations import Duration, spell
-from sixc_core.errors import ConfigError, RefusedError, UnreachableError
+from sixc_core.errors import ConfigError, RefusedError
 
 commands = typer.Typer()
 
@@ -87,7 +87,7 @@ def learn(
     client = Client.configured()
     status = client.call("POST", "trainings", body=body | {"deploy": wait or deploy})
     span = f"from {short_time(status['start'])} to {short_time(status['end'])}"
-    _say(f"Training {status['id']}: {status['name']} for {status['scope']}, {span}.")
+    say(f"Training {status['id']}: {status['name']} for {status['scope']}, {span}.")
     if detach:
         _show(status, as_json)
     else:
@@ -107,21 +107,14 @@ def trainings(
         path = ("trainings", str(training_id))
         status = client.call("POST", *path, "deploy") if deploy else client.call("GET", *path)
         if wait:
-            _see_through(
-                client, status, as_json, until_in_charge=status["deploy"] or bool(status["rollout_id"])
-            )
+            deploys = status["deploy"] or bool(status["rollout_id"])
+            _see_through(client, status, as_json, until_in_charge=deploys)
         else:
             _show(status, as_json)
     elif wait or deploy:
         raise ConfigError("name the training: `sixc model trainings` lists their ids")
-    elif (latest := client.call("GET", "trainings")) and not as_json:
-        print_table(["ID", "NAME", "TASK", "FOR", "STARTED", "BY", "STATE", "DEVICES"], map(_row, latest))
     else:
-        print(
-            json.dumps(latest, indent=2)
-            if as_json
-            else "There has been no training yet. Start one with: sixc model learn DEVICE"
-        )
+        _list(client.call("GET", "trainings"), as_json)
 
 
 @commands.command()
@@ -183,10 +176,17 @@ def _see_through(client: Client, status: Any, as_json: bool, *, until_in_charge:
     if until_in_charge and status["rollout_id"]:
         placed = rollouts.follow(client, client.call("GET", "rollouts", str(status["rollout_id"])))["devices"]
     if failed := [each for each in status["devices"] if each["state"] == "failed"]:
-        others = f" ({len(failed) - 1} more failed)" * (len(failed) > 1)
-        raise RefusedError(printable(f"no model for {failed[0]['device']}{others}: {failed[0]['reason']}"))
-    if until_in_charge and (missing := sum(bool(each["model"]) for each in status["devices"]) - len(placed)):
-        raise RefusedError(f"{missing} of the models could not be deployed, for the reason above")
+        first = failed[0]
+        raise RefusedError(printable(f"no model for {first['device']}{_others(failed)}: {first['reason']}"))
+    names = {each["name"] for each in placed}
+    left_out = [each for each in status["devices"] if each["model"] and each["device"] not in names]
+    if until_in_charge and left_out:
+        first, cause = left_out[0], next(iter(left_out[0]["notes"]), "")
+        raise RefusedError(printable(f"{first['device']}{_others(left_out)} got no roll-out. {cause}"))
+
+
+def _others(devices: list[Any]) -> str:
+    return f" and {len(devices) - 1} more" if len(devices) > 1 else ""
 
 
 def _follow(client: Client, status: Any) -> Any:
@@ -195,15 +195,11 @@ def _follow(client: Client, status: Any) -> Any:
         running = [each for each in status["devices"] if each["state"] == "running"]
         news = f"{running[0]['device']}: {running[0]['reason']}" if running else "Waiting in the queue"
         if news != told and (running or not told):
-            _say(printable(f"{status['progress']:4.0%} {news}"))
+            say(f"{status['progress']:4.0%} {news}")
             told = news
         time.sleep(_POLL_S)
-        try:
-            status = client.call("GET", "trainings", str(status["id"]))
-        except UnreachableError as error:
-            raise UnreachableError(
-                f"{error}. The training resumes with the cloud: see `sixc model trainings`"
-            ) from None
+        goes_on = f"The training resumes with the cloud: `sixc model trainings {status['id']}` shows it"
+        status = ask_again(client, "trainings", str(status["id"]), goes_on=goes_on)
     return status
 
 
@@ -222,16 +218,23 @@ def _show(status: Any, as_json: bool) -> None:
         print(f"An admin can deploy it with: sixc model trainings {status['id']} --deploy")
 
 
+def _list(latest: list[Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(latest, indent=2))
+    elif latest:
+        print_table(["ID", "NAME", "TASK", "FOR", "STARTED", "BY", "STATE", "DEVICES"], map(_row, latest))
+    else:
+        print("There has been no training yet. Start one with: sixc model learn DEVICE")
+
+
 def _row(status: Any) -> list[object]:
     states = Counter(each["state"] for each in status["devices"])
     return [
-        *(
-            status["id"],
-            status["name"],
-            status["recipe"]["task"],
-            status["scope"],
-            short_time(status["created"]),
-        ),
+        status["id"],
+        status["name"],
+        status["recipe"]["task"],
+        status["scope"],
+        short_time(status["created"]),
         f"schedule {status['retraining_id']}" if status["retraining_id"] else status["author"],
         f"{status['progress']:.0%}" if status["state"] == "running" else status["state"],
         ", ".join(f"{count} {state}" for state, count in states.items()),
@@ -247,7 +250,3 @@ def _schedule_row(each: Any) -> list[object]:
         short_time(each["due"]),
         each["training_id"] or "-",
     ]
-
-
-def _say(news: str) -> None:
-    print(news, file=sys.stderr)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import typer
 from typer import Argument, Option
 
-from sixc.commands import drift, learning, registry, rollouts
+from sixc.commands import backtest, drift, learning, registry, rollouts
 from sixc.read_options import list_option, option_group, reads_recordings, split_list
 from sixc_core.errors import ConfigError
 
@@ -24,6 +24,7 @@ model.add_typer(learning.commands)
 model.add_typer(rollouts.commands)
 model.add_typer(registry.commands)
 model.add_typer(drift.commands)
+model.add_typer(backtest.commands)
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL.tflite", help="The model's file.")]
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="CSV or other text, xlsx or Parquet.")]

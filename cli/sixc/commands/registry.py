@@ -19,6 +19,10 @@ from sixc_core.sizes import spell_bytes
 commands = typer.Typer()
 
 ModelId = Annotated[str, Argument(metavar="ID", help="From `sixc model list`; four digits are enough.")]
+Inputs = Annotated[
+    list[str] | None,
+    Option("--input", metavar="INPUT=CHANNEL", help="For an input that is not matched by name."),
+]
 
 _PLACES_SHOWN = 3
 
@@ -31,11 +35,10 @@ def list_(
 ) -> None:
     """Show the registry's models, and where they run."""
     client = Client.configured()
-    found = (
-        client.call("GET", "devices", device, "models")
-        if device
-        else client.call("GET", "models", limit=limit)
-    )
+    if device:
+        found = client.call("GET", "devices", device, "models")
+    else:
+        found = client.call("GET", "models", limit=limit)
     if as_json:
         print(json.dumps(found, indent=2))
     elif not found:
@@ -101,6 +104,15 @@ def upload_file(client: Client, file: Path, name: str) -> str:
         raise RefusedError(f"{file}: {error}") from None
 
 
+def channels_by_input(written: list[str] | None) -> dict[str, str]:
+    pairs = [each.partition("=") for listed in written or [] for each in listed.split(",")]
+    if not all(name.strip() and channel.strip() for name, _, channel in pairs):
+        raise ConfigError(
+            "write --input like current=pump.amps: the model's input, then the device's channel"
+        )
+    return {name.strip(): channel.strip() for name, _, channel in pairs}
+
+
 def _name_for(file: Path) -> str:
     with suppress(ConfigError):
         return check_part_name(channel_name(file.stem).strip("_"))
@@ -125,7 +137,7 @@ def _device_row(model: Any) -> list[str]:
     source = "config" if model["configured"] else "roll-out" if model["model"] else ""
     latest = ""
     if progress := model["progress"]:
-        latest = f"{model['rollout']}: {progress['state']}" + f" ({progress['reason']})" * bool(
-            progress["reason"]
-        )
+        latest = f"{model['rollout']}: {progress['state'].replace('_', ' ')}"
+        if progress["reason"]:
+            latest += f" ({progress['reason']})"
     return [model["name"], model["model"] or "none", source, latest]

@@ -5,7 +5,6 @@ An option takes one value, so of `--to a b c` the last two arrive among the argu
 
 import json
 import re
-import sys
 import time
 from collections import Counter
 from math import inf
@@ -16,12 +15,13 @@ import typer
 from typer import Argument, Option
 
 from sixc.client import Client
-from sixc.commands.registry import upload_file
+from sixc.commands.registry import Inputs, channels_by_input, upload_file
+from sixc.following import ask_again, say
 from sixc.moments import short_time
 from sixc.options import AsJson
 from sixc.tables import print_table, printable
 from sixc_core.durations import Duration, spell
-from sixc_core.errors import ConfigError, RefusedError, UnreachableError
+from sixc_core.errors import ConfigError, RefusedError
 
 commands = typer.Typer()
 
@@ -33,7 +33,6 @@ Timeout = Annotated[
 _UNDER_WAY = ("waiting", "fetching", "shadow", "passed", "switching")
 _WORDS = {"shadow": "in shadow", "passed": "passed shadow", "watched": "in charge", "active": "in charge"}
 _POLL_S = 0.25
-_CLOUD_PATIENCE_S = 600
 
 
 @commands.command()
@@ -44,10 +43,7 @@ def deploy(
     name: Annotated[str, Option("--name", metavar="NAME", help="What the devices call it: NAME.anomaly.")],
     to: Annotated[list[str] | None, Option(metavar="DEVICE...", help="One device or several.")] = None,
     tag: Annotated[list[str] | None, Option("--tag", metavar="TAG", help="All that have it.")] = None,
-    inputs: Annotated[
-        list[str] | None,
-        Option("--input", metavar="INPUT=CHANNEL", help="For an input that is not matched by name."),
-    ] = None,
+    inputs: Inputs = None,
     trial: Annotated[
         str, Option(metavar="DURATION", help="Try it this long in shadow, such as 1d.", show_default=False)
     ] = "0s",
@@ -64,20 +60,20 @@ def deploy(
         "name": name,
         "devices": [*(to or []), *words],
         "tags": tag or [],
-        "inputs": _mapping(inputs or []),
+        "inputs": channels_by_input(inputs),
+        "trial_s": float(Duration.parse(trial)),
     }
-    body["trial_s"], patience_s = float(Duration.parse(trial)), _patience_s(timeout)
-    client = Client.configured()
+    client, patience_s = Client.configured(), _patience_s(timeout)
     is_id = re.fullmatch(r"[0-9a-fA-F]{4,64}", source) and not Path(source).exists()
     body["model"] = source if is_id else upload_file(client, Path(source), name)
     status = client.call("POST", "rollouts", body=body)
-    _say(f"Roll-out {status['id']} has started: model {status['devices'][0]['model']} as {name}.")
+    say(f"Roll-out {status['id']} has started: model {status['devices'][0]['model']} as {name}.")
     if wait or timeout:
         _show(follow(client, status, patience_s), as_json)
     elif as_json:
         _show(status, as_json)
     else:
-        _say(f"Follow it with: sixc model rollouts {status['id']} --wait")
+        say(f"Follow it with: sixc model rollouts {status['id']} --wait")
 
 
 @commands.command()
@@ -144,10 +140,10 @@ def follow(client: Client, status: Any, patience_s: float = inf) -> Any:
     deadline = time.monotonic() + patience_s
     while True:
         for device in status["devices"]:
-            news = (_state(device), device["reason"].lstrip("0123456789"))
+            news = (_state(device), device["reason"].lstrip("0123456789"))  # a download's percentage is none
             if told.get(device["name"]) != news and _is_news(device):
                 told[device["name"]] = news
-                _say(_line(device))
+                say(_line(device))
         if not (awaited := _awaited(status)):
             return status
         if time.monotonic() > deadline:
@@ -156,7 +152,7 @@ def follow(client: Client, status: Any, patience_s: float = inf) -> Any:
                 f"after {spell(patience_s)}, it is not in charge on {left}. {_goes_on(status)}"
             )
         time.sleep(_POLL_S * (1 + len(status["devices"]) / 100))
-        status = _refreshed(client, status, deadline)
+        status = ask_again(client, "rollouts", str(status["id"]), goes_on=_goes_on(status), deadline=deadline)
 
 
 def _is_news(device: Any) -> bool:
@@ -175,36 +171,12 @@ def _awaited(status: Any) -> list[Any]:
     return awaited
 
 
-def _refreshed(client: Client, status: Any, deadline: float) -> Any:
-    """A cloud that restarts carries on with the roll-out, so it is waited for."""
-    deadline, complained = min(deadline, time.monotonic() + _CLOUD_PATIENCE_S), False
-    while True:
-        try:
-            return client.call("GET", "rollouts", str(status["id"]))
-        except UnreachableError as error:
-            if time.monotonic() > deadline:
-                raise UnreachableError(f"{error}. {_goes_on(status)}") from None
-            if not complained:
-                _say(f"{error}; trying again")
-            complained = True
-            time.sleep(2 * _POLL_S)
-
-
 def _goes_on(status: Any) -> str:
     return f"The roll-out goes on: `sixc model rollouts {status['id']}` shows it"
 
 
 def _patience_s(timeout: str | None) -> float:
     return Duration.parse(timeout) if timeout else inf
-
-
-def _mapping(written: list[str]) -> dict[str, str]:
-    pairs = [each.partition("=") for listed in written for each in listed.split(",")]
-    if not all(name.strip() and channel.strip() for name, _, channel in pairs):
-        raise ConfigError(
-            "write --input like current=pump.amps: the model's input, then the device's channel"
-        )
-    return {name.strip(): channel.strip() for name, _, channel in pairs}
 
 
 def _latest_live(client: Client, name: str) -> str:
@@ -218,9 +190,9 @@ def _state(device: Any) -> str:
 
 
 def _line(device: Any) -> str:
-    line = f"{device['name']} {_state(device)}" + " as the canary" * (
-        device["canary"] and device["in_charge"]
-    )
+    line = f"{device['name']} {_state(device)}"
+    if device["canary"] and device["in_charge"]:
+        line += " as the canary"
     if device["reason"]:
         line += f": {device['reason']}"
     elif device["state"] == "shadow":
@@ -261,7 +233,3 @@ def _trial(trial: Any, wanted: int) -> str:
     windows = f"{trial['windows']:,}" + f" of {wanted:,}" * (trial["windows"] < wanted)
     before = f" (was {trial['incumbent_alarms']:,})" * bool(trial["compared"])
     return f"{windows} windows, {trial['alarms']:,} alarms{before}, {spell(trial['latency_s'])}"
-
-
-def _say(news: str) -> None:
-    print(news, file=sys.stderr)

@@ -1,16 +1,16 @@
 """`sixc upgrade`."""
 
 import json
-import sys
 import time
 from typing import Annotated, Any
 
 import typer
 
 from sixc.client import Client
+from sixc.following import ask_again, say
 from sixc.options import AsJson
 from sixc.tables import print_table
-from sixc_core.errors import ConfigError, RefusedError, UnreachableError
+from sixc_core.errors import ConfigError, RefusedError
 
 _OPEN = ("waiting", "installing", "trying")
 
@@ -68,18 +68,15 @@ def _follow(client: Client, status: Any) -> Any:
         if not any(machines[key]["state"] in _OPEN for key in awaited & machines.keys()):
             return status
         for key, machine in machines.items():
-            # In quotes, as text from a machine must not reach the terminal as control codes.
-            news = machine["state"] + (
-                f" ({machine['reason']!r})" if machine["reason"] and machine["online"] else ""
-            )
+            news = machine["state"]
+            if machine["reason"] and machine["online"]:
+                news += f" ({machine['reason']})"
             if machine["state"] in ("installing", "trying", "done") and told.get(key) != news:
                 told[key] = news
-                print(f"{machine['name']}: {news}", file=sys.stderr)
+                say(f"{machine['name']}: {news}")
         time.sleep(0.5)
-        try:
-            status = client.call("GET", "upgrades", str(status["id"]))
-        except UnreachableError as error:
-            raise UnreachableError(f"{error}. The upgrade goes on: `sixc upgrade` shows it") from None
+        goes_on = "The upgrade goes on: `sixc upgrade` shows it"
+        status = ask_again(client, "upgrades", str(status["id"]), goes_on=goes_on)
 
 
 def _show(upgrades: list[Any], as_json: bool) -> None:
