@@ -1,9 +1,13 @@
 """What the cloud makes of a device's reports on its models' inputs."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 
+from sixc.client import Client
+from sixc.commands import drift as commands
+from sixc_core.batch import Channel, Layout
 from sixc_core.delivery.deployment import ModelState, Running
 from sixc_core.durations import SECOND
 from sixc_core.events import FIGURES, InputReport, InputSummary, Move
@@ -47,6 +51,17 @@ def test_a_move_shows_everywhere_with_the_range_to_learn_from(plant):
     assert plant.call("GET", "devices/fridge")["drifting"] == {"health": ["air.temperature"]}
     metric = 'sixc_input_drifting{channel="air.temperature",device="fridge",model="health"} 1'
     assert metric in plant.admin.get("/metrics").text
+
+
+@pytest.mark.parametrize("output", ["health.score", "health.label"])
+def test_only_a_detector_is_told_to_learn_normal_again(plant, output, monkeypatch, capsys):
+    plant.store("fridge", Layout((Channel(output),)), [plant.now], [1])
+    send(plant, Move(5, 0, 0))
+    client = SimpleNamespace(call=lambda method, *path: plant.call(method, "/".join(path)))
+    monkeypatch.setattr(Client, "configured", lambda: client)
+    commands.drift("fridge")
+    advice = capsys.readouterr().out.splitlines()[-1]
+    assert ("--deploy" in advice, "--task" in advice) == (output == "health.score", output != "health.score")
 
 
 def test_the_beginning_outlasts_a_restart_of_the_device_and_a_late_report(plant):

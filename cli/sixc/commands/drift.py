@@ -30,9 +30,15 @@ def drift(device: Device, as_json: AsJson = False) -> None:
         print_table(
             ["CHANNEL", "UNIT", "IN TRAINING", "LATELY", "MOVED BY", "SINCE"], map(_row, model["inputs"])
         )
-        if (relearn := model["relearn"]) and not model["at_gateway"]:
-            command = f"sixc model learn {device} --name {model['model']} --from {relearn['start']} --deploy"
-            print(printable(f"If this is the new normal: {command}"))
+        if model["relearn"] and not model["at_gateway"]:
+            print(printable(_advice(device, model)))
+
+
+def _advice(device: str, model: Any) -> str:
+    learn = f"sixc model learn {device} --name {model['model']} --from {model['relearn']['start']}"
+    if model["is_detector"]:
+        return f"If this is the new normal: {learn} --deploy"
+    return f"If this is to last, train it again: {learn} --task TASK"
 
 
 def _row(each: Any) -> list[str]:

@@ -56,6 +56,8 @@ class ModelDrift:
     digest: str
     """The start of its file's SHA-256."""
     at_gateway: bool
+    is_detector: bool
+    """It gives an anomaly score, so learning normal again gives a model of its kind."""
     reported_at: Instant
     drifting: bool
     since: Instant | None
@@ -97,6 +99,7 @@ def _model(report: InputReport, heard: dict[str, int]) -> ModelDrift:
         model=report.model,
         digest=report.digest.hex(),
         at_gateway=report.at_gateway,
+        is_detector=f"{report.model}.score" in heard,
         reported_at=report.time,
         drifting=bool(moves),
         since=min((each.since for each in inputs if each.since is not None), default=None),
