@@ -127,9 +127,8 @@ class Cluster:
 
     def _listen(self, connection: psycopg.Connection[Any]) -> None:
         connection.execute(f"LISTEN {_CHANNEL}")
-        if (
-            self._listening.is_set()
-        ):  # news was missed: pages reconnect and catch up, gateways get their orders
+        # After a break, news was missed: pages reconnect and catch up, and gateways get their orders.
+        if self._listening.is_set():
             self._cloud.live.close()
             self._cloud.uplinks.refresh_here(None)
         self._listening.set()

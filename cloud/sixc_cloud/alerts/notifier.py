@@ -52,8 +52,8 @@ class NotificationStatus:
     sent_at: Instant | None
 
 
-class _Verdict(NamedTuple):
-    """Not to send now."""
+class _Standing(NamedTuple):
+    """An entry's state, and when to look at it again."""
 
     state: Progress
     due: int | None = None
@@ -109,38 +109,38 @@ def _sift(connection: sa.Connection, target: _Row, now: int) -> list[AlertStatus
         entry = entries[alert.id]
         if entry.state == "sent":
             wanted = target.all_clear and alert.resolved_at is not None and not mutes.lift_at(alert, now)
-            verdict = None if wanted else _Verdict("sent")
+            held = None if wanted else _Standing("sent")
         else:
-            verdict = _judge(alert, entry, mutes, now) or _wait_for_end(connection, alert, entry, now)
-        if verdict:
-            connection.execute(_update(target.id, alert.id).values(verdict._asdict()))
+            held = _hold_back(alert, entry, mutes, now) or _wait_for_end(connection, alert, entry, now)
+        if held:
+            connection.execute(_update(target.id, alert.id).values(held._asdict()))
         else:
             news.append(alert)
     return news
 
 
-def _judge(alert: AlertStatus, entry: _Row, mutes: Mutes, now: int) -> _Verdict | None:
+def _hold_back(alert: AlertStatus, entry: _Row, mutes: Mutes, now: int) -> _Standing | None:
     if not entry.start_known and now < entry.queued + _WAIT_FOR_START_NS:
-        return _Verdict("pending", entry.queued + _WAIT_FOR_START_NS)
+        return _Standing("pending", entry.queued + _WAIT_FOR_START_NS)
     if alert.acknowledged_at is not None:
-        return _Verdict("acknowledged first")
+        return _Standing("acknowledged first")
     if alert.rule.startswith(sensor_alert("")) and not entry.by_cloud:
         if alert.resolved_at is not None and alert.resolved_at - alert.fired_at < _BRIEF_FAULT_NS:
-            return _Verdict("too brief")
+            return _Standing("too brief")
         if alert.resolved_at is None and now < (due := min(alert.fired_at, entry.queued) + _BRIEF_FAULT_NS):
-            return _Verdict("pending", due)
+            return _Standing("pending", due)
     if alert.resolved_at is not None and mutes.cover(alert, alert.fired_at, alert.resolved_at):
-        return _Verdict("muted")
+        return _Standing("muted")
     if lifted := mutes.lift_at(alert, now):
-        return _Verdict("muted", min(lifted, now + _MUTE_RECHECK_NS))
+        return _Standing("muted", min(lifted, now + _MUTE_RECHECK_NS))
     return None
 
 
-def _wait_for_end(connection: sa.Connection, alert: AlertStatus, entry: _Row, now: int) -> _Verdict | None:
+def _wait_for_end(connection: sa.Connection, alert: AlertStatus, entry: _Row, now: int) -> _Standing | None:
     if alert.resolved_at is not None or entry.queued - alert.fired_at < _LATE_NS:
         return None
     patience = _WAIT_FOR_BACKLOG_NS if _has_backlog(connection, entry.device_id) else _WAIT_FOR_END_NS
-    return _Verdict("pending", now + 2 * SECOND) if now < entry.queued + patience else None
+    return _Standing("pending", now + 2 * SECOND) if now < entry.queued + patience else None
 
 
 def _has_backlog(connection: sa.Connection, machine_id: int | None) -> bool:
@@ -164,7 +164,7 @@ def _deliver(cloud: Cloud, target: _Row, news: Sequence[AlertStatus], message: M
         )
         for alert in news:
             # One that went out as firing is judged once more, as it may have ended while it was on its way.
-            told = _Verdict("sent", now) if alert.resolved_at is None else _Verdict("sent with its end")
+            told = _Standing("sent", now) if alert.resolved_at is None else _Standing("sent with its end")
             connection.execute(_update(target.id, alert.id).values(**told._asdict(), sent_at=now))
     return True
 

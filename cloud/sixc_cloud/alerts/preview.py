@@ -1,6 +1,7 @@
 """How often a rule would have fired: the gateway's engine, run over stored readings."""
 
 from dataclasses import dataclass, field
+from heapq import nlargest
 from math import nan
 
 import numpy as np
@@ -84,9 +85,8 @@ def preview(connection: sa.Connection, definition: RuleDefinition, start: int, e
         budget -= replay.run(start, end, budget / (len(devices) - done))
         result.devices.append(replay.summary)
         result.incidents += replay.summary.incidents
-        result.latest = sorted(result.latest + replay.tally.firings, key=lambda each: -each.fired_at)[
-            :_LISTED
-        ]
+        firings = result.latest + replay.tally.firings
+        result.latest = nlargest(_LISTED, firings, key=lambda each: each.fired_at)
     return result
 
 

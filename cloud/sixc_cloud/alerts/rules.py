@@ -1,6 +1,5 @@
 """Rules made in the browser: checked and kept here, and run by each site's gateway."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
@@ -11,7 +10,7 @@ from sixc_cloud.fleet.machines import Machine, find
 from sixc_cloud.fleet.tags import find_tagged, tags_by_machine
 from sixc_cloud.store.alerts_schema import site_rules
 from sixc_cloud.store.schema import machines
-from sixc_cloud.store.streams import Latest, Stream, latest_readings, load_streams
+from sixc_cloud.store.streams import Latest, Stream, latest_readings, streams_by_device
 from sixc_core.batch import Channel
 from sixc_core.delivery.wire import SiteRules
 from sixc_core.errors import ConfigError
@@ -128,15 +127,12 @@ def rules_for_site(connection: sa.Connection, devices: Sequence[Machine]) -> Sit
     if not rules:
         return SiteRules()
     tags = tags_by_machine(connection)
-    watching = {
-        device: names
-        for device in devices
-        if (
-            names := {
-                each.name for each in rules if each.device == device.name or each.tag in tags[device.id]
-            }
-        )
-    }
+    watching = {}
+    for device in devices:
+        if names := {
+            each.name for each in rules if each.device == device.name or each.tag in tags[device.id]
+        }:
+            watching[device] = names
     specs = [rule.for_gateway() for rule in rules if any(rule.name in names for names in watching.values())]
     streams = streams_by_device(connection, [device.id for device in watching])
     assignments = {}
@@ -156,10 +152,3 @@ def _states(inputs: Iterable[Latest]) -> tuple[Reading, ...]:
         for channel, time, value in inputs
         if not channel.period_ns and time is not None and value is not None
     )
-
-
-def streams_by_device(connection: sa.Connection, ids: Sequence[int] | None = None) -> dict[int, list[Stream]]:
-    streams = defaultdict(list)
-    for stream in load_streams(connection, ids):
-        streams[stream.device_id].append(stream)
-    return streams

@@ -11,13 +11,12 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from sixc_cloud.alerts.incidents import AlertStatus, publish_alert, record_alert
-from sixc_cloud.alerts.rules import streams_by_device
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.fleet.machines import Kind, Machine
 from sixc_cloud.fleet.status import health_of
 from sixc_cloud.store.alerts_schema import alert_settings
 from sixc_cloud.store.schema import alerts, machines
-from sixc_cloud.store.streams import Stream, latest_readings
+from sixc_cloud.store.streams import Stream, latest_readings, streams_by_device
 from sixc_core.batch import HEALTH
 from sixc_core.delivery.wire import Health
 from sixc_core.durations import SECOND, spell
@@ -130,7 +129,8 @@ def _has_finished(health: Health) -> bool:
 
 
 def _silent_gateway(devices: int, now: int) -> _Silence:
-    behind = f", nor from the {f'{devices} devices' if devices > 1 else 'device'} behind it" * (devices > 0)
+    counted = f"{devices} devices" if devices > 1 else "device"
+    behind = f", nor from the {counted} behind it" if devices else ""
     return _Silence(
         now,
         "critical",

@@ -108,9 +108,8 @@ def _sample(history: History, start: int, end: int) -> Values:
         sa.select(chunks.c.id, chunks.c.rows).where(history.chunks(start, end))
     ).all()
     share = _MOST_THINNING * _SAMPLED_ROWS / max(1, sum(rows for _, rows in sizes))
-    chosen = np.random.default_rng(0).permutation([chunk_id for chunk_id, _ in sizes])[
-        : int(share * len(sizes)) + 1
-    ]
+    shuffled = np.random.default_rng(0).permutation([chunk_id for chunk_id, _ in sizes])
+    chosen = shuffled[: int(share * len(sizes)) + 1]
     query = sa.select(chunks.c.stream_id, chunks.c.rows, chunks.c.body)
     query = query.where(chunks.c.id.in_(chosen.tolist()) if share < 1 else history.chunks(start, end))
     streams, parts = {stream.id: stream for stream in history.sources}, [np.empty(0)]
@@ -152,9 +151,8 @@ def _means(history: History, series: Series, start: int, end: int) -> Values:
     if not history.channel.period_ns:
         held = np.searchsorted(series.time - start, (np.arange(_CORRELATION_CELLS) + 0.5) * cell_ns) - 1
         return np.where(held >= 0, (series.mean if series.last is None else series.last)[held], np.nan)
-    cells = np.minimum((series.time - start + series.width_ns / 2) // cell_ns, _CORRELATION_CELLS - 1).astype(
-        int
-    )
+    middles = series.time - start + series.width_ns / 2
+    cells = np.minimum(middles // cell_ns, _CORRELATION_CELLS - 1).astype(int)
     totals = np.bincount(cells, series.mean * series.count, _CORRELATION_CELLS)
     return np.asarray(totals / np.bincount(cells, series.count, _CORRELATION_CELLS))
 

@@ -108,7 +108,7 @@ async def live(
         list[str] | None, Query(description="Only these devices' readings; left empty, nobody's.")
     ] = None,
 ) -> StreamingResponse:
-    """Server-sent events: `readings`, `alert`, `command`, `status` and `backlog`."""
+    """Server-sent events, such as `readings`, `alert`, `status`, `training`, `rollout` and `drift`."""
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     stream = cloud.live.stream(set(device) if device else None, set(readings) if readings else None)
     events = cloud.doorkeeper.while_allowed(caller, watching(cloud, device or [], stream))

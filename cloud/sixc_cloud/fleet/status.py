@@ -15,7 +15,7 @@ from sixc_cloud.fleet.models import in_charge, load_failures
 from sixc_cloud.fleet.tags import tags_by_machine, tags_of
 from sixc_cloud.store.ledger import Losses, load_losses
 from sixc_cloud.store.schema import machines
-from sixc_cloud.store.streams import Latest, Stream, latest_readings, load_streams
+from sixc_cloud.store.streams import Latest, Stream, latest_readings, streams_by_device
 from sixc_cloud.times import Instant
 from sixc_core.batch import Kind
 from sixc_core.delivery.wire import Health
@@ -126,9 +126,7 @@ def list_devices(connection: sa.Connection, now: int, only: Machine | None = Non
     gateways = {each.id: each for each in _gateways(connection, tags, now)}
     losses, reports = load_losses(connection, ids), load_reports(connection, ids)
     failures = load_failures(connection, ids)
-    streams: dict[int, list[Stream]] = defaultdict(list)
-    for stream in load_streams(connection, ids):
-        streams[stream.device_id].append(stream)
+    streams = streams_by_device(connection, ids)
     return [
         _device(
             each,

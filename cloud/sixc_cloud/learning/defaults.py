@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import chain, count
 
 import sqlalchemy as sa
 
@@ -30,7 +30,8 @@ def usual_name(connection: sa.Connection, devices: Sequence[Machine], recipe: Re
         for health in map(health_of, devices)
         for name in (*health.models, *health.sensors, *(each.name for each in health.controls))
     }
-    choices = (_NAMES[recipe.task] + f"_{number}" * (number > 1) for number in count(1))
+    plain = _NAMES[recipe.task]
+    choices = chain([plain], (f"{plain}_{number}" for number in count(2)))
     return next(name for name in choices if name not in taken)
 
 

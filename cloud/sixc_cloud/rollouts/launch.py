@@ -49,14 +49,15 @@ def start(
     theirs = (of_name(name), rollout_steps.c.device_id.in_(digests_by_device))
     unfinished = [step for step in load_steps(connection, now, *theirs, IS_OPEN) if not _took_charge(step)]
     end(connection, unfinished, "superseded", f"roll-out {rollout_id} took over", now)
-    fresh = {"rollout_id": rollout_id, "state": "waiting", "since": now, "canary": False, "proven": False}
+    waiting = rollout_steps.insert().values(
+        rollout_id=rollout_id, state="waiting", since=now, canary=False, proven=False, reason=""
+    )
+    windows = {digest: trial_windows(version.summary, trial_s) for digest, version in versions.items()}
     rows = [
-        fresh
-        | {"device_id": device_id, "digest": versions[digest].digest, "reason": ""}
-        | {"trial_windows": trial_windows(versions[digest].summary, trial_s)}
+        {"device_id": device_id, "digest": versions[digest].digest, "trial_windows": windows[digest]}
         for device_id, digest in digests_by_device.items()
     ]
-    connection.execute(rollout_steps.insert(), rows)
+    connection.execute(waiting, rows)
     _skip_unchanged(connection, rollout_id, name, inputs, now)
     resolve_alerts(connection, name, digests_by_device, now)
     return rollout_id

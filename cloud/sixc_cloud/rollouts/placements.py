@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from sixc_cloud.fleet.machines import by_id
 from sixc_cloud.fleet.status import health_of
@@ -36,12 +37,8 @@ def wanted_at_site(connection: sa.Connection, gateway_id: int) -> dict[str, dict
     orders: dict[str, dict[str, ModelOrder]] = defaultdict(dict)
     for row in connection.execute(query):
         candidate = Candidate(row.digest, row.size_bytes, row.attempt, row.inputs, row.trial_windows)
-        other = orders[row.key].get(row.name, ModelOrder())
-        orders[row.key][row.name] = (
-            ModelOrder(candidate, other.shadow)
-            if row.state in IN_CHARGE
-            else ModelOrder(other.active, candidate)
-        )
+        role, its_orders = "active" if row.state in IN_CHARGE else "shadow", orders[row.key]
+        its_orders[row.name] = replace(its_orders.get(row.name, ModelOrder()), **{role: candidate})
     return dict(orders)
 
 

@@ -50,9 +50,9 @@ def remove_model(connection: sa.Connection, device: Machine, name: str, author: 
 def delete_version(connection: sa.Connection, version: Version, author: str, now: int) -> None:
     its_own = rollout_steps.c.digest == version.digest
     if steps := load_steps(connection, now, its_own, IS_LIVE):
+        where = steps[0].device + (f" and {len(steps) - 1} more" if len(steps) > 1 else "")
         raise ConflictError(
-            f"model {version.id} is deployed as {steps[0].name} on {steps[0].device}"
-            f"{f' and {len(steps) - 1} more' * (len(steps) > 1)}: replace or remove it there first"
+            f"model {version.id} is deployed as {steps[0].name} on {where}: replace or remove it there first"
         )
     _forget_replaced(connection, f"the model was deleted by {author}", its_own)
     connection.execute(model_versions.delete().where(model_versions.c.digest == version.digest))

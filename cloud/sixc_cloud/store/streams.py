@@ -1,5 +1,6 @@
 """A stream is all the rows of one layout of one device. It knows each of its channels' latest reading."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -67,6 +68,15 @@ def load_streams(connection: sa.Connection, device_ids: Collection[int] | None =
     if device_ids is None:
         return list(map(_stream, connection.execute(_ALL)))
     return list(map(_stream, connection.execute(_OF_DEVICES, {"devices": list(device_ids)})))
+
+
+def streams_by_device(
+    connection: sa.Connection, device_ids: Collection[int] | None = None
+) -> defaultdict[int, list[Stream]]:
+    found = defaultdict(list)
+    for stream in load_streams(connection, device_ids):
+        found[stream.device_id].append(stream)
+    return found
 
 
 def load_stream(connection: sa.Connection, stream_id: int) -> Stream:

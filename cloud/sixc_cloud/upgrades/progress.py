@@ -84,7 +84,6 @@ def _phase(step: Step, held: dict[int, str]) -> tuple[Phase, str]:
     if step.health.version == step.version:
         return "trying", offline
     if step.activity:
-        return "installing", step.activity.partition(": ")[
-            2
-        ] if step.online else "it is restarting, or offline"
+        _, _, detail = step.activity.partition(": ")
+        return "installing", detail if step.online else "it is restarting, or offline"
     return "waiting", offline
