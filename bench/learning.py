@@ -5,6 +5,7 @@ The cloud, the gateway and the agents are real processes. The pumps are simulate
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -46,6 +47,9 @@ def main() -> None:
         _compare("Age of the newest stored reading, median", lags, quiet, 50)
         _compare("Age of the newest stored reading, p99", lags, quiet, 99)
 
+        _compare("During a backtest of ten days, that age's median", lags := _backtest(site), quiet, 50)
+        _compare("During a backtest of ten days, that age's p99", lags, quiet, 99)
+
         blocks = count()
         quiet = _for_a_while(lambda: _write_s(site, next(blocks)))
         writes = _learn(site, "-10d", lambda: _write_s(site, next(blocks)), "Ten days")
@@ -78,6 +82,18 @@ def _learn(
         cpu_s = sum(cloud.cpu_times()[2:4]) - spent_s
         report("  of which training", f"{trained_s:.1f} s; {cpu_s:.1f} s of processor time, {peak_mb:.0f} MB")
     return found
+
+
+def _backtest(site: Site) -> list[float]:
+    """Gives how old the busy device's newest reading was while it ran."""
+    version, lags = site.get("/api/models")[0]["id"], []
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(site.sixc, "model", "backtest", version, "-o", site.folder / "backtest.csv")
+        while not running.done():
+            lags.append(_lag_s(site))
+            time.sleep(0.03)
+    running.result()
+    return lags
 
 
 def _is_running(step: Any) -> bool:
@@ -124,7 +140,7 @@ def _for_a_while(probe: Callable[[], float]) -> list[float]:
 
 def _compare(what: str, during: list[float], quiet: list[float], rank: float) -> None:
     busy, calm = percentile(during, rank), percentile(quiet, rank)
-    report(what, f"{busy * 1000:.0f} ms while training, {busy / calm:.2f}x the {calm * 1000:.0f} ms without")
+    report(what, f"{busy * 1000:.0f} ms meanwhile, {busy / calm:.2f}x the {calm * 1000:.0f} ms without")
 
 
 if __name__ == "__main__":
