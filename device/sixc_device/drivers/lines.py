@@ -110,10 +110,8 @@ class SerialLines(Sensor, frozen=True, kw_only=True):
             fields = reader.parse(text)
             if values := reader.place(fields):
                 feed.emit_some(values)
-                unusable = 0
-            elif (unusable := unusable + 1) >= (
-                _UNUSABLE_LINES if self.fields or not fields else _GREETING_LINES
-            ):
+            unusable = 0 if values else unusable + 1
+            if unusable >= (_GREETING_LINES if fields and not self.fields else _UNUSABLE_LINES):
                 raise HardwareError(self._advice(text, fields))
             if not told and len(values) < len(fields):
                 told = True

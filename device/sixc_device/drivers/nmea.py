@@ -89,11 +89,8 @@ def _values(sentence: pynmea2.NMEASentence) -> dict[str, float]:
         measured = {"speed": speed, "course": _number(sentence.true_course)}
     if not (fixed and sentence.lat and sentence.lon and sentence.lat_dir and sentence.lon_dir):
         return always
-    return (
-        always
-        | measured
-        | {"latitude": round(sentence.latitude, 8), "longitude": round(sentence.longitude, 8)}
-    )
+    position = {"latitude": round(sentence.latitude, 8), "longitude": round(sentence.longitude, 8)}
+    return always | measured | position
 
 
 def _number(field: str | float | None) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sixc_core.batch import Values
-from sixc_core.durations import SECOND, spell
+from sixc_core.durations import DAY, SECOND, spell
 from sixc_core.errors import ConfigError, DataError
 from sixc_models.features import Extractor
 from sixc_models.heads import AnomalyDecider, Run, distance, ranked
@@ -32,7 +32,7 @@ _LIMITS = (1.0, 24.0)
 """Below the range, so that a clipped input always alarms."""
 _MARGIN = 1.4
 """The threshold, against the highest distance in healthy stretches that were held out."""
-_MINUTE_NS, _WEEK_NS = 60 * SECOND, 7 * 86_400 * SECOND
+_MINUTE_NS, _WEEK_NS = 60 * SECOND, 7 * DAY
 _FEWEST_WINDOWS = 20
 _STABILITY = 0.002
 _STRIDE = 12

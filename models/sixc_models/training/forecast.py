@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from sixc_core.batch import Values
-from sixc_core.durations import SECOND
+from sixc_core.durations import DAY
 from sixc_core.errors import ConfigError, DataError
 from sixc_models.features import Extractor
 from sixc_models.heads import ForecastDecider, Scaler
@@ -32,7 +32,6 @@ _PENALTIES = 10.0 ** np.arange(-4, 1.1, 0.5)
 _FADINGS = (0.0, 2.0, 4.0)
 _SPLITS = (0.4, 0.6, 0.8, 1.0)
 _BAND = (0.05, 0.95)
-_DAY_NS = 86_400 * SECOND
 _TIE = 0.01
 
 
@@ -150,8 +149,7 @@ def _candidates(data: Dataset, horizon: int, window: int | None) -> Iterator[_Ca
         windows = [window]
     else:
         room = max(2, min(data.longest_window(0.6) - horizon, len(data.times) // 4))
-        day = round(_DAY_NS / data.timing.period_ns)
-        season = 14 * day if 2 <= day <= 24 else day + 1 if day <= 20_000 else 0
+        season = _season_rows(round(DAY / data.timing.period_ns))
         short = min(max(24, 2 * horizon), room)
         longer = season if short < season <= room else min(4 * short, room)
         windows = [short, longer] if longer > 1.5 * short else [short]
@@ -161,6 +159,13 @@ def _candidates(data: Dataset, horizon: int, window: int | None) -> Iterator[_Ca
             for features, seen in _feature_sets(len(data.inputs), windowing.window, linear=linear):
                 name = f"{'a linear model' if linear else 'a small network'} on {rows} rows of {seen}"
                 yield _Candidate(name, data.extractor(features, windowing), linear)
+
+
+def _season_rows(rows_a_day: int) -> int:
+    """Two weeks of slow readings or a day of faster ones; 0 if even that is too many."""
+    if 2 <= rows_a_day <= 24:
+        return 14 * rows_a_day
+    return rows_a_day + 1 if rows_a_day <= 20_000 else 0
 
 
 def _feature_sets(inputs: int, window: int, *, linear: bool) -> Iterator[tuple[Features, str]]:
@@ -243,20 +248,14 @@ def _fit(candidate: _Candidate, features: Matrix, actual: Matrix, seed: int) -> 
     scaling = _scaling(candidate.extractor, features)
     scaled, gains = Scaler(scaling)(features), np.array(rounded(np.sqrt((actual**2).mean(axis=0)) + 1e-12, 4))
     if candidate.linear:
-        exact = Dense(
-            [
-                Layer(
-                    _Ridge(scaled, actual / gains, _trust(candidate)).weights(candidate.penalty),
-                    np.zeros(len(gains)),
-                )
-            ]
-        )
+        weights = _Ridge(scaled, actual / gains, _trust(candidate)).weights(candidate.penalty)
+        exact = Dense([Layer(weights, np.zeros(len(gains)))])
     else:
         exact = Dense(regressing_network(scaled.clip(-8, 8), actual / gains, seed))
     ranges = exact.ranges(scaled)
-    reach = max(
-        *map(abs, ranges[-1]), 4.0 * candidate.linear
-    )  # a fault may be steeper than anything in training
+    reach = max(map(abs, ranges[-1]))
+    if candidate.linear:  # a fault may be steeper than anything in training
+        reach = max(reach, 4.0)
     return Fitted(scaling, exact, exact.quantise([*ranges[:-1], (-reach, reach)])), gains
 
 
