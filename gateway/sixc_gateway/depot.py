@@ -41,6 +41,7 @@ class Depot:
             if fetch.digest in orders.files_for(device)
         }
         self._fetcher.want({each: size for each, size in self._fetcher.wanted.items() if each in ordered})
+        self._shelf.abandon_all_but(ordered)
         self._shelf.keep_only(ordered)
 
     def _answer(self, device: str, fetch: Fetch) -> bool:

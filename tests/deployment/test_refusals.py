@@ -4,14 +4,17 @@ import errno
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 from msgspec.structs import replace
 
 from sixc_core.delivery.shelf import Shelf
+from sixc_core.delivery.wire import Desired
 from sixc_core.durations import SECOND
 from sixc_core.errors import DataError, NewerFormatError
 from sixc_device.models import slots
+from sixc_device.models.library import Library
 from sixc_models import Model, probe
 from sixc_models.detector import Detector
 from sixc_models.metadata import Windowing
@@ -260,3 +263,28 @@ agent.run()
 assert "sixc_models" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=60)
+
+
+def test_tidying_up_cannot_take_a_file_from_under_the_courier(start, monkeypatch):
+    """The order is taken back and given again while the last piece is being stored."""
+    device, fsync, tidied = start(), os.fsync, threading.Event()
+    tidy_files = Library.tidy_files
+
+    def tidy_and_tell(self, wanted, working):
+        tidy_files(self, wanted, working)
+        if not wanted:
+            tidied.set()
+
+    def withdraw_meanwhile(descriptor):
+        if threading.current_thread().name == "courier":
+            monkeypatch.setattr(os, "fsync", fsync)
+            monkeypatch.setattr(Library, "tidy_files", tidy_and_tell)
+            device.agent.reporter.on_desired(Desired("d1"))
+            assert tidied.wait(60)
+            device.agent.reporter.on_desired(Desired("d1", models=device.orders))
+            wait_for(lambda: "health" in slots.Stored.read(device.folder / "models.json").orders)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", withdraw_meanwhile)
+    state = device.deploy(detector(), 1)
+    assert (state.reason, state.active.attempt) == ("", 1)

@@ -1,12 +1,15 @@
 """A model takes over, is watched in shadow, and makes way again."""
 
+import random
 import threading
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from sixc_core.delivery.deployment import ModelState, Running
+from sixc_core.delivery.wire import ConfigLayer
 from sixc_models import Model, probe
 from sixc_models.detector import Detector
 from sixc_models.training import train_classify, train_cluster, train_forecast
@@ -17,6 +20,7 @@ from support.waiting import wait_for
 
 INPUTS = ("pump.current", "pump.flow", "pump.draught")
 SIREN = '[outputs.siren]\npin = 17\n[rules.odd]\nwhen = "health.anomaly"\nset = { siren = true }\n'
+CONFIGS = ['flush = "2s"', '[sensors.pump]\ncolumns = ["current"]', "unknown = 1"]
 
 
 def trial(device, role, windows):
@@ -25,6 +29,22 @@ def trial(device, role, windows):
         return counts.windows == windows and counts
 
     return wait_for(finished, f"{windows} decisions of the {role} model")
+
+
+@contextmanager
+def streaming(device):
+    over = threading.Event()
+
+    def stream():
+        while not over.wait(0.001):
+            device.feed(1)
+
+    (thread := threading.Thread(target=stream)).start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
 
 
 def test_health_lists_a_configured_model(start):
@@ -40,21 +60,12 @@ def test_first_model_finds_its_inputs_and_decides_on_the_next_reading(start):
 
 
 def test_swaps_under_a_stream_of_readings_give_the_scores_of_one_unbroken_model(start):
-    device, swapping = start(configured=detector()), threading.Event()
-
-    def stream():
-        while not swapping.wait(0.001):
-            device.feed(1)
-
+    device = start(configured=detector())
     device.feed(10)
-    (thread := threading.Thread(target=stream)).start()
-    try:
+    with streaming(device):
         for attempt in (2, 3):
             assert device.deploy(detector(attempt), attempt).active.attempt == attempt
         assert device.order().active.attempt == 0
-    finally:
-        swapping.set()
-        thread.join()
     device.feed(5)
     rows = np.arange(device.fed)
     _, expected = Model(detector()).stream().push(START_NS + rows * 10**9, device.rows[:, rows % 3000])
@@ -270,3 +281,38 @@ def test_short_stale_after_of_a_sensor_does_not_trip_an_interlock_between_two_de
     device.feed(40)
     assert device.values("siren") == levels
     assert not device.alerts()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_orders_and_configs_in_any_order_move_no_pin_and_miss_no_decision(start, seed):
+    chance, files = random.Random(seed), [detector(version, threshold=1e6) for version in range(3)]
+    device = start(PUMP + SIREN + "interlock = true\n", files[0])
+    device.feed(30)
+    levels, in_charge, shadow = device.values("siren"), [], None
+    with streaming(device):
+        for attempt in range(1, 60):
+            event = chance.choice(["shadow", "promote", "roll back", "configure"])
+            if event == "shadow":
+                shadow = device.offer(chance.choice(files), attempt, trial_windows=5)
+            elif event == "promote" and shadow:
+                in_charge, shadow = [*in_charge, shadow], None
+            elif event == "roll back":
+                in_charge = in_charge[:-1]
+            elif event == "configure":
+                device.config = str(attempt), (ConfigLayer("device", chance.choice(CONFIGS)),)
+            device.tell(in_charge[-1] if in_charge else None, shadow)
+            if chance.random() < 0.5:
+                state = device.settle()
+                assert state.active.attempt == (in_charge[-1].attempt if in_charge else 0)
+                assert (bool(state.shadow), state.reason) == (bool(shadow), "")
+    assert device.values("siren") == levels
+    decided = device.seconds("health.score")
+    assert decided == list(range(decided[0], device.fed))
+
+
+def test_config_that_comes_with_a_roll_back_must_fit_the_model_that_returns(start):
+    device = start(PUMP + SIREN + "interlock = true\n", detector())
+    device.deploy(detector(2), 2)
+    device.orders.clear()
+    assert "no channel 'pump.flow'" in device.configure('[sensors.pump]\ncolumns = ["current"]').reason
+    assert (device.settle().active.attempt, device.health().faults) == (0, {})

@@ -66,9 +66,16 @@ class Shelf:
     def abandon(self, digest: str) -> None:
         _remove(self._part(digest))
 
+    def abandon_all_but(self, digests: Collection[str]) -> None:
+        """Of the unfinished files. Only for the thread that appends, which would miss one that it seals."""
+        for part in self._folder.glob("*.part"):
+            if part.stem not in digests:
+                _remove(part)
+
     def keep_only(self, digests: Collection[str]) -> None:
+        """Of the whole files."""
         for file in self._folder.glob("*"):
-            if file.stem not in digests:
+            if not file.suffix and file.name not in digests:
                 _remove(file)
 
     def _part(self, digest: str) -> Path:

@@ -57,10 +57,13 @@ class Deployer:
         reporter.fetcher.on_failure = partial(self._post, self._library.refuse_file)
 
     def arrange(self, base: Plan, *, strict: bool = False) -> Lineup:
-        """The models for a config. If `strict`, it must not put a deployed one out of work."""
+        """The models for a config. If `strict`, it must not put one out of work."""
         lineup = self._line_up(base, self._stored.slots)
         if strict:
             self._check_others(lineup)
+            for name, problem in lineup.plan.outages.items():
+                if name not in self._lineup.plan.outages:
+                    raise ConfigError(f"no model {name} could run with it: {problem}")
         return lineup
 
     def adopt(self, lineup: Lineup) -> None:
@@ -227,6 +230,7 @@ class Deployer:
                 self._library.save()
         wanted = {candidate.digest: candidate.size_bytes for _, candidate in self._pending()}
         self._reporter.post(partial(self._reporter.fetcher.want, wanted))
+        self._reporter.post(partial(self._shelf.abandon_all_but, wanted))
         self._library.tidy_slots(self._lineup.plan)
         self._library.tidy_files(wanted, working={each.candidate.digest for each in deployed.values()})
 
