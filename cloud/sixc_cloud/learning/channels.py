@@ -144,7 +144,7 @@ class ChannelChooser:
         return ""
 
     def _see(self, name: str) -> _Seen:
-        # A snapshot for each: one that a starved process held for all would keep the log from being emptied.
+        # A snapshot each, since SQLite cannot checkpoint past one that a starved process holds.
         with self._database.read() as connection:
             series = History(connection, self._streams, name).series(self._span[0], self._span[1] - 1, 24)
         return _Seen(self._channels[name], int(series.count.sum()), self._latest[name].time or 0)
