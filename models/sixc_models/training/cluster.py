@@ -99,7 +99,7 @@ def _assess(
     if not report.useful:
         report.verdict = (
             "The states are no better than arbitrary cuts: some of them blend into each other. "
-            "Choose the columns that show the machine's state with --columns, or ask for fewer --states."
+            "Train on only the inputs that show the machine's state, or ask for fewer states."
         )
     depth = Figure("separation", "Depth of the shallowest valley between states", separation, "share")
     report.figures += [depth, *figures]

@@ -60,7 +60,7 @@ class Dataset:
             ages += [np.arange(run.stop - run.start) for run in runs(times[-1], timing.max_gap_ns)]
             offset += len(recording)
         if not ages:
-            raise DataError("no row has a value for every input: leave out the sparse columns with --ignore")
+            raise DataError("no row has a value for every input: train without the sparse ones")
         joined = values[0] if len(values) == 1 else np.hstack(values)
         return cls(
             recordings,
