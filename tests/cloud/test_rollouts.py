@@ -2,6 +2,7 @@
 
 import pytest
 import sqlalchemy as sa
+from msgspec.structs import replace
 
 from sixc_cloud import rollouts
 from sixc_cloud.fleet.found import adopt_found
@@ -155,6 +156,28 @@ def test_a_new_rollout_takes_over_and_what_already_runs_is_done_at_once(theatre)
     theatre.play(1)
     assert theatre.states(remapped) == ["shadow"]
     assert theatre.orders()["a"].shadow.inputs == {"a": "pump.amps"}
+
+
+def test_the_same_file_is_done_at_once_unless_an_input_is_to_change(theatre):
+    (a,) = theatre.add("a")
+    theatre.deploy(1, inputs={"a": "pump.amps"})
+    theatre.play()
+    a.state = replace(a.state, active=replace(a.state.active, inputs=("pump.amps", "pump.b")))
+    theatre.report()
+    for inputs, state in [({}, "unchanged"), ({"b": "pump.b"}, "unchanged"), ({"b": "fan.b"}, "waiting")]:
+        assert theatre.states(theatre.deploy(1, inputs=inputs)) == [state]
+
+
+def test_the_canary_is_the_device_whose_shadow_was_quietest(theatre, office):
+    theatre.add("bare", configured=None)
+    noisy, _ = theatre.add("noisy", "quiet")
+    rollout = theatre.deploy(1)
+    theatre.play(2)
+    shadow = noisy.state.shadow
+    noisy.state = replace(noisy.state, shadow=replace(shadow, trial=replace(shadow.trial, alarms=9)))
+    theatre.report()
+    move_on(office.cloud)
+    assert [each["name"] for each in theatre.status(rollout)["devices"] if each["canary"]] == ["quiet"]
 
 
 def test_rolling_back_goes_one_step_at_a_time_down_to_the_config(theatre, office):

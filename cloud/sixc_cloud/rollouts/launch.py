@@ -112,18 +112,19 @@ def _took_charge(step: Step) -> bool:
 def _skip_unchanged(
     connection: sa.Connection, rollout_id: int, name: str, inputs: dict[str, str], now: int
 ) -> None:
-    holders = sa.select(rollout_steps.c.device_id, rollouts.c.attempt, rollouts.c.inputs).join(rollouts)
-    wanted = {
-        device_id: (attempt, mapped)
-        for device_id, attempt, mapped in connection.execute(
-            holders.where(rollouts.c.name == name, IS_IN_CHARGE)
-        )
-    }
-    same = [
-        step
-        for step in load_steps(connection, now, rollout_steps.c.rollout_id == rollout_id)
-        if (active := step.report.active)
-        and active.digest == step.digest
-        and (active.attempt, inputs) == wanted.get(step.device_id, (0, {}))
-    ]
+    holders = sa.select(rollout_steps.c.device_id, rollouts.c.attempt).join(rollouts)
+    wanted: dict[int, int] = dict(
+        connection.execute(holders.where(rollouts.c.name == name, IS_IN_CHARGE)).all()
+    )
+    steps = load_steps(connection, now, rollout_steps.c.rollout_id == rollout_id)
+    same = [step for step in steps if _runs_already(step, wanted.get(step.device_id, 0), inputs)]
     end(connection, same, "unchanged", "it ran this model already", now)
+
+
+def _runs_already(step: Step, wanted_attempt: int, inputs: Mapping[str, str]) -> bool:
+    """With any other attempt than the wanted one, an order to replace it is still on its way."""
+    active = step.report.active
+    if not active or (active.digest, active.attempt) != (step.digest, wanted_attempt):
+        return False
+    channels = dict(zip((each.name for each in step.model.inputs), active.inputs, strict=False))
+    return inputs.items() <= channels.items()

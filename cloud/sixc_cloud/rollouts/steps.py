@@ -6,7 +6,7 @@ holds up or undoes another's.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, inf
 from typing import Literal
 
 from sixc_cloud.registry import Summary
@@ -99,7 +99,7 @@ def advance(batch: Sequence[Step], now: int, *, proven: bool) -> None:
             if step.state in OPEN:
                 step.enter("halted", now, f"the model failed on {failed.device}")
     elif not holdup(batch, now) and (ready := list(filter(_is_ready, batch))):
-        first = next((step for step in ready if step.state == "passed"), ready[0])
+        first = min(ready, key=_risk)
         first.canary = True
         first.enter("watched", now)
 
@@ -114,6 +114,12 @@ def holdup(batch: Sequence[Step], now: int) -> Step | None:
 def _is_ready(step: Step) -> bool:
     """One that is still waiting although it is online has no model to shadow."""
     return step.online and step.state in ("waiting", "passed")
+
+
+def _risk(step: Step) -> float:
+    """Its share of alarms in shadow. A canary drives pins, so the quietest goes first."""
+    trial = step.shadow_trial
+    return trial.alarms / trial.windows if trial and trial.windows else inf
 
 
 def _settle(step: Step, now: int) -> None:
