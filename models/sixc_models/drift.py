@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sixc_core.batch import Channel, Times, Values
-from sixc_core.durations import SECOND
+from sixc_core.durations import DAY, SECOND
 from sixc_core.events import FIGURES, InputReport, InputSummary, Move
 from sixc_core.instants import clamp
 from sixc_models.metadata import Habit, Input
@@ -28,7 +28,6 @@ PATIENCE = 5
 """Stretches in a row that make a move, or a return."""
 ROUTINE_NS = 6 * 3600 * SECOND
 
-_DAY_NS = 86_400 * SECOND
 _WAVEFORM_NS = SECOND // 10
 _FEWEST_ROWS, _MOST_ROWS = 16, 1024
 # The margin around what is known: shares of the training range and multiples of the jitter.
@@ -95,12 +94,12 @@ class _Gauge:
         width = habit.high - habit.low
         self._margin = max(_RANGE_SHARE * width + _JITTERS * habit.jitter, floor)
         # A short recording has not shown its range: allow what a random walk would reach in a week.
-        unseen = min(max(math.sqrt(7 * _DAY_NS / max(trained_ns, 1)), 1.0), _MOST_CREEP)
+        unseen = min(max(math.sqrt(7 * DAY / max(trained_ns, 1)), 1.0), _MOST_CREEP)
         creep = unseen * max(width, floor)
         self._lowest, self._highest = habit.low - creep, habit.high + creep
         self._only_noise = width <= 10 * habit.jitter
         self._opening = 0.0 if self._only_noise else creep / 8
-        self._longest_rest_ns = min(trained_ns, _DAY_NS)
+        self._longest_rest_ns = min(trained_ns, DAY)
         self.standing = _Standing(habit.low, habit.high)
         self.since = self.settled = 0
         self.unsaved = False
@@ -126,7 +125,7 @@ class _Gauge:
         if known.excess:
             return self._rest(figure, start, end)
         self._before.append(figure)
-        if known.returns and start - self._inside_since > _DAY_NS:
+        if known.returns and start - self._inside_since > DAY:
             known.returns = 0
         if excess:
             self._follow(figure, self._margin, _FOLLOWING * self._margin)

@@ -98,7 +98,7 @@ def test_a_version_is_tried_on_stored_readings(page, theatre):
     page.get_by_label("Device", exact=True).select_option("b")
     page.get_by_text("Name the channels").click()
     for each in model.inputs:
-        page.locator(f'#predictions [data-key="{each.name}"]').fill(f"my_{each.name}")
+        page.locator(f'#backtest [data-key="{each.name}"]').fill(f"my_{each.name}")
     press(page, "Draw")
     expect(page.locator("[data-summary]")).to_contain_text("It would have alarmed 1 time")
     expect(page.locator(".prediction .scatterlayer path").first).to_be_attached()

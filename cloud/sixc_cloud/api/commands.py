@@ -72,6 +72,5 @@ def command(
 def _in_words(command: Command) -> str:
     if command.action != "set":
         return f"{command.action} {command.target}"
-    return f"set {command.target} to {command.level:g}" + (
-        f" for {spell(command.hold_s)}" if command.hold_s else ""
-    )
+    hold = f" for {spell(command.hold_s)}" if command.hold_s else ""
+    return f"set {command.target} to {command.level:g}{hold}"

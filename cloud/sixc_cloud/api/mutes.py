@@ -80,8 +80,8 @@ def mute(cloud: TheCloud, caller: Operator, new: NewMute) -> Mute:
         name = new.device or new.site
         machine = find(connection, "device" if new.device else "gateway", name) if name else None
         added.id = add_mute(connection, added, machine)
-        detail = ["weekly"] * bool(weekly) + ([f"until {iso(ends)}"] if ends else [])
-        audit(connection, caller, "muted", added.subject, " ".join(detail))
+        until = f"until {iso(ends)}" if ends else ""
+        audit(connection, caller, "muted", added.subject, f"weekly {until}".strip() if weekly else until)
     return added
 
 

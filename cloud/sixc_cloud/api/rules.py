@@ -11,13 +11,13 @@ from sixc_cloud.alerts.preview import Preview, preview
 from sixc_cloud.alerts.rules import RuleDefinition, delete_rule, find_rule, list_rules, save_rule
 from sixc_cloud.api.access import Admin, Operator, TheCloud, Viewer
 from sixc_cloud.api.selection import Within
-from sixc_core.durations import SECOND, Duration
+from sixc_core.durations import DAY, Duration
 from sixc_core.events import Severity
 from sixc_core.instants import EARLIEST
 
 router = APIRouter(prefix="/api/rules", tags=["alerts"])
 
-_WEEK_NS = 7 * 86_400 * SECOND
+_WEEK_NS = 7 * DAY
 
 Seconds = Annotated[
     float,

@@ -6,7 +6,7 @@ import { ticks } from "./ticks.js";
 import { counted, moment, number, parseTime } from "./wording.js";
 
 const TICK_PX = 90;
-const form = document.getElementById("predictions");
+const form = document.getElementById("backtest");
 const [figure, summary] = [".prediction", "[data-summary]"].map((each) => form?.querySelector(each));
 let chart;
 
