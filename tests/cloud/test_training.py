@@ -81,7 +81,7 @@ def test_work_that_is_cut_short_resumes_after_a_restart(school, on_begin, ending
     ("limits", "action", "reason"),
     [
         (Limits(0, 10**10), psutil.Process.suspend, "longer than the limit"),
-        (Limits(0.5, 10**10), psutil.Process.suspend, "was too busy"),
+        (Limits(2, 10**10), psutil.Process.suspend, "was too busy"),
         (Limits(200, 1000), psutil.Process.suspend, "more than the limit"),
         (LIMITS, psutil.Process.kill, "was killed"),
     ],
