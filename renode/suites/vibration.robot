@@ -59,14 +59,19 @@ A Model Is Updated Over The Air Across A Power Cut
 
     Unplug Sensor    adxl345
     Device Should Report    faults and not (queue_bytes or awaited or lost)
-    Let Time Pass    2s
     ${taken_now}=    Get Renode Number    adxl345 Taken
-    ${device}=    Get Device
-    ${scores}=    Get Readings    health.score
-    Every Window Should Have A Score    ${PUMP}    ${scores}    ${device}[gaps_after][0]    ${taken_now - ${taken}}
+    # The last scores may still be waiting for the gateway's flush, which runs on the host's clock.
+    Wait Until Keyword Succeeds    60s    0.2s    The Cloud Should Have Every Score    ${taken_now - ${taken}}
 
 
 *** Keywords ***
+The Cloud Should Have Every Score
+    [Arguments]    ${samples}
+    Let Time Pass    0.5s
+    ${device}=    Get Device
+    ${scores}=    Get Readings    health.score
+    Every Window Should Have A Score    ${PUMP}    ${scores}    ${device}[gaps_after][0]    ${samples}
+
 The Model Finds The Worn Bearing
     [Arguments]    ${runtime}    ${module}    ${numpy}
     Start The Board On A Healthy Pump    ${runtime}
