@@ -68,7 +68,8 @@ def test_the_report_of_an_earlier_attempt_decides_nothing():
 
 
 def test_the_canary_is_one_that_has_been_through_shadow():
-    assert states(step("waiting"), step("passed")) == ["waiting", "watched"]
+    passed = replace(step("passed"), shadow_trial=Trial(12, 3))
+    assert states(step("waiting"), passed) == ["waiting", "watched"]
 
 
 def test_a_canary_that_is_offline_or_silent_is_joined_by_another():
