@@ -28,6 +28,7 @@ _BURST_BYTES = 512 * 1024
 _HEADER_BYTES = 8
 # Waking up and committing cost more than a message does, so a busy source is read only this often.
 _PACE_S = 0.25
+_BUSY_MESSAGES, _BUSY_BYTES = 10, 16 * 1024
 
 
 @dataclass
@@ -68,30 +69,37 @@ class Subscriber(Dialer):
             while not client.loop_misc() and _flush(client, connection) and not self._closed.is_set():
                 if not has_decrypted(connection):
                     poll.poll(1000)
-                self._read_burst(client)
-                if self._messages:
-                    self._settle(client, connection)
+                size_bytes = self._read_burst(client)
+                if self._messages and self._settle(client, connection) and self._may_pause(size_bytes):
+                    self._closed.wait(_PACE_S)
         raise UnreachableError("the connection ended")
 
-    def _read_burst(self, client: Client) -> None:
-        """paho reads one packet a call. The burst ends at the first call that brings no message."""
+    def _read_burst(self, client: Client) -> int:
+        """Gives its bytes. paho reads one packet a call, and the burst ends at the first that brings none."""
         self._messages = messages = list[Message]()
         count = size_bytes = 0
         while size_bytes < _BURST_BYTES and not client.loop_read() and len(messages) > count:
             count += 1
             size_bytes += len(messages[-1][0]) + len(messages[-1][1]) + _HEADER_BYTES
+        return size_bytes
 
-    def _settle(self, client: Client, connection: socket.socket) -> None:
+    def _may_pause(self, size_bytes: int) -> bool:
+        """After a busy burst, unless it was so large that more must be waiting."""
+        count = len(self._messages)
+        busy = count >= _BUSY_MESSAGES or size_bytes >= _BUSY_BYTES
+        return self._paced and busy and count < IN_FLIGHT // 2 and size_bytes < _BURST_BYTES
+
+    def _settle(self, client: Client, connection: socket.socket) -> bool:
+        """Commit and acknowledge the burst. False once the connection has ended."""
         burst, self._resumed = Burst(self._ticks(), self._messages, self._resumed), None
         self._deliver(burst)
         while not burst.committed.wait(0.5):
             if self._closed.is_set():
-                return
+                return False
         for _, _, _, packet_id in burst.messages:
             if packet_id:
                 client.ack(packet_id, 1)
-        if _flush(client, connection) and self._paced and 10 <= len(burst.messages) < IN_FLIGHT // 2:
-            self._closed.wait(_PACE_S)
+        return _flush(client, connection)
 
     def _client_for(self, listener: Listener) -> Client:
         client = Client(
