@@ -20,7 +20,8 @@ from sixc_models.detector import Detector
 
 folder, doomed, trouble = Path(sys.argv[1]), *sys.argv[2:]
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-crashes._STALL_S = 0.05
+if trouble == "hang":
+    crashes._STALL_S = 0.05
 
 def segfault():
     signal.raise_signal(signal.SIGSEGV)
@@ -85,19 +86,12 @@ def test_model_is_not_blamed_for_a_crash_beside_it(device, launch):
     assert after_restart(device) == (2, "")
 
 
-def test_model_that_hangs_until_systemd_aborts_the_agent_is_not_started_again(device, launch):
-    agent = launch("hang")
-    agent.stdout.readline()
-    agent.send_signal(signal.SIGABRT)
-    agent.wait(60)
-    assert after_restart(device) == BLAMED
-
-
-def test_model_that_hangs_until_the_board_is_reset_is_not_started_again(device, launch):
+@pytest.mark.parametrize("ending", [signal.SIGABRT, signal.SIGKILL], ids=["systemd's watchdog", "a reset"])
+def test_model_that_hangs_is_not_started_again(device, launch, ending):
     agent = launch("hang")
     agent.stdout.readline()
     wait_for(lambda: "model_" in (device.folder / "crash.txt").read_text(), "the trace")
-    agent.kill()
+    agent.send_signal(ending)
     agent.wait(60)
     assert after_restart(device) == BLAMED
 

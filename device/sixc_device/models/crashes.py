@@ -18,14 +18,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _FILE = "crash.txt"
-# Twice this is still less than any watchdog allows.
-_STALL_S = 4
+# Twice this is still less than any watchdog allows after its last feeding.
+_STALL_S = 3
 
 
 def trace_crashes(folder: Path) -> None:
-    """From now on a fatal signal leaves each thread's stack in the data folder."""
+    """From now on a fatal signal leaves the stack of its thread in the data folder."""
     with suppress(OSError):
-        faulthandler.enable(os.open(folder / _FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600))
+        trace = os.open(folder / _FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        # The others are still running, and reading their stacks could crash before it came to this one.
+        faulthandler.enable(trace, all_threads=False)
 
 
 def trace_stalls(lock: threading.RLock, folder: Path, stopping: threading.Event) -> None:
@@ -60,9 +62,6 @@ def culprits(folder: Path) -> set[str]:
         return set()
     if trace:
         log.error("the last run has crashed:\n%s", trace)
-    # A fault belongs to the thread that made it. systemd's watchdog aborts whichever thread it finds.
-    if re.match("Fatal Python error: (?!Aborted)", trace):
-        trace = trace.partition("Current thread")[2].partition("\n\n")[0]
     return set(re.findall(r" in model_([0-9a-f]{64})", trace))
 
 
