@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from sixc_core.delivery.congestion import Congestion
 from sixc_core.delivery.shelf import Shelf
 from sixc_core.delivery.wire import MAX_PIECE_BYTES, Fetch, Piece
-from sixc_core.durations import SECOND
 
 _LEAST_PIECE_BYTES = 4096
 _MOST_COPIES = 3
@@ -37,7 +37,7 @@ class Fetcher:
         """A new connection."""
         self._asked: _Asked | None = None
         self._piece_bytes = _LEAST_PIECE_BYTES
-        self._quickest_ns: int | None = None
+        self._congestion = Congestion()
 
     def want(self, sizes: Mapping[str, int]) -> None:
         """These files, in place of those from before."""
@@ -101,10 +101,8 @@ class Fetcher:
         del self.wanted[digest], self._bad_copies[digest]
 
     def _adapt(self, trip_ns: int) -> None:
-        """Keep a piece's time on the link under a second, which is all that a command can be stuck behind."""
-        self._quickest_ns = min(trip_ns, self._quickest_ns or trip_ns)
-        delay_ns = trip_ns - self._quickest_ns
-        if delay_ns > SECOND // 2:
+        self._congestion.observe(trip_ns)
+        if self._congestion.is_high:
             self._piece_bytes = max(self._piece_bytes // 2, _LEAST_PIECE_BYTES)
-        elif delay_ns < SECOND // 4:
+        elif self._congestion.is_low:
             self._piece_bytes = min(self._piece_bytes * 2, MAX_PIECE_BYTES)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sixc_core.clock import ESTIMATED, UTC, Anchor
+from sixc_core.delivery.congestion import Congestion
 from sixc_core.delivery.outbox import Entry, Outbox, lane_start
 from sixc_core.delivery.parcel import MAX_CELLS, Lane, Parcel, chained, cut, joined
 from sixc_core.delivery.wire import MAX_FRAME_CELLS, MAX_FRAME_PARCELS, MAX_MESSAGE_BYTES, Ack, Frame
-from sixc_core.durations import SECOND
 
 _MIN_WINDOW_BYTES = 12 * 1024
 _MAX_WINDOW_BYTES = 1024 * 1024
@@ -73,7 +73,7 @@ class Sender:
         self.was_held = False
         """Whether the receiver has left parcels with us, which only a new connection offers again."""
         self._window_bytes = _MIN_WINDOW_BYTES
-        self._quickest_ns: int | None = None
+        self._congestion = Congestion()
         self._told: set[int] = set()
         self._live_from = self._progress = self._clock.ticks()
 
@@ -202,10 +202,8 @@ class Sender:
         return parcel
 
     def _adapt_window(self, trip_ns: int) -> None:
-        """Keep under a second of data queued in the link, which is all that an alert can be stuck behind."""
-        self._quickest_ns = min(trip_ns, self._quickest_ns or trip_ns)
-        delay_ns = trip_ns - self._quickest_ns
-        if delay_ns > SECOND // 2:
+        self._congestion.observe(trip_ns)
+        if self._congestion.is_high:
             self._window_bytes = max(self._window_bytes // 2, _MIN_WINDOW_BYTES)
-        elif delay_ns < SECOND // 4 and self._flying_bytes >= self._window_bytes // 2:
+        elif self._congestion.is_low and self._flying_bytes >= self._window_bytes // 2:
             self._window_bytes = min(self._window_bytes * 5 // 4, _MAX_WINDOW_BYTES)
