@@ -15,14 +15,8 @@ from sixc_core.instants import iso, parse_instant
 from support.browser import MARKUP, PHONE, fits_the_window
 from support.office import URL
 from support.plant import DOOR
-from support.showroom import AIR, HOUR, NOON, OUTAGE, RECORDED, SPIKE_AT, Showroom
+from support.showroom import AIR, HOUR, NOON, OUTAGE, RECORDED, SPIKE_AT
 from support.waiting import wait_for
-
-
-@pytest.fixture(scope="module")
-def room(tmp_path_factory):
-    with Showroom(tmp_path_factory.mktemp("showroom")) as room:
-        yield room
 
 
 @pytest.fixture

@@ -8,15 +8,9 @@ from playwright.sync_api import expect
 from sixc_core.instants import iso, parse_instant
 
 from support.browser import MARKUP, PHONE, fits_the_window, press
-from support.showroom import HOUR, MINUTE, NOON, Showroom
+from support.showroom import HOUR, MINUTE, NOON
 
 LAST_HOUR = f"/devices/pump?from={iso(NOON - HOUR)}&to={iso(NOON)}"
-
-
-@pytest.fixture(scope="module")
-def room(tmp_path_factory):
-    with Showroom(tmp_path_factory.mktemp("showroom")) as room:
-        yield room
 
 
 @pytest.fixture
