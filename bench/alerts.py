@@ -95,7 +95,7 @@ def _silence(folder: Path) -> None:
             for layout in (AIR, VITALS):
                 plant.store(name, layout, [plant.now], [4])
         plant.report(sensors={"air": "live"})
-        report("a round for silence, 1,000 devices", f"{_cpu_ms(plant.silence.check):.0f} ms")
+        report("a round for silence, 1,000 devices", f"{_cpu_ms(plant.conditions.check):.0f} ms")
 
 
 def _long_list(folder: Path) -> None:

@@ -195,7 +195,7 @@ def _rounds(site: Installation) -> dict[str, Callable[[], object]]:
         "a site's orders": load_orders,
         "merging": lambda: list(compact(cloud.database)),
         "retention": lambda: list(prune(cloud.database, site.now)),
-        "silence": site.silence.check,
+        "silence": site.conditions.check,
         "notifications": lambda: claim_targets(cloud),
         "roll-outs": lambda: move_on(cloud),
     }

@@ -20,11 +20,14 @@ class Cloud:
         urls: tuple[str, ...],
         database_url: str | None = None,
         now: Callable[[], int] = time.time_ns,
+        ticks: Callable[[], int] = time.monotonic_ns,
     ) -> None:
         self.folder = folder
         self.urls = urls
         """Where it is reached from outside; the first is the one to show."""
         self.now = now
+        self.ticks = ticks
+        """For measuring how long something has lasted. Unlike `now`, it never steps."""
         self.database = Database(database_url or local_url(folder))
         self.authority, self.admin_token = open_vault(folder, self.database)
         self.on_duty = threading.Event()

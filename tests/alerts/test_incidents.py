@@ -76,7 +76,7 @@ def test_alert_that_will_never_end_can_be_resolved_by_hand_but_silence_cannot(pl
     plant.fire()
     assert plant.call("POST", "alerts/1/resolve")["state"] == "resolved"
     plant.run(300, step_s=60)
-    assert "lasts as long as the silence" in plant.refusal("POST", "alerts/2/resolve")
+    assert "lasts as long as its cause" in plant.refusal("POST", "alerts/2/resolve")
 
 
 def test_list_is_ordered_filtered_and_paged(plant):

@@ -97,7 +97,7 @@ def test_hourly_flush_and_hourly_sensor_raise_nothing(plant):
     for _ in range(3):
         plant.store("fridge", hourly, [plant.now - 3000 * SECOND], [1])
         plant.store("fridge", VITALS, [plant.now], [0])
-        plant.silence.check()  # between two commits of one flush
+        plant.conditions.check()  # between two commits of one flush
         plant.store("fridge", AIR, [plant.now], [4])
         plant.run(3600, step_s=600, each=lambda: plant.report(sensors=sensors))
     assert plant.alerts() == []

@@ -25,7 +25,8 @@ URL = "http://127.0.0.1"
 class Office:
     def __init__(self, folder):
         self.now = time.time_ns()
-        self.cloud = Cloud(folder, (URL,), chosen_database(folder), now=lambda: self.now)
+        self.ticks = 0
+        self.cloud = Cloud(folder, (URL,), chosen_database(folder), lambda: self.now, lambda: self.ticks)
         self.app = build_app(self.cloud)
         self.admin = self.client(self.cloud.admin_token)
 
@@ -37,6 +38,7 @@ class Office:
 
     def wait(self, seconds):
         self.now += round(seconds * SECOND)
+        self.ticks += round(seconds * SECOND)
 
     def client(self, token=None, address="127.0.0.1"):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

@@ -4,8 +4,9 @@ from collections import Counter
 
 import numpy as np
 
+from sixc_cloud.alerts.conditions import ConditionWatch
+from sixc_cloud.alerts.duty import SURVEYS
 from sixc_cloud.alerts.notifier import claim_targets, serve_target
-from sixc_cloud.alerts.silence import SilenceWatch
 from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.clock import UTC
 from sixc_core.delivery import wire
@@ -28,13 +29,13 @@ class Plant(Office):
         self.gateway = self.join("gateway", "plant")
         self.keys = {name: self.join("device", name).key for name in devices}
         self.rows = Counter()
-        self.silence = SilenceWatch(self.cloud)
+        self.conditions = ConditionWatch(self.cloud, SURVEYS)
 
     def restart(self, down_s=0):
         self.cloud.database.close()
         now = self.now
         Office.__init__(self, self.folder)
-        self.now, self.silence = now + down_s * SECOND, SilenceWatch(self.cloud)
+        self.now, self.conditions = now + down_s * SECOND, ConditionWatch(self.cloud, SURVEYS)
 
     def report(self, *, queue_bytes=0, offline=(), **health):
         """The gateway's hello, with the same health for each device."""
@@ -62,7 +63,7 @@ class Plant(Office):
         for _ in range(max(1, round(seconds / step_s))):
             self.wait(min(step_s, seconds))
             each()
-            self.silence.check()
+            self.conditions.check()
             self.notify()
 
     def notify(self):

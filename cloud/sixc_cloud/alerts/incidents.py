@@ -38,7 +38,7 @@ class AlertStatus:
     id: int
     device: str
     """The gateway's name, if `kind` says so."""
-    kind: Kind
+    kind: Kind | Literal["cloud"]
     site: str
     rule: str
     state: State
@@ -152,8 +152,8 @@ def resolve_by_hand(connection: sa.Connection, alert: AlertStatus, caller: Calle
     this = alerts.c.id == alert.id
     if connection.scalar(sa.select(alerts.c.by_cloud).where(this)):
         raise ConflictError(
-            "this alert lasts as long as the silence does: acknowledge it or, if what is silent is gone "
-            "for good, remove that"
+            "this alert lasts as long as its cause does: acknowledge it or, if it is about something that "
+            "is gone for good, remove that"
         )
     acknowledge(connection, alert, caller)
     connection.execute(alerts.update().where(this).values(resolved_at=max(caller.at, alert.fired_at)))

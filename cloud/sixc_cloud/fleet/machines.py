@@ -45,6 +45,13 @@ def create(connection: sa.Connection, kind: Kind, name: str, gateway_id: int | N
     return machine_id
 
 
+def cloud_machine_id(connection: sa.Connection) -> int:
+    """Alerts about the cloud itself are filed under this row, which the first of them makes."""
+    known: int | None = connection.scalar(sa.select(machines.c.id).where(machines.c.kind == "cloud"))
+    new = machines.insert().values(kind="cloud", name="cloud", key="cloud")
+    return known or connection.execute(new.returning(machines.c.id)).scalar_one()
+
+
 def by_id(connection: sa.Connection, machine_id: int) -> Machine:
     return connection.execute(sa.select(machines).where(machines.c.id == machine_id)).one()
 
