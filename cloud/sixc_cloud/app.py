@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
+import sqlalchemy as sa
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -36,7 +37,8 @@ from sixc_cloud.api import (
 from sixc_cloud.api.pacing import Pacing
 from sixc_cloud.api.safeguards import Safeguards
 from sixc_cloud.cloud import Cloud
-from sixc_cloud.errors import ConflictError, NotFoundError, ThrottledError
+from sixc_cloud.errors import ConflictError, DiskFullError, NotFoundError, ThrottledError
+from sixc_cloud.store.disk import WAY_OUT
 from sixc_cloud.web import accounts as account_pages
 from sixc_cloud.web import (
     alert_page,
@@ -102,6 +104,7 @@ _STATUSES = {
     ConflictError: HTTPStatus.CONFLICT,
     RefusedError: HTTPStatus.FORBIDDEN,
     ThrottledError: HTTPStatus.TOO_MANY_REQUESTS,
+    DiskFullError: HTTPStatus.INSUFFICIENT_STORAGE,
 }
 
 
@@ -123,6 +126,7 @@ def build_app(cloud: Cloud) -> FastAPI:
     for router in _ROUTERS:
         app.include_router(router)
     app.exception_handler(SixcError)(_explain)
+    app.exception_handler(sa.exc.OperationalError)(_explain_no_room)
     app.exception_handler(RequestValidationError)(_explain_invalid)
     app.exception_handler(HTTPStatus.NOT_FOUND)(_explain_unknown)
     return app
@@ -130,6 +134,12 @@ def build_app(cloud: Cloud) -> FastAPI:
 
 def _explain(request: Request, error: SixcError) -> Response:
     return _answer(request, _STATUSES.get(type(error), HTTPStatus.BAD_REQUEST), str(error))
+
+
+def _explain_no_room(request: Request, error: sa.exc.OperationalError) -> Response:
+    if not request.app.state.cloud.database.lacks_room(error):
+        raise error
+    return _explain(request, DiskFullError(f"the cloud's disk has no room for this. {WAY_OUT}"))
 
 
 def _explain_unknown(request: Request, _error: Exception) -> Response:

@@ -9,6 +9,7 @@ from sixc_cloud.accounts.doorkeeper import Doorkeeper
 from sixc_cloud.intake import Intake
 from sixc_cloud.live import Live
 from sixc_cloud.store.database import Database, local_url
+from sixc_cloud.store.disk import Disk, release_reserve_to_start
 from sixc_cloud.uplinks import Uplinks
 from sixc_cloud.vault import open_vault
 
@@ -28,7 +29,9 @@ class Cloud:
         self.now = now
         self.ticks = ticks
         """For measuring how long something has lasted. Unlike `now`, it never steps."""
+        release_reserve_to_start(folder)
         self.database = Database(database_url or local_url(folder))
+        self.disk = Disk(folder, self.database, ticks)
         self.authority, self.admin_token = open_vault(folder, self.database)
         self.on_duty = threading.Event()
         """Set in the one process that does the background work."""

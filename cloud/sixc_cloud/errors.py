@@ -13,3 +13,7 @@ class ConflictError(SixcError):
 
 class ThrottledError(SixcError):
     """Too many requests of this kind, too fast."""
+
+
+class DiskFullError(SixcError):
+    pass

@@ -21,8 +21,16 @@ def keep_house(cloud: Cloud, stopping: threading.Event) -> None:
                     return
 
 
+def watch_disk(cloud: Cloud, stopping: threading.Event) -> None:
+    """On duty or not, since every process takes readings."""
+    while not stopping.wait(1):
+        with attempt("look at the disk"):
+            cloud.disk.check()
+
+
 def _round(cloud: Cloud, number: int) -> Iterator[None]:
     yield from compact(cloud.database, everything=number % _ROUNDS_PER_SWEEP == 0)
     # First a few minutes after the start, so that a cloud that restarts often still prunes.
     if number % _ROUNDS_PER_PRUNING == _ROUNDS_PER_SWEEP:
         yield from prune(cloud.database, cloud.now())
+        yield from cloud.disk.give_back()

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from sixc_cloud.alerts.duty import stand_watch
 from sixc_cloud.app import build_app
 from sixc_cloud.cloud import Cloud
-from sixc_cloud.housekeeping import keep_house
+from sixc_cloud.housekeeping import keep_house, watch_disk
 from sixc_cloud.learning.conductor import conduct_trainings
 from sixc_cloud.rollouts.conductor import conduct_rollouts
 from sixc_cloud.upgrades.conductor import conduct_upgrades
@@ -67,6 +67,7 @@ def start_cloud(
         from sixc_cloud.cluster import Cluster
 
         Cluster(cloud, workers)
+    cloud.disk.check()
     cleanup.callback(workers.start("intake", cloud.intake.run).join)
     cleanup.callback(cloud.intake.stop)
     cleanup.callback(workers.start("alerts", partial(stand_watch, cloud, workers)).join)
@@ -74,6 +75,7 @@ def start_cloud(
     cleanup.callback(workers.start("rollouts", partial(conduct_rollouts, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("trainings", partial(conduct_trainings, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("housekeeping", partial(keep_house, cloud, workers.stopping)).join)
+    cleanup.callback(workers.start("disk", partial(watch_disk, cloud, workers.stopping)).join)
     cleanup.callback(workers.stop)
     # Hellos are the keep-alive.
     links: dict[str, Any] = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_ping_interval": None}

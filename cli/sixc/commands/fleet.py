@@ -58,6 +58,8 @@ def status(
             ["DEVICE", "GATEWAY", "STATE", "CHANNELS", "MODELS", "QUEUE", "LOST", "PROBLEMS"],
             map(_device_row, fleet["devices"]),
         )
+    if not as_json and (problem := client.call("GET", "storage").get("problem")):
+        print(f"\nNote: {problem}")
 
 
 def _only_gateway() -> str:

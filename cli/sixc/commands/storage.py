@@ -40,6 +40,8 @@ def retention(
     for label, key in (("raw readings", "raw_days"), ("rollups", "rollup_days")):
         print(f"{label:13}", f"{limits[key]} days" if limits[key] else _FOR_GOOD)
     print(f"{'stored':13}", spell_bytes(stored["size_bytes"]))
+    if (left_bytes := stored.get("left_bytes")) is not None:
+        print(f"{'room for':13}", spell_bytes(left_bytes), "more")
 
 
 def _days(written: str) -> int | None:

@@ -3,13 +3,14 @@
 from functools import partial
 
 from sixc_cloud.alerts.conditions import ConditionWatch, Survey
+from sixc_cloud.alerts.disk import survey_disk
 from sixc_cloud.alerts.notifier import claim_targets, serve_target
 from sixc_cloud.alerts.silence import survey_silence
 from sixc_cloud.background import attempt, rounds_on_duty
 from sixc_cloud.cloud import Cloud
 from sixc_core.workers import Workers
 
-SURVEYS: tuple[Survey, ...] = (survey_silence,)
+SURVEYS: tuple[Survey, ...] = (survey_silence, survey_disk)
 
 _ROUND_S = 0.5
 _ROUNDS_PER_CHECK = 10

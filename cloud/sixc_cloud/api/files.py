@@ -69,6 +69,7 @@ def import_readings(
     The body is JSON of up to 8 MB, with one list of values per channel and null for a missing one:
     `{"channels": [{"name": "level", "unit": "m"}], "time_ns": [1772352900000000000], "values": [[1.5]]}`.
     """
+    cloud.disk.check_room()
     batch = _batch(body)
     with cloud.database.write() as connection:
         device = lookup(connection, "device", name)

@@ -1,7 +1,8 @@
 """Routes about the cloud itself: whether it is up, its metrics, and the description of its API."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from http import HTTPStatus
+from typing import Any, Literal, get_args
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
@@ -13,6 +14,7 @@ from prometheus_client.registry import Collector
 from sixc_cloud.api.access import TheCloud, Viewer
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.fleet.status import DeviceStatus, list_devices, list_gateways
+from sixc_cloud.store.disk import FULL
 from sixc_cloud.store.schema import alerts
 from sixc_core.durations import SECOND
 from sixc_core.events import Severity
@@ -52,6 +54,8 @@ class _FleetCollector(Collector):
         yield GaugeMetricFamily(
             "sixc_store_bytes", "The size of the database", self._cloud.database.size_bytes()
         )
+        if (left_bytes := self._cloud.disk.left_bytes) is not None:
+            yield GaugeMetricFamily("sixc_disk_left_bytes", "The room for more readings", left_bytes)
         yield CounterMetricFamily(
             "sixc_stored_readings", "Since the start", self._cloud.intake.stored_readings
         )
@@ -99,10 +103,13 @@ def _open_alerts(connection: sa.Connection) -> Metric:
 
 
 @router.get("/healthz", response_class=PlainTextResponse)
-def health(cloud: TheCloud) -> str:
+def health(cloud: TheCloud, ignore: Literal["disk"] | None = None) -> Response:
+    """503 while the disk is full. Alerts still pass then, so a load balancer asks with `ignore=disk`."""
     with cloud.database.read() as connection:
         connection.execute(sa.select(1))
-    return "ok"
+    if cloud.disk.is_full and not ignore:
+        return PlainTextResponse(FULL, HTTPStatus.SERVICE_UNAVAILABLE)
+    return PlainTextResponse("ok")
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

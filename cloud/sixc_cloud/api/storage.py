@@ -10,6 +10,7 @@ from fastapi.responses import StreamingResponse
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Admin, TheCloud, Viewer
 from sixc_cloud.backup import take_backup
+from sixc_cloud.store.disk import FULL, WAY_OUT
 from sixc_cloud.store.retention import Retention, load_retention, save_retention
 from sixc_cloud.store.schema import streams
 from sixc_cloud.times import Instant
@@ -23,13 +24,19 @@ class Storage:
     """In use. Room that deleting has freed is reused, and does not count."""
     oldest: Instant | None
     retention: Retention
+    left_bytes: int | None
+    """The room for more readings. Null if the database is on another machine."""
+    problem: str
+    """While the disk is full: what that means, and the way out."""
 
 
 @router.get("/storage")
 def storage(cloud: TheCloud, _: Viewer) -> Storage:
     with cloud.database.read() as connection:
         oldest = connection.scalar(sa.select(sa.func.min(streams.c.first_time)))
-        return Storage(cloud.database.size_bytes(), oldest, load_retention(connection))
+        limits = load_retention(connection)
+    problem = f"{FULL}. {WAY_OUT}" if cloud.disk.is_full else ""
+    return Storage(cloud.database.size_bytes(), oldest, limits, cloud.disk.left_bytes, problem)
 
 
 @router.put("/storage/retention")
@@ -44,6 +51,7 @@ def set_retention(cloud: TheCloud, caller: Admin, limits: Retention) -> Retentio
 @router.get("/backup", response_class=StreamingResponse)
 def backup(cloud: TheCloud, caller: Admin) -> StreamingResponse:
     """A tar file with the database, the fleet's CA and the admin token. Guard it like them."""
+    cloud.disk.check_room(cloud.database.size_bytes())
     with cloud.database.write() as connection:
         audit(connection, caller, "took", "a backup")
     headers = {"Content-Disposition": f'attachment; filename="sixc-{datetime.now(UTC):%Y-%m-%d}.tar"'}

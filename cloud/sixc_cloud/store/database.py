@@ -23,6 +23,10 @@ class Backend(Protocol):
     size_query: str
 
     def writing(self, scopes: Iterable[str]) -> AbstractContextManager[sa.Connection]: ...
+    def lacks_room(self, error: BaseException | None) -> bool: ...
+    def disk_folder(self, own: Path) -> Path | None: ...
+    def reusable_bytes(self) -> int: ...
+    def shrink(self, keep_bytes: int) -> bool: ...
 
 
 class Database:
@@ -32,8 +36,12 @@ class Database:
         self.engine = self._backend.engine
         self.is_shared = self.engine.dialect.name == "postgresql"
         """Whether other cloud processes may be using it."""
+        self.refusals = 0
+        """How many writes have failed for lack of room."""
         if migrate:
             self._migrate()
+            if isinstance(self._backend, Sqlite):
+                self._backend.allow_shrinking()
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         """One snapshot, which no writer disturbs or waits for."""
@@ -45,12 +53,42 @@ class Database:
 
         Busy writers name the `scopes` that they keep to. They exclude each other only where those meet.
         """
-        with self._backend.writing(scopes) as connection:
-            yield connection
+        try:
+            with self._backend.writing(scopes) as connection:
+                yield connection
+        except sa.exc.DBAPIError as error:
+            self.refusals += self.lacks_room(error)
+            raise
+
+    def lacks_room(self, error: sa.exc.DBAPIError) -> bool:
+        return self._backend.lacks_room(error.orig)
 
     def size_bytes(self) -> int:
+        """In use."""
         with self.read() as connection:
-            return int(connection.exec_driver_sql(self._backend.size_query).scalar_one())
+            whole = int(connection.exec_driver_sql(self._backend.size_query).scalar_one())
+        return whole - self.reusable_bytes()
+
+    def reusable_bytes(self) -> int:
+        """Inside its files."""
+        return self._backend.reusable_bytes()
+
+    def disk_folder(self, own: Path) -> Path | None:
+        """A folder on the disk that holds it, given the cloud's `own`. None if that is another machine's."""
+        return self._backend.disk_folder(own)
+
+    def shrink(self, keep_bytes: int) -> bool:
+        """One short step of giving reusable room back to the disk. Say whether there is more."""
+        return self._backend.shrink(keep_bytes)
+
+    def preallocate(self, size_bytes: int) -> None:
+        if isinstance(self._backend, Sqlite):
+            self._backend.preallocate(size_bytes)
+
+    def checkpoint(self) -> None:
+        """So that the write-ahead log starts over, and need not grow."""
+        if isinstance(self._backend, Sqlite):
+            self._backend.checkpoint()
 
     def close(self) -> None:
         self.engine.dispose()
