@@ -4,7 +4,7 @@ import shlex
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -16,13 +16,17 @@ from sixc.tiers import Tier, stop_together
 from sixc_core.addresses import Address, is_loopback
 from sixc_core.errors import SixcError, UnreachableError
 from sixc_core.folders import claimed
+from sixc_core.ram_copies import write_or_keep_in_ram
 from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tokens import JoinToken
+from sixc_core.watchdog import WatchdogTimer
 from sixc_core.workers import Workers
 
 T = TypeVar("T")
 
 _RESTART_AFTER_S = 2
+_MAKE_SAFE_S = 60
+_GATEWAY_SETTINGS = b'flush = "0s"  # loopback is not metered\n'
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ class _Solo:
         self._workers = workers
         self._cleanup = cleanup
         self._tiers: list[Tier] = []
+        self._watchdog = cleanup.enter_context(closing(WatchdogTimer()))
         listen = options.listen
         scheme = "http" if is_loopback(listen.host) else "https"
         self._url = f"{scheme}://{Address(listen.reachable_as()[0], listen.port)}"
@@ -64,13 +69,12 @@ class _Solo:
         options = self._options
         self._start("cloud", ["--listen", str(options.listen)])
         if not (file := options.gateway_file):
-            file = options.folder / "gateway.toml"
-            file.write_text('flush = "0s"  # loopback is not metered\n')
+            file = write_or_keep_in_ram(options.folder / "gateway.toml", _GATEWAY_SETTINGS)
         # Once they have joined, none waits for another: the agent's rules run even if the cloud does not.
         arguments = [str(file), "--mqtt", str(options.mqtt), "--http", str(options.http)]
         self._start("gateway", arguments, "" if self._has_joined("gateway") else self._enroll_gateway())
         is_new = not self._has_joined("device")
-        self._start("device", [str(options.device_file)], self._enroll_device() if is_new else "")
+        self._start_agent(self._enroll_device() if is_new else "")
         token_file = shlex.quote(str(options.folder / "cloud/admin-token"))
         print(f"The dashboard is at {self._url}")
         print(f"For the command line:  sixc login {self._own_url} < {token_file}", flush=True)
@@ -109,13 +113,31 @@ class _Solo:
 
         return self._wait_for(connect)
 
-    def _start(self, name: str, arguments: list[str], join: str = "") -> None:
-        def log(line: str) -> None:
-            sys.stderr.write(f"{name:8}{line}")
-
-        command = [name, "run", *arguments, "--data", str(self._options.folder / name)]
-        self._tiers.append(tier := Tier(name, command, {"SIXC_JOIN": join}, log))
+    def _start(self, name: str, arguments: list[str], join: str = "", **environment: str) -> Tier:
+        tier = self._launch(name, ["run", *arguments], {"SIXC_JOIN": join, **environment})
+        self._tiers.append(tier)
         self._cleanup.callback(stop_together, [tier])
+        return tier
+
+    def _start_agent(self, join: str) -> None:
+        def leave_safe() -> None:
+            if self._agent.has_failed:
+                self._make_safe()
+
+        after_stop = self._cleanup.enter_context(ExitStack())
+        self._agent = self._start(
+            "device", [str(self._options.device_file)], join, NOTIFY_SOCKET=self._watchdog.address
+        )
+        after_stop.callback(leave_safe)
+
+    def _make_safe(self) -> None:
+        """An agent that was killed has left its outputs as they were, and the next one may not start."""
+        self._watchdog.disarm()
+        self._launch("device", ["safe"], {}).wait(_MAKE_SAFE_S)
+
+    def _launch(self, name: str, arguments: list[str], environment: dict[str, str]) -> Tier:
+        command = [name, *arguments, "--data", str(self._options.folder / name)]
+        return Tier(name, command, environment, lambda line: _log(f"{name:8}{line}"))
 
     def _wait_for(self, condition: Callable[[], T | None]) -> T:
         while not (result := condition()):
@@ -130,10 +152,20 @@ class _Solo:
         """As a service manager would. A fault in one tier must not end the others."""
         due: dict[Tier, float] = {}
         while not self._workers.stopping.wait(0.25):
+            if self._watchdog.has_run_out():
+                _log("the device has hung; ending it\n")
+                self._agent.kill()
             for tier in self._tiers:
                 if tier not in due and (cause := tier.cause_of_end()) is not None:
-                    print(f"the {tier.name} has stopped ({cause}); starting it again", file=sys.stderr)
+                    _log(f"the {tier.name} has stopped ({cause}); starting it again\n")
                     due[tier] = time.monotonic() + _RESTART_AFTER_S
+                    if tier is self._agent:
+                        self._make_safe()
                 elif tier in due and time.monotonic() >= due[tier]:
                     del due[tier]
                     tier.start()
+
+
+def _log(text: str) -> None:
+    with suppress(OSError):  # the log may be on the disk that is full
+        sys.stderr.write(text)

@@ -36,12 +36,19 @@ class Tier:
         self._reader.join()
         return f"signal {-status}" if status < 0 else self._last_line.removeprefix("error: ")
 
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._process.poll())
+
+    def kill(self) -> None:
+        self._process.kill()
+
     def ask_to_stop(self) -> None:
         self._process.terminate()
 
-    def wait(self) -> None:
+    def wait(self, timeout_s: float = _STOP_TIMEOUT_S) -> None:
         try:
-            self._process.wait(_STOP_TIMEOUT_S)
+            self._process.wait(timeout_s)
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()

@@ -2,14 +2,18 @@
 
 import os
 import socket
+import sys
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from math import inf
 from pathlib import Path
 
 from sixc_core.errors import ConfigError
 
 FEED_EVERY_S = 2
+_PATIENCE_S = 10
 
 
 class Watchdog:
@@ -58,5 +62,35 @@ class Watchdog:
     def _notify(self, state: bytes) -> None:
         if self._systemd:
             address = "\0" + self._systemd[1:] if self._systemd.startswith("@") else self._systemd
-            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-                channel.sendto(state, address)
+            # A supervisor that is busy or gone must not hold up the thread that keeps the rules' time.
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
+                channel.sendto(state, socket.MSG_DONTWAIT, address)
+
+
+class WatchdogTimer:
+    """Takes systemd's part for a child process, which gets `address` as its NOTIFY_SOCKET."""
+
+    def __init__(self) -> None:
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.setblocking(False)
+        self._deadline = inf
+        self.address = ""
+        if sys.platform == "linux":  # only Linux has sockets that need no file
+            self._socket.bind("")
+            self.address = "@" + self._socket.getsockname()[1:].decode()
+
+    def has_run_out(self) -> bool:
+        """It runs from a child's first sign of life until its orderly stop."""
+        with suppress(BlockingIOError):
+            while self.address:
+                stopping = self._socket.recv(64) == b"STOPPING=1"
+                self._deadline = inf if stopping else time.monotonic() + _PATIENCE_S
+        return time.monotonic() > self._deadline
+
+    def disarm(self) -> None:
+        """For a child that has ended."""
+        self.has_run_out()
+        self._deadline = inf
+
+    def close(self) -> None:
+        self._socket.close()

@@ -5,12 +5,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from functools import cache
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import msgspec
 
 from sixc_core.errors import ConfigError, SixcError
+from sixc_core.folders import disk_problem
+from sixc_core.ram_copies import ram_root
 from sixc_device import hardware
 
 PinNumber = Annotated[int, msgspec.Meta(ge=0, le=53)]
@@ -64,6 +67,11 @@ class _OutputPin:
         self._value = value
         self._drive(1 - value if self._active_low else value)
 
+    def retune(self, active_low: bool, pwm_hz: float | None) -> None:
+        """Without letting go of the pin."""
+        self._active_low, self._pwm_hz = active_low, pwm_hz
+        self.value = self._value
+
     def close(self) -> None:
         """The pin stays driven. PWM ends with the process, so a level in between becomes off."""
         self.value = float(self.value >= 1)
@@ -102,10 +110,10 @@ class SimulatedPin(_OutputPin):
     def _claim(self, high: bool) -> None:
         self._pin = pin_factory().pin(self._number)
         self._pin.output_with_state(high)
-        if self._pwm_hz or self._pin.frequency:
-            self._pin.frequency = self._pwm_hz
 
     def _drive(self, duty: float) -> None:
+        if self._pwm_hz:  # gpiozero's mock goes low when its frequency is taken away
+            self._pin.frequency = self._pwm_hz
         self._pin.state = duty
 
 
@@ -132,8 +140,11 @@ def _header_chip() -> tuple[int, int]:
 @cache
 def _import_lgpio() -> Any:
     with ExitStack() as stack:
-        if "LG_WD" not in os.environ and not os.access(".", os.W_OK):  # it makes a pipe where it is imported
-            stack.enter_context(chdir(stack.enter_context(TemporaryDirectory())))
+        # It makes a pipe in LG_WD, or else where it is imported.
+        folder = Path(os.environ.get("LG_WD", "."))
+        if disk_problem(folder) or not os.access(folder, os.W_OK):
+            os.environ.pop("LG_WD", None)
+            stack.enter_context(chdir(stack.enter_context(TemporaryDirectory(dir=ram_root()))))
         try:
             import lgpio
         except ImportError:

@@ -8,7 +8,7 @@ import msgspec
 
 from sixc_core.config import Place, Table, located
 from sixc_core.errors import StorageError
-from sixc_core.folders import write_private
+from sixc_core.ram_copies import ram_copy, write_or_keep_in_ram
 from sixc_core.stored import read_stored
 from sixc_device.drivers.coil import wait_for_closed_coils
 from sixc_device.plan import DeviceSettings, Plan, load_outputs
@@ -42,18 +42,22 @@ def record_boot_levels(folder: Path, plan: Plan) -> None:
     _write(folder / _BOOT_LEVELS, high)
 
 
-def make_safe(folder: Path) -> dict[str, str]:
-    """Drive each output that the agent last had to its safe level, and give its problem, if any."""
-    file = folder / _OUTPUTS
+def recorded_outputs(folder: Path) -> dict[str, Table]:
+    """The settings of each output that the agent last had."""
+    file = ram_copy(folder / _OUTPUTS) or folder / _OUTPUTS
     try:
         record = read_stored(file, _Record, VERSION)
     except (OSError, ValueError) as error:
         raise StorageError(f"cannot read {file}: {error}") from None
-    if not record:
-        return {}
+    return record.outputs if record else {}
+
+
+def make_safe(folder: Path) -> dict[str, str]:
+    """Drive each output that the agent last had to its safe level, and give its problem, if any."""
+    outputs, file = recorded_outputs(folder), folder / _OUTPUTS
     # All at once: a Modbus device that does not answer must not hold up the others.
-    with ThreadPoolExecutor(len(record.outputs) or 1) as pool:
-        jobs = {name: pool.submit(_drive, name, table, file) for name, table in record.outputs.items()}
+    with ThreadPoolExecutor(len(outputs) or 1) as pool:
+        jobs = {name: pool.submit(_drive, name, table, file) for name, table in outputs.items()}
     wait_for_closed_coils()
     return {name: str(job.exception() or "") for name, job in jobs.items()}
 
@@ -71,9 +75,7 @@ def _plain(table: Table) -> Table:
 
 
 def _write(file: Path, value: object) -> None:
-    content = msgspec.json.encode(value)
     try:
-        if not file.exists() or file.read_bytes() != content:
-            write_private(file, content)
+        write_or_keep_in_ram(file, msgspec.json.encode(value))
     except OSError as error:
-        log.warning("cannot write %s (%s), so a crash may leave an output unsafe", file, error.strerror)
+        log.warning("cannot write %s (%s), so a crash may leave an output unsafe", file, error)
