@@ -1,5 +1,8 @@
 """Errors whose message is meant for the user: it names the cause and, where there is one, the fix."""
 
+MAX_DESCRIPTION = 1500
+"""It leaves room for some words around it in an alert's message."""
+
 
 class SixcError(Exception):
     """The command line prints these as one line, without a traceback."""
@@ -33,6 +36,13 @@ class StorageError(SixcError, OSError):
     """A data folder or database cannot be read or written."""
 
 
-def describe(error: Exception) -> str:
-    """For a user. An error that nobody has worded for one needs its type to make sense."""
-    return str(error) if isinstance(error, SixcError | OSError) else f"{type(error).__name__}: {error}"
+def describe(error: BaseException) -> str:
+    """For a user, as text that can be stored and sent. An error that nobody has worded needs its type."""
+    try:
+        text = str(error)
+    except BaseException:  # noqa: BLE001 (it may be a user's class, and this is the last resort)
+        text = "(its message cannot be read)"
+    if not (text and isinstance(error, SixcError | OSError)):
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    text = text[:MAX_DESCRIPTION].encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    return text if len(text) < MAX_DESCRIPTION else text[: MAX_DESCRIPTION - 3] + "..."

@@ -1,9 +1,10 @@
-"""Readings in; model results, rule decisions and pin levels out. It runs in the thread that delivers."""
+"""Readings in; model results, rule decisions and pin levels out. Only models have threads of their own."""
 
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from math import inf
 
 import msgspec
@@ -19,12 +20,12 @@ from sixc_core.rules.engine import LIVE, Engine
 from sixc_core.rules.incidents import Incident, Incidents, sensor_alert
 from sixc_core.rules.rule import Rule
 from sixc_device.drivers.coil import wait_for_closed_coils
-from sixc_device.models.lookout import Lookout
+from sixc_device.models.live_model import Outcome
 from sixc_device.models.runner import Runner, Swap
 from sixc_device.models.trials import TrialCounter
 from sixc_device.outputs import Manual, Output, OutputSettings
 from sixc_device.plan import Plan, Role
-from sixc_device.signals import Signals
+from sixc_device.signals import Signals, Taken
 from sixc_device.sources import Source
 from sixc_device.tray import Tray
 
@@ -59,9 +60,10 @@ class Pipeline:
         self.on_measured: Callable[[list[Batch], bool], object] = lambda _batches, _recorded: None
         self._engine = Engine(self)
         self._incidents = Incidents(run, memory.incidents)
-        self.signals = Signals(tray)
-        self.models = Runner(tray.lock, self._model_out)
-        self._lookout = Lookout(tray, memory.drift, self._remember)
+        self.signals = Signals()
+        self.models = Runner(self._step, self._take_outcome, self._model_out)
+        self._starved: dict[str, str] = {}
+        """For each model whose results are overdue for want of readings: the sensor that has paused."""
         self._channels: dict[str, Channel] = {}
         self._outputs: dict[str, Output] = {}
         self._echoes: deque[Batch] = deque()
@@ -83,31 +85,23 @@ class Pipeline:
             rules = [self._kept_rule(new) for new in plan.rules.values()]
             self._engine.install(rules, self.ticks() + plan.warmup_ns)
             self._forget_all_but(plan)
-            self.models.install(swap)
-            self._lookout.watch(self.models.in_charge())
+            self.models.install(swap, self.memory.drift)
             ended_sources = [source for source in self._ended if source in plan.sources.values()]
             ended = [channel.name for source in ended_sources for channel in source.channels]
             self._engine.retire(self.models.with_results(ended))
             self._steer(self._outputs)
 
     def take(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
+        """Rules act on live readings at once, and models follow. A recording waits for its models."""
         recorded = source.sensor.keeps_own_times
         with self._step():
-            batches = self.signals.take(source, batch, recorded)
-            self.on_measured(batches, recorded)
-            measured = len(batches)
-            self.models.decide(batches)
-            timeline = source.name if recorded else LIVE
-            self._engine.feed(batches, timeline)
-            for each in batches[measured:]:
-                self.tray.add(each, recorded=recorded)
-            self.models.run_shadows(batches)
-            self._lookout.look(recorded=recorded)
-            if self._incidents.firing or self.faults or self.signals.rejects.problems:
-                self._review(batches, timeline)
-            if bookmark is not None:
-                self.memory.bookmarks[source.name] = bookmark
-                self._remember()
+            taken = self.signals.take(source, batch)
+            self.on_measured(taken.batches, recorded)
+            if not recorded:
+                self._conclude(source, taken, bookmark, [])
+                self.models.offer(taken.batches, may_skip=not source.sensor.finite)
+                return
+        self.models.wait_for_outcomes(taken.batches, partial(self._conclude, source, taken, bookmark))
 
     def fail(self, source: Source, problem: str) -> None:
         with self._step():
@@ -120,6 +114,7 @@ class Pipeline:
 
     def finish(self, source: Source) -> None:
         """A finite source has delivered everything."""
+        self.models.wait()
         with self._step():
             self._ended.append(source)
             self.on_state()
@@ -149,6 +144,9 @@ class Pipeline:
         """So that the cloud can tell a dead sensor from one that is removed or has finished."""
         return {name: self._sensor_state(source) for name, source in self._sources.items()}
 
+    def channel_names(self) -> tuple[str, ...]:
+        return tuple(self._channels)
+
     def latched(self) -> tuple[str, ...]:
         return tuple(name for name, rule in self._engine.rules.items() if rule.active and rule.settings.latch)
 
@@ -157,6 +155,7 @@ class Pipeline:
         with self.tray.lock:
             self._replace_outputs({})
         wait_for_closed_coils()
+        self.models.close()
 
     def rule_changed(self, rule: Rule, time: int, timeline: str) -> None:
         self._steer(rule.settings.set)
@@ -174,9 +173,17 @@ class Pipeline:
         owner = owner_of(channel)
         if overdue:
             message = f"{channel} has no valid reading, so the rules that need it cannot decide"
+            if sensor := self._paused_sensor(owner):
+                message = (
+                    f"{sensor} has paused, so the model {owner} and the rules that need it cannot decide"
+                )
+                self._starved[owner], owner = sensor, sensor
             self._report(self._incidents.fire(sensor_alert(owner), time, "warning", message), timeline)
-        elif owner not in self.faults and not self._engine.is_overdue(owner):
-            self._report(self._incidents.resolve(sensor_alert(owner), time), timeline)
+            return
+        sensor = None if self._engine.is_overdue(owner) else self._starved.pop(owner, None)
+        for each in filter(None, (owner, sensor)):
+            if each not in self.faults and not self._is_missed(each):
+                self._report(self._incidents.resolve(sensor_alert(each), time), timeline)
 
     @contextmanager
     def _step(self) -> Iterator[None]:
@@ -192,6 +199,44 @@ class Pipeline:
                 self.due = min(self.due, output.due)
             if self.due < before:
                 self.on_earlier()
+
+    def _conclude(
+        self, source: Source, taken: Taken, bookmark: bytes | None, outcomes: list[Outcome]
+    ) -> None:
+        """In one step, so that readings, what follows from them and their bookmark are stored together."""
+        timeline = source.name if source.sensor.keeps_own_times else LIVE
+        for batch, lane in taken.outgoing:
+            self.tray.add(batch, lane, recorded=timeline != LIVE)
+        self._judge(taken.batches, outcomes, timeline)
+        if bookmark is not None:
+            self.memory.bookmarks[source.name] = bookmark
+            self._remember()
+
+    def _take_outcome(self, outcome: Outcome) -> None:
+        self._judge([], [outcome], LIVE)
+
+    def _judge(self, measured: list[Batch], outcomes: list[Outcome], timeline: str) -> None:
+        batches = measured + [result for outcome in outcomes for result in outcome.results]
+        self._engine.feed(batches, timeline)
+        for outcome in outcomes:
+            for result in outcome.results:
+                self.tray.add(result, recorded=timeline != LIVE)
+            for report in outcome.reports:
+                self.tray.add_event(report, recorded=timeline != LIVE)
+            if outcome.drift_memory:
+                self.memory.drift[outcome.name] = outcome.drift_memory
+                self._remember()
+        if self._incidents.firing or self.faults or self.signals.rejects.problems:
+            self._review(batches, timeline)
+
+    def _paused_sensor(self, model: str) -> str | None:
+        """The one at the start of the chain, if the model is not at fault itself."""
+        feeder = self._starved.get(model) or self.models.starved_by(model, self.faults)
+        return feeder and (self._paused_sensor(feeder) or feeder)
+
+    def _is_missed(self, owner: str) -> bool:
+        """A sensor's alert lasts until the models that it has starved decide again."""
+        return self._engine.is_overdue(owner) or owner in self._starved.values()
 
     def _steer(self, names: Iterable[str]) -> None:
         now = self.ticks()
@@ -252,6 +297,7 @@ class Pipeline:
     def _review(self, batches: list[Batch], timeline: str) -> None:
         """Valid readings end a sensor's fault, also one from before a restart. Invalid ones begin one."""
         problems = {owner_of(name): text for name, text in self.signals.rejects.problems.items()}
+        problems |= self.models.problems
         for batch in batches:
             for owner in {owner_of(name) for name in batch.layout.names}:
                 if owner in problems:
@@ -263,7 +309,7 @@ class Pipeline:
         if self.faults.pop(owner, None):
             log.info("%s %s works again", self._kind(owner), owner)
             self.on_state()
-        if sensor_alert(owner) in self._incidents.firing and not self._engine.is_overdue(owner):
+        if sensor_alert(owner) in self._incidents.firing and not self._is_missed(owner):
             self._report(self._incidents.resolve(sensor_alert(owner), time), timeline)
 
     def _sensor_state(self, source: Source) -> SensorState:
@@ -355,6 +401,7 @@ class Pipeline:
             *(name for name, each in plan.outputs.items() if each.link),
         }
         self.faults = {name: fault for name, fault in self.faults.items() if name in parts}
+        self._starved = {name: each for name, each in self._starved.items() if self._engine.is_overdue(name)}
         valid = {*self.memory.active, *map(sensor_alert, parts)}
         for name in set(self._incidents.firing) - valid:
             self._report(self._incidents.resolve(name, self.ticks()), LIVE)

@@ -92,6 +92,12 @@ class Plan:
         return {Role(name): each for name, each in self.detectors.items()} | shadows
 
     @property
+    def unexamined(self) -> list["Detector"]:
+        """The config's own models, whose speed no deployment has checked. A replay waits for a slow one."""
+        own = [each.model for each in self.configured.values()]
+        return [each for each in self.detectors.values() if each.paced and each.model in own]
+
+    @property
     def warmup_ns(self) -> int:
         """How long the first readings may take before their absence is a fault."""
         slowest = max((channel.stale_after_ns or 0 for channel in self.channels.values()), default=0)

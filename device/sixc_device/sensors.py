@@ -74,7 +74,7 @@ class SensorThread:
 
     @property
     def congested(self) -> bool:
-        return self._pipeline.tray.congested or self._pipeline.tray.full
+        return self._pipeline.tray.congested or self._pipeline.tray.full or self._pipeline.models.congested
 
     @property
     def alive(self) -> bool:

@@ -11,7 +11,6 @@ from sixc_device.changes import Changes, LastSent
 from sixc_device.derived import Derivation
 from sixc_device.plan import Plan
 from sixc_device.sources import Source
-from sixc_device.tray import Tray
 from sixc_device.waveforms import Waveform
 
 
@@ -21,10 +20,15 @@ class _Route(NamedTuple):
     changes: Changes
 
 
+class Taken(NamedTuple):
+    batches: list[Batch]
+    """All that models and rules are to see."""
+    outgoing: list[tuple[Batch, Lane]]
+
+
 class Signals:
-    def __init__(self, tray: Tray) -> None:
+    def __init__(self) -> None:
         self.rejects = Rejects()
-        self._tray = tray
         self._sources: dict[str, Source] = {}
         self._routes: dict[int, _Route] = {}
         self._last_sent: LastSent = {}
@@ -48,13 +52,13 @@ class Signals:
             if name in old:
                 new.inputs.inherit(old[name].inputs)
 
-    def take(self, source: Source, batch: Batch, recorded: bool) -> list[Batch]:
-        """Puts in the tray what is to be sent, and gives all that models and rules are to see."""
-        batches = self._condition(source, batch, recorded)
+    def take(self, source: Source, batch: Batch) -> Taken:
+        taken = Taken([], [])
+        self._condition(source, batch, taken)
         for derivation in self._derivations.values():
-            for result in [result for each in batches if (result := derivation.feed(each))]:
-                batches += self._condition(derivation.source, result, recorded)
-        return batches
+            for result in [result for each in taken.batches if (result := derivation.feed(each))]:
+                self._condition(derivation.source, result, taken)
+        return taken
 
     def lose(self, source: Source) -> list[str]:
         """Its readings have ended. Gives its channels, with those that are derived from them."""
@@ -80,20 +84,18 @@ class Signals:
             if waveform.sensor.raw == "alerts":
                 waveform.capture()
 
-    def _condition(self, source: Source, batch: Batch, recorded: bool) -> list[Batch]:
+    def _condition(self, source: Source, batch: Batch, taken: Taken) -> None:
         route = self._routes.get(batch.layout.id)
         if route is None or route.source is not source:
             route = _Route(source, Calibration(source, self.rejects), Changes(source, self._last_sent))
             self._routes[batch.layout.id] = route
         batch = route.calibration.apply(batch)
+        taken.batches.append(batch)
         if not source.summary:
-            for each in route.changes.worth_sending(batch):
-                self._tray.add(each, recorded=recorded)
-            return [batch]
+            taken.outgoing.extend((each, Lane.LIVE) for each in route.changes.worth_sending(batch))
+            return
         waveform = self._waveforms[source.name]
-        for each in waveform.release(batch):
-            self._tray.add(each, Lane.BULK, recorded=recorded)
-        if not (summary := waveform.summarise(batch)):
-            return [batch]
-        self._tray.add(summary, recorded=recorded)
-        return [batch, summary]
+        taken.outgoing.extend((each, Lane.BULK) for each in waveform.release(batch))
+        if summary := waveform.summarise(batch):
+            taken.batches.append(summary)
+            taken.outgoing.append((summary, Lane.LIVE))

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import inf
-from typing import NamedTuple, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from sixc_core.batch import Batch, Channel
-from sixc_core.durations import spell
+from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError, SixcError
 from sixc_core.instants import iso
 from sixc_core.names import suggest
@@ -21,6 +21,9 @@ from sixc_device.plan import Plan
 from sixc_device.sensors import LONGEST_READ_NS, Sensors
 from sixc_device.sources import Source
 from sixc_device.tray import Tray
+
+if TYPE_CHECKING:
+    from sixc_models.detector import Detector
 
 _STEP_S, _RECORD_STEP_S = 0.05, 0.25
 _CHECK_S = 12
@@ -71,7 +74,7 @@ class Finding(NamedTuple):
 
 
 def check(plan: Plan) -> list[Finding]:
-    """Read each sensor once, and see whether each output could be driven."""
+    """Read each sensor once, and see whether each model is fast enough and each output could be driven."""
     bench, values, faults = Workbench(plan), dict[str, float](), dict[str, str]()
     deadline = time.monotonic() + _CHECK_S
     with bench.running():
@@ -92,6 +95,7 @@ def check(plan: Plan) -> list[Finding]:
             findings.append(Finding(name, faults[name], fine=False))
         else:
             findings += [_reading(source, channel, values, rejected) for channel in source.layout.channels]
+    findings += map(_speed, plan.unexamined)
     return findings + [_output(name, output) for name, output in plan.outputs.items()]
 
 
@@ -106,6 +110,13 @@ def _reading(source: Source, channel: Channel, values: dict[str, float], rejecte
     return Finding(
         name, f"{value:.10g} {channel.unit}" if value == value else "answers, but has no value yet"
     )
+
+
+def _speed(detector: "Detector") -> Finding:
+    try:
+        return Finding(detector.name, f"a decision takes {spell(detector.check_speed() / SECOND)}")
+    except SixcError as error:
+        return Finding(detector.name, str(error), fine=False)
 
 
 def _output(name: str, output: OutputSettings) -> Finding:

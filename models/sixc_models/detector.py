@@ -15,9 +15,10 @@ from sixc_models.drift import Monitor
 from sixc_models.metadata import Anomaly
 from sixc_models.model import Model
 from sixc_models.stream import Stream
+from sixc_models.timing import time_decisions
 
-# Rules and pins wait while a model decides.
-_LONGEST_DECISION_NS = SECOND
+_LONGEST_DECISION_NS = 30 * SECOND
+_SHORTEST_HANG_NS = 10 * SECOND
 
 
 class Detector:
@@ -29,6 +30,7 @@ class Detector:
         """`sources` names a channel per input. `paced` ones come at their real rate: the model's."""
         self.name = name
         self.model = model
+        self.paced = paced
         self.digest = sha256(model.content).hexdigest()
         self.inputs = Inputs([channels[source] for source in sources])
         self.fingerprint = (self.inputs.channels, self.digest, paced)
@@ -43,18 +45,20 @@ class Detector:
         self._max_gap_ns = lead.stale_after_ns if slowdown >= 2 else None
         self._monitor: Monitor | None = None
         self._breaks_at_gaps = paced and 0 < lead.period_ns <= FAST_PERIOD_NS
-        self.warmup_ns = round(model.window * model.period_ns * slowdown)
         head, windowing = model.metadata.head, model.metadata.windowing
         self.layout = Layout(
             tuple(_output(each, name, lead, slowdown, windowing.hop) for each in model.outputs)
         )
-        self._patience, history = (head.patience, head.history) if isinstance(head, Anomaly) else (1, 0)
+        history = head.history if isinstance(head, Anomaly) else 0
         self.memory_rows = model.window + (history + 1) * windowing.hop
         """How many rows a decision depends on."""
+        self.warmup_ns = round((self.memory_rows - windowing.hop) * model.period_ns * slowdown)
+        """The longest that its first decision can take, from the first reading on."""
         self.allowed_ns = windowing.hop * (lead.period_ns if paced and lead.period_ns else model.period_ns)
         """From one decision to the next."""
         self.stands_ns = self.allowed_ns + (self._max_gap_ns or windowing.max_gap_ns)
         """How long a decision holds if no other follows."""
+        self.hangs_after_ns = max(_SHORTEST_HANG_NS, min(self.allowed_ns, 2 * _LONGEST_DECISION_NS))
 
     @cached_property
     def _stream(self) -> Stream:
@@ -65,9 +69,14 @@ class Detector:
         self._stream.restart()
 
     @property
-    def full_decisions(self) -> int:
-        """How many of the latest decisions had enough windows behind them to raise an alarm."""
-        return max(0, self._stream.unbroken - self._patience + 1)
+    def progress(self) -> int:
+        """It changes with each window, also in the middle of a long batch. Any thread may read it."""
+        return self._stream.network.invocations
+
+    @property
+    def lacking(self) -> Channel:
+        """The input to blame if decisions fail to come."""
+        return self.inputs.channels[self._stream.lacking]
 
     def take_over(self) -> None:
         """Its hops are out of step with its predecessor's, which must not stretch the wait for a decision."""
@@ -79,9 +88,14 @@ class Detector:
         if 2 * latency_ns > self.allowed_ns:
             raise ConfigError(f"{takes}, and one is due every {spell(self.allowed_ns / SECOND)}")
         if latency_ns > _LONGEST_DECISION_NS:
-            raise ConfigError(
-                f"{takes}, and pins may wait for {spell(_LONGEST_DECISION_NS / SECOND)} at most"
-            )
+            raise ConfigError(f"{takes}, and {spell(_LONGEST_DECISION_NS / SECOND)} is the limit")
+
+    def check_speed(self) -> int:
+        """Time it in this thread, before the first reading. Gives a decision's nanoseconds."""
+        latency_ns = time_decisions(self.model, self._stream)
+        self._stream = self.model.stream(self._max_gap_ns)
+        self.check_latency(latency_ns)
+        return latency_ns
 
     def watch(self, memory: bytes) -> Monitor:
         """From now on it is offered the inputs, so the caller has to collect from it."""

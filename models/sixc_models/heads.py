@@ -32,6 +32,8 @@ class Decider:
     task: Task
     channels: tuple[Channel, ...]
     """What a device reports."""
+    undecided: Sequence[int] = ()
+    """Which of the latest `decide`'s windows came too soon after a gap to count."""
 
     def __init__(self, metadata: Metadata, extractor: Extractor, run: Run) -> None:
         self._inputs, self.extract, self._run = metadata.inputs, extractor, run
@@ -142,6 +144,8 @@ class AnomalyDecider(Decider):
 
     def restart(self) -> None:
         self._earlier = np.full(self._head.history, self._head.usual)
+        self._windows: int | None = 0
+        """How many there have been since the gap, for as long as that matters."""
 
     def measure(self, features: Matrix) -> Matrix:
         """Each window's own score. The sum is done in float, where it cannot saturate."""
@@ -155,7 +159,21 @@ class AnomalyDecider(Decider):
     def decide(self, windows: Windows) -> Matrix:
         scores = np.concatenate([self._earlier, self.measure(self.extract(windows))])
         self._earlier = scores[len(windows) :]
-        return _judged(sustained(scores, self._head), self._threshold)
+        reported = sustained(scores, self._head)
+        self.undecided = () if self._windows is None else self._undecided(scores, reported, self._windows)
+        return _judged(reported, self._threshold)
+
+    def _undecided(self, scores: Matrix, reported: Matrix, before: int) -> list[int]:
+        """A machine is normal only once it would be so even if all windows in the gap had been odd."""
+        head, worst = self._head, scores.copy()
+        worst[: head.history - before] = np.inf
+        windows = before + np.arange(1, len(reported) + 1)
+        enough = windows >= head.patience
+        normal = enough & (sustained(worst, head) <= head.threshold)
+        settled = np.logical_or.accumulate(normal) | (windows > head.history)
+        self._windows = None if settled[-1] else int(windows[-1])
+        undecided: list[int] = np.flatnonzero(~(settled | (enough & (reported > head.threshold)))).tolist()
+        return undecided
 
     def causes(self) -> list[str]:
         return [] if self._latest is None else self._blame(self._latest[-1] ** 2)

@@ -66,6 +66,7 @@ class Network:
         self.output_size = sum(tensor.size for tensor in self.outputs)
         self.clipped = 0
         """How many input values of the latest `run` lay outside the range of their type."""
+        self.invocations = 0
         self._forgets = not (execution.dense or execution.stateful or execution.feedback)
         self._plain = len(inputs) == len(outputs) == 1
         self.reset()
@@ -93,6 +94,7 @@ class Network:
                 interpreter.reset_all_variables()
             interpreter.set_tensor(source.index, tensors[number])
             interpreter.invoke()
+            self.invocations += 1
             results.append(interpreter.get_tensor(result.index))
         decoded = result.decode(results)
         return decoded[:count] if spare else decoded
@@ -110,6 +112,7 @@ class Network:
                 interpreter.set_tensor(target.index, tensors[0])
                 self.clipped += clipped
             interpreter.invoke()
+            self.invocations += 1
             self._state = [self._read(source) for source, _ in self._feedback]
             result[:] = np.hstack([self._read(tensor) for tensor in self.outputs])
         return results

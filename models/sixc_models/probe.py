@@ -4,10 +4,8 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import median_low
 
 import numpy as np
 
@@ -15,12 +13,11 @@ from sixc_core.errors import DataError, SixcError
 from sixc_models.metadata import Execution
 from sixc_models.model import Model
 from sixc_models.network import Network, runtime
-from sixc_models.selftest import pattern_rows
+from sixc_models.timing import time_decisions
 
 _PATIENCE_S = 60
 _REFUSED = 3
 _MEMORY_BYTES = 256 * 2**20
-_TIMED_DECISIONS, _TIMED_S = 15, 2
 
 
 def probe(content: bytes) -> None:
@@ -66,7 +63,7 @@ def _examine(content: bytes) -> int:
     try:
         model = Model(content)
         model.self_test()
-        return _time_decisions(model)
+        return time_decisions(model, model.stream(), strict=True)
     except MemoryError:
         raise DataError(f"it needs more than {_MEMORY_BYTES >> 20} MB of memory") from None
 
@@ -79,23 +76,6 @@ def _confine() -> None:
         mapped_bytes = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (mapped_bytes + _MEMORY_BYTES,) * 2)
         Path("/proc/self/oom_score_adj").write_text("1000")
-
-
-def _time_decisions(model: Model) -> int:
-    hop = model.metadata.windowing.hop
-    rows = pattern_rows(model.metadata, model.window + _TIMED_DECISIONS * hop)
-    times, stream = np.arange(rows.shape[1]) * model.period_ns, model.stream()
-    stream.push(times[: model.window], rows[:, : model.window])
-    costs_ns, deadline = [], time.monotonic() + _TIMED_S
-    for first in range(model.window, len(times), hop):
-        began = time.thread_time_ns()
-        _, results = stream.push(times[first : first + hop], rows[:, first : first + hop])
-        costs_ns.append(time.thread_time_ns() - began)
-        if np.isnan(results).any():
-            raise DataError("it gives no number for readings like those it was trained on")
-        if time.monotonic() > deadline:
-            break
-    return median_low(costs_ns)
 
 
 if __name__ == "__main__":

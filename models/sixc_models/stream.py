@@ -18,12 +18,11 @@ class Stream:
     def __init__(self, network: Network, metadata: Metadata) -> None:
         self.network = network
         self.decider = make_decider(metadata, network.run)
-        self.unbroken = 0
-        """How many decisions it has made since the last gap."""
         self._bridge = Bridge(metadata.inputs, metadata.windowing)
         self._slider = Slider(len(metadata.inputs), metadata.windowing)
         self._max_gap_ns = metadata.windowing.max_gap_ns
         self._last_ns: int | None = None
+        self._has_decided = False
         self._clipped = self._seen = 0.0
         self._nothing = np.empty((len(self.decider.channels), 0))
 
@@ -31,6 +30,11 @@ class Stream:
     def saturation(self) -> float:
         """The recent share of the network's inputs that had to be clipped to fit int8."""
         return self._clipped / self._seen if self._seen else 0.0
+
+    @property
+    def lacking(self) -> int:
+        """The input that has held up the latest decisions: the first, unless another had no value."""
+        return self._bridge.lacking
 
     def causes(self) -> list[str]:
         """The inputs that explain the latest anomaly score, strongest first."""
@@ -45,6 +49,8 @@ class Stream:
         """Decisions in full, each with the mark (a time, a row number) of its window's last row."""
         if not len(times):
             return marks, None
+        if self._has_decided:
+            self._bridge.lacking, self._has_decided = 0, False
         complete, values = self._bridge.push(times, values)
         if complete is not None:
             marks, times = marks[complete], times[complete]
@@ -64,7 +70,6 @@ class Stream:
 
     def restart(self) -> None:
         """Begin a new window, as after a gap: for samples that were lost without a pause in the times."""
-        self.unbroken = 0
         self._slider.restart()
         self.network.reset()
         self.decider.restart()
@@ -74,14 +79,20 @@ class Stream:
             self.restart()
         self._last_ns = times.item(-1)
         ends, chunks = self._slider.push(values)
-        decisions = []
+        marks, decisions, withheld = marks[ends], [], []
+        first = 0
         for windows in chunks:
             decisions.append(self.decider.decide(windows))
             self._count_clipped(len(windows))
-            self.unbroken += len(windows)
-        if len(decisions) > 1:
-            return marks[ends], np.concatenate(decisions)
-        return marks[ends], decisions[0] if decisions else None
+            withheld += [first + each for each in self.decider.undecided]
+            first += len(windows)
+        if len(withheld) == first:
+            return marks[:0], None
+        self._has_decided = True
+        decided = decisions[0] if len(decisions) == 1 else np.concatenate(decisions)
+        if withheld:
+            return np.delete(marks, withheld), np.delete(decided, withheld, axis=0)
+        return marks, decided
 
     def _count_clipped(self, decisions: int) -> None:
         kept = _SATURATION_MEMORY**decisions

@@ -26,6 +26,8 @@ class Bridge:
         self._paced, self._largest = windowing.paced, np.array(LARGEST_READING)
         self._values: Values = np.full((len(inputs), 1), np.nan)
         self._times: Times | int = _NEVER
+        self.lacking = 0
+        """The input that last left a row incomplete."""
 
     def push(self, times: Times, values: Values) -> tuple[Rows | None, Values]:
         """Which rows are complete now (None: all), and their values."""
@@ -38,7 +40,10 @@ class Bridge:
         held_since = np.where(latest > 0, times[latest - 1], self._times)
         self._values, self._times = held[:, -1:].copy(), held_since[:, -1:].copy()
         counts = present[0] if self._paced else present.any(axis=0)
-        rows = np.flatnonzero(counts & (np.abs(times - held_since) <= self._hold_ns).all(axis=0))
+        fresh = np.abs(times - held_since) <= self._hold_ns
+        rows = np.flatnonzero(counts & fresh.all(axis=0))
+        if not fresh.all():
+            self.lacking = int(fresh.sum(axis=1).argmin())
         return rows, held[:, rows]
 
 

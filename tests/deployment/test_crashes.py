@@ -14,14 +14,14 @@ import os, resource, signal, sys, threading
 from hashlib import sha256
 from pathlib import Path
 from sixc_device.agent import run_agent
-from sixc_device.models import crashes
+from sixc_device.models import worker
 from sixc_models import Model
 from sixc_models.detector import Detector
 
 folder, doomed, trouble = Path(sys.argv[1]), *sys.argv[2:]
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 if trouble == "hang":
-    crashes._STALL_S = 0.05
+    worker._WATCH_EVERY_S = 0.02
 
 def segfault():
     signal.raise_signal(signal.SIGSEGV)
@@ -86,14 +86,13 @@ def test_model_is_not_blamed_for_a_crash_beside_it(device, launch):
     assert after_restart(device) == (2, "")
 
 
-@pytest.mark.parametrize("ending", [signal.SIGABRT, signal.SIGKILL], ids=["systemd's watchdog", "a reset"])
-def test_model_that_hangs_is_not_started_again(device, launch, ending):
+def test_model_that_hangs_is_refused_while_the_agent_goes_on_and_is_not_started_again(device, launch):
     agent = launch("hang")
     agent.stdout.readline()
-    wait_for(lambda: "model_" in (device.folder / "crash.txt").read_text(), "the trace")
-    agent.send_signal(ending)
-    agent.wait(60)
-    assert after_restart(device) == BLAMED
+    wait_for(lambda: "it hangs" in (device.folder / "models.json").read_text(), "the refusal")
+    agent.terminate()
+    assert agent.wait(60) == 0
+    assert after_restart(device) == (1, "it hangs: a decision has taken more than 10 s")
 
 
 def test_model_that_twice_ends_the_agent_while_it_loads_is_not_started_again(device, launch):

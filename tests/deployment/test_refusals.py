@@ -85,10 +85,12 @@ def test_model_that_cannot_keep_up_is_refused(start):
     assert "too slow for this device" in start(PUMP + "period_s = 1e-6\nsummary = 0\n").deploy(fast, 1).reason
 
 
-def test_model_that_would_hold_up_the_pins_is_refused_however_seldom_it_decides(start, monkeypatch):
-    monkeypatch.setattr(probe, "examine", lambda _: 12 * SECOND)
-    reason = start().deploy(changed("windowing", hop=60), 1).reason
-    assert "a decision takes 12 s, and pins may wait for 1 s at most" in reason
+def test_model_that_could_not_be_told_from_a_hung_one_is_refused_however_seldom_it_decides(
+    start, monkeypatch
+):
+    monkeypatch.setattr(probe, "examine", lambda _: 45 * SECOND)
+    reason = start().deploy(changed("windowing", hop=600), 1).reason
+    assert "a decision takes 45 s, and 30 s is the limit" in reason
 
 
 def test_child_has_a_memory_limit():
@@ -132,13 +134,13 @@ def break_model(monkeypatch):
 def test_shadow_that_raises_is_dropped(start, break_model):
     device = start(PUMP + INTERLOCK, detector())
     device.order(shadow=device.offer(detector(2), 2))
-    device.feed(10)
+    device.feed(30)
     break_model(detector(2))
     device.feed(10)
     wait_for(lambda: device.state().refused == 2)
     assert device.state().reason == "it failed while running: ZeroDivisionError: in a kernel"
     assert not device.state().shadow
-    assert device.seconds("health.score")[-12:] == list(range(8, 20))
+    assert device.seconds("health.score")[-12:] == list(range(28, 40))
     assert not device.health().faults
 
 
@@ -198,7 +200,7 @@ def test_file_that_is_damaged_on_disk_is_fetched_again(start, has_previous):
     else:
         assert "being fetched again" in device.health().faults["health"]
     assert device.settle().active.attempt == 2
-    device.feed(10)
+    device.feed(30)
     assert not device.health().faults
 
 
@@ -242,8 +244,8 @@ def test_power_cut_at_any_step_leaves_a_working_model_and_the_update_goes_on(sta
         for name, content in files:
             (folder.parent / name).write_bytes(content)
         revived = start(folder=folder.parent)
-        revived.feed(10)
-        assert revived.seconds("health.score")[-1] == 9
+        revived.feed(30)
+        assert revived.seconds("health.score")[-1] == 29
         revived.files = device.files
         assert revived.order(new).active.attempt == 2
         revived.stop()

@@ -216,8 +216,8 @@ def test_config_that_takes_away_a_deployed_models_inputs_is_refused(start):
     device.deploy(detector(), 1)
     outcome = device.configure('[sensors.pump]\ncolumns = ["current", "draught"]')
     assert "model health could not go on (it reads pump.flow" in outcome.reason
-    device.feed(10)
-    assert device.seconds("health.score")[-1] == 9
+    device.feed(30)
+    assert device.seconds("health.score")[-1] == 29
 
 
 def test_config_that_takes_away_a_shadows_inputs_ends_the_shadow(start):

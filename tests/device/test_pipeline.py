@@ -66,6 +66,7 @@ class Device:
     def read(self, *values, sensor="air"):
         source = self.plan.sources[sensor]
         self.pipeline.take(source, Batch.row(source.layout, self.system.now, values))
+        self.pipeline.models.wait()
         self.wait(1)
 
     def wait(self, seconds):

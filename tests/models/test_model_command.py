@@ -45,7 +45,8 @@ def test_from_a_recording_to_predictions(sixc_model, tmp_path, task):
     header, *rows = parsed(sixc_model("predict", "pump.tflite", path))
     assert header == ["time", *columns]
     assert [len(rows), rows[0][0]] == [900, "2024-03-09T16:00:00Z"]
-    assert [n for n, row in enumerate(rows) if not all(row)] == list(range(model.window - 1))
+    windows = model.metadata.head.patience if task == "anomaly" else 1
+    assert [n for n, row in enumerate(rows) if not all(row)] == list(range(model.window + windows - 2))
     expected = predict(model, read_recording(path))[columns[-1]]
     np.testing.assert_allclose([float(row[-1] or "nan") for row in rows], expected, atol=0.01)
     assert metric in json.loads(sixc_model("eval", "pump.tflite", path, "--json"))["metrics"]

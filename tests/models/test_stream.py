@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from sixc_core.durations import SECOND
+from sixc_models import Model
 from sixc_models.training import Recording, predict, train_anomaly
 
+from support.deploying import variant
 from support.signals import changed, machine
 
 
@@ -20,7 +22,7 @@ def pushed(model, times, values, edges=(), **options):
 
 def damaged(recording, names):
     """With a gap, stray missing cells, empty rows and a sensor that is out for a while."""
-    times, values = recording.times[:1500].copy(), recording.select(names)[:, :1500].copy()
+    times, values = recording.times[:2400].copy(), recording.select(names)[:, :2400].copy()
     times[700:] += 3600 * SECOND
     values[0, 100::97] = values[-1, 400:420] = values[:, 1000:1002] = np.nan
     values[0, 1200] = np.inf
@@ -54,9 +56,35 @@ def test_no_window_spans_a_gap(example):
     trained, recording = example("anomaly")
     model, times = trained.model, recording.times + (np.arange(len(recording)) >= 50) * 10 * SECOND
     empty = np.flatnonzero(np.isnan(model.predict(times, recording.values)["score"]))
-    assert empty.tolist() == [*range(model.window - 1), *range(50, 50 + model.window - 1)]
+    wait = model.window + model.metadata.head.patience - 2
+    assert empty.tolist() == [*range(wait), *range(50, 50 + wait)]
     patient = pushed(model, times, recording.values, max_gap_ns=60 * SECOND)
-    assert len(patient[0]) == len(times) - model.window + 1
+    assert len(patient[0]) == len(times) - wait
+
+
+@pytest.mark.parametrize("gap", ["in time", "of missing values"])
+def test_broken_machine_never_scores_healthy_after_a_gap(example, gap):
+    trained, recording = example("anomaly")
+    times, values = recording.times[:400].copy(), recording.values[:, :400] * 1000
+    if gap == "in time":
+        times[200:] += 60 * SECOND
+    else:
+        values[:, 150:200] = np.nan
+    alarms = trained.model.predict(times, values)["anomaly"]
+    assert np.isnan(alarms[200:210]).all()
+    assert set(alarms[~np.isnan(alarms)]) == {1}
+    assert alarms[-1] == 1
+
+
+@pytest.mark.parametrize("at_once", [1, 7, 300])
+def test_slight_fault_that_alarms_only_by_lasting_is_not_called_normal_after_a_gap(example, at_once):
+    trained, recording = example("anomaly")
+    model = Model(variant(trained.content, {"gain": 20.0, "stride": 4, "usual": 0.01}))
+    times, values = recording.times[:300].copy(), recording.values[:, :300]
+    times[150:] += 60 * SECOND
+    decided, (_, alarms) = pushed(model, times, values, np.arange(0, 300, at_once))
+    assert decided[0] < times[150] < decided[-1]
+    assert alarms.all()
 
 
 def test_a_missing_value_is_bridged_briefly_and_is_never_zero(example):
@@ -75,7 +103,7 @@ def test_rows_that_come_faster_give_the_same_results(example):
 def test_vibration_is_decided_once_per_hop(example):
     trained, recording = example("vibration")
     decided, _ = pushed(trained.model, recording.times, recording.values)
-    assert decided.tolist() == recording.times[255::128].tolist()
+    assert decided.tolist() == recording.times[255::128][trained.model.metadata.head.patience - 1 :].tolist()
     assert trained.model.outputs[0].period_ns == 128 * recording.period_ns
 
 
@@ -102,7 +130,7 @@ def test_sensors_that_report_at_different_moments_and_rates():
     export = Recording(whole.names[::-1], times, values[::-1])
     model = train_anomaly([export]).model
     assert (model.period_ns, model.inputs) == (SECOND, ("flow", "draught", "current"))
-    assert (predict(model, export)["anomaly"][20:] == 0).all()
+    assert (predict(model, export)["anomaly"][2 * (model.window + model.metadata.head.patience) :] == 0).all()
 
 
 def test_inference_needs_neither_pandas_nor_scikit_learn(example, tmp_path):

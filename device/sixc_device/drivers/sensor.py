@@ -17,14 +17,14 @@ Read = Callable[[], Sequence[float]]
 
 
 class Feed(Protocol):
-    """A driver's side of the agent. Models, rules and pins have acted by the time `emit` returns."""
+    """A driver's side of the agent. Rules and pins have acted by the time `emit` returns. Models follow."""
 
     bookmark: bytes
     """The last one given to `emit`, also across restarts."""
 
     @property
     def congested(self) -> bool:
-        """The outbox is filling up. A source that can wait should."""
+        """The outbox is filling up, or a model is behind. A source that can wait should."""
 
     def now(self) -> int:
         """Nanoseconds on the clock that readings are stamped with."""

@@ -1,4 +1,4 @@
-"""Tells after a restart which model was at work when the agent crashed or hung."""
+"""Tells after a restart which model was at work when the agent crashed."""
 
 import faulthandler
 import logging
@@ -62,7 +62,8 @@ def culprits(folder: Path) -> set[str]:
         return set()
     if trace:
         log.error("the last run has crashed:\n%s", trace)
-    return set(re.findall(r" in model_([0-9a-f]{64})", trace))
+    # A stall's trace shows every thread, but no model holds the pipeline's lock while it works.
+    return set(re.findall(r" in model_([0-9a-f]{64})", trace.partition("Fatal Python error")[2]))
 
 
 def clear_trace(folder: Path) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from sixc_core.config import Place
 from sixc_core.delivery.deployment import MAX_DEPLOYED_MODELS, Candidate, ModelOrder, ModelState, mark_of
 from sixc_core.errors import ConfigError, DataError, StorageError, describe
 from sixc_core.names import check_part_name
@@ -61,6 +62,7 @@ class Deployer:
         lineup = self._line_up(base, self._stored.slots)
         if strict:
             self._check_others(lineup)
+            self._check_speeds(lineup.plan)
             for name, problem in lineup.plan.outages.items():
                 if name not in self._lineup.plan.outages:
                     raise ConfigError(f"no model {name} could run with it: {problem}")
@@ -164,6 +166,7 @@ class Deployer:
         except InterruptedError:
             return  # the machine is shutting down, which says nothing about the model
         except Exception as error:  # noqa: BLE001 (whatever it is, the model from before has to go on)
+            self._runner.drop_candidates()
             self._library.refuse(role.name, candidate.attempt, describe(error))
             return
         self._put_to_work(lineup, swap)
@@ -183,6 +186,7 @@ class Deployer:
         self._check_others(lineup, but=name)
         swap = self._runner.prepare(lineup.plan, lineup.trials)
         model = swap.models[role]
+        model.wait()
         if model.problem:
             raise DataError(model.problem)
         model.detector.check_latency(self._library.latencies_ns.get(candidate.digest, 0))
@@ -221,6 +225,14 @@ class Deployer:
                 raise ConfigError(
                     f"the deployed model {name} could not go on ({problem}): remove it from the device first"
                 )
+
+    def _check_speeds(self, plan: Plan) -> None:
+        """Of the models that a config brings or changes, so that it is refused before they take over."""
+        known = [each.fingerprint for each in self._lineup.plan.detectors.values()]
+        for detector in plan.unexamined:
+            if detector.fingerprint not in known:
+                with (Place(plan.file) / "models" / detector.name).blamed():
+                    detector.check_speed()
 
     def _tidy(self) -> None:
         deployed = self._lineup.deployed

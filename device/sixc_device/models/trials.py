@@ -22,7 +22,7 @@ class Incumbent(NamedTuple):
     """The model in charge, with its latest decisions."""
 
     detector: "Detector"
-    decisions: Batch
+    decisions: list[Batch]
 
 
 class TrialCounter:
@@ -44,8 +44,7 @@ class TrialCounter:
     ) -> None:
         self._costs_ns.append(cost_ns // len(decisions))
         counts = self._counts
-        too_early = max(0, len(decisions) - detector.full_decisions)
-        decisions = decisions[too_early : too_early + self._windows - counts.windows]
+        decisions = decisions[: self._windows - counts.windows]
         if not decisions:
             return
         alarms = counts.alarms + _alarms(detector, decisions)
@@ -61,7 +60,7 @@ class TrialCounter:
         return trial.windows * TRIAL_REPORTS // self._windows
 
     def _compare(self, detector: "Detector", decisions: Batch, incumbent: Incumbent) -> None:
-        other, standing = incumbent
+        other, standing = incumbent.detector, Batch.join(incumbent.decisions)
         which = np.searchsorted(standing.times, decisions.times, side="right") - 1
         stood = (which >= 0) & (decisions.times - standing.times[which] <= other.stands_ns)
         ours, theirs, counts = decisions[stood], standing[which[stood]], self._counts

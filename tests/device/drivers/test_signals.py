@@ -193,7 +193,7 @@ def test_model_sees_calibrated_samples_and_no_window_across_a_gap(rig, tmp_path)
     shake(rig, 0, 2, hum)
     rig.give("vib", [2 * SECOND], [nan], [nan], [nan])
     shake(rig, 2, 2, lambda t: hum(t + 0.01))
-    window_ns = rig.plan.detectors["health"].warmup_ns
+    window_ns = rig.plan.detectors["health"].model.window * 1_250_000
     times = [time - 2 * SECOND for time, _ in rig.rows("health.anomaly")]
     assert min(times) < 0 < max(times)
     assert not [time for time in times if 0 <= time < window_ns - 1_250_000]

@@ -1,0 +1,136 @@
+"""One model with its state, which only its own thread touches."""
+
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from functools import partial
+from time import monotonic_ns, thread_time_ns
+from typing import TYPE_CHECKING, NamedTuple
+
+from sixc_core.batch import Batch
+from sixc_core.durations import SECOND, spell
+from sixc_core.events import InputReport
+from sixc_device.models.crashes import signed
+from sixc_device.models.trials import Incumbent, TrialCounter
+from sixc_device.models.worker import Worker
+
+if TYPE_CHECKING:
+    from sixc_models.detector import Detector
+    from sixc_models.drift import Monitor
+
+_SHORTEST_LAG_NS = 5 * SECOND
+# So that a model which keeps falling behind raises one alert, and not one each time.
+_LAGS_TO_RECOVER = 12
+
+
+class Outcome(NamedTuple):
+    """What a model made of some batches."""
+
+    name: str
+    results: list[Batch]
+    reports: list[InputReport]
+    drift_memory: bytes | None
+    """If it is worth saving."""
+
+
+class LiveModel:
+    """Its public methods only leave jobs for that thread. Whatever they raise becomes its `problem`."""
+
+    def __init__(self, detector: "Detector", on_failure: Callable[[], object]) -> None:
+        detector.start()
+        self.detector = detector
+        self.primed_to: int | None = 0
+        """The serial of the last batch that it has had; None once it is at work."""
+        self.worker = Worker(detector.name, lambda: detector.progress, detector.hangs_after_ns, on_failure)
+        self._feed = signed(detector)
+        self._longest_lag_ns = max(_SHORTEST_LAG_NS, 3 * detector.allowed_ns)
+        self._behind_until = 0
+        self._trial: TrialCounter | None = None
+        self._monitor: Monitor | None = None
+        self._latest: list[Batch] = []
+        """Its last results, after those that stood until then."""
+        self._standing: Future[tuple[Outcome, list[Batch]] | None] | None = None
+        """Of the latest batches that it was given, with `_latest` as it was after them."""
+
+    @property
+    def problem(self) -> str:
+        return self.worker.problem
+
+    @property
+    def backlog(self) -> float:
+        """At 1 its decisions would come too late to be true, or what waits would take too much memory."""
+        return self.worker.backlog(self._longest_lag_ns)
+
+    @property
+    def lag_problem(self) -> str:
+        if monotonic_ns() >= self._behind_until:
+            return ""
+        return (
+            f"it cannot keep up with a decision every {spell(self.detector.allowed_ns / SECOND)}, and skips "
+            "readings: use a smaller model, or one that decides less often"
+        )
+
+    def reads(self, batches: list[Batch]) -> list[Batch]:
+        return [batch for batch in batches if self.detector.inputs.lines_in(batch.layout)]
+
+    def prime(self, batches: list[Batch]) -> None:
+        self.worker.submit(partial(self._results, batches))
+
+    def assign(self, trial: TrialCounter | None, drift_memory: bytes | None) -> None:
+        """Only a model in charge gets a `drift_memory`, and has its inputs watched."""
+
+        def assign() -> None:
+            self._trial = trial
+            self._monitor = None if drift_memory is None else self.detector.watch(drift_memory)
+            if not self._monitor:
+                self.detector.unwatch()
+
+        self.worker.submit(assign)
+
+    def feed(
+        self,
+        batches: list[Batch],
+        incumbent: "LiveModel | None",
+        then: Callable[[Outcome], object] | None = None,
+    ) -> "Future[tuple[Outcome, list[Batch]] | None]":
+        """A shadow goes after the `incumbent`, with whose results its trial compares its own."""
+        theirs = incumbent._standing if incumbent else None
+
+        def decide() -> tuple[Outcome, list[Batch]]:
+            stood = theirs.result() if theirs else None
+            compared = Incumbent(incumbent.detector, stood[1]) if incumbent and stood and stood[1] else None
+            return self._decide(batches, compared), self._latest
+
+        values = sum(batch.values.size for batch in batches)
+        deliver = (lambda done: then(done[0])) if then else None
+        self._standing = self.worker.submit(decide, deliver, after=theirs, values=values)
+        return self._standing
+
+    def skip_backlog(self) -> None:
+        """No window may span the readings that are left out."""
+        self.worker.drop_backlog()
+        self.worker.submit(self.detector.start)
+        self._behind_until = monotonic_ns() + _LAGS_TO_RECOVER * self._longest_lag_ns
+
+    def lose(self, channels: Collection[str]) -> None:
+        if any(each.name in channels for each in self.detector.inputs.channels):
+            self.worker.submit(partial(self.detector.inputs.drop, channels))
+
+    def wait(self) -> None:
+        """Until it has done what it has been given, or has failed."""
+        self.worker.submit(lambda: None).result()
+
+    def _decide(self, batches: list[Batch], incumbent: Incumbent | None) -> Outcome:
+        began = thread_time_ns() if self._trial else 0
+        if (results := self._results(batches)) and self._trial:
+            self._trial.count(self.detector, Batch.join(results), thread_time_ns() - began, incumbent)
+            if self._trial.finished:
+                self._trial = None
+        monitor = self._monitor
+        reports = monitor.collect() if monitor else []
+        memory = monitor.memory() if monitor and monitor.unsaved else None
+        return Outcome(self.detector.name, results, reports, memory)
+
+    def _results(self, batches: list[Batch]) -> list[Batch]:
+        if results := [result for each in batches if (result := self._feed(each))]:
+            self._latest = self._latest[-1:] + results
+        return results

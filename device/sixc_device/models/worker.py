@@ -1,0 +1,142 @@
+"""The thread in which one model works, so that nobody else waits for it."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from time import monotonic_ns
+from typing import Any, TypeVar
+
+from sixc_core.durations import SECOND, spell
+from sixc_core.errors import ConfigError, describe
+
+T = TypeVar("T")
+
+_WATCH_EVERY_S: float = 1
+_MOST_WAITING_VALUES = 1_000_000
+# What a small batch and its job take up, counted in values.
+_OVERHEAD_VALUES = 300
+
+
+@dataclass(eq=False)
+class _Job:
+    work: Callable[[], Any]
+    then: Callable[[Any], object] | None
+    after: "Future[Any] | None"
+    values: int
+    since: int = field(default_factory=monotonic_ns)
+    done: "Future[Any]" = field(default_factory=Future)
+
+
+class Worker:
+    """Does its jobs in order. Every future comes to an end: with None if its job failed or was dropped."""
+
+    def __init__(
+        self, name: str, progress: Callable[[], int], patience_ns: int, on_failure: Callable[[], object]
+    ) -> None:
+        """A job hangs if `progress` stays the same for `patience_ns`."""
+        self.problem = ""
+        """Why it has stopped for good."""
+        self._progress = progress
+        self._patience_ns = patience_ns
+        self._on_failure = on_failure
+        self._changed = threading.Condition()
+        self._stopped = threading.Event()
+        self._waiting: deque[_Job] = deque()
+        self._waiting_values = 0
+        self._current: _Job | None = None
+        self._working = False
+        self._thread = threading.Thread(target=self._run, name=f"model {name}", daemon=True)
+        self._thread.start()
+        threading.Thread(target=self._watch, name=f"watch {name}", daemon=True).start()
+
+    def submit(
+        self,
+        work: Callable[[], T],
+        then: Callable[[T], object] | None = None,
+        *,
+        after: "Future[Any] | None" = None,
+        values: int = 0,
+    ) -> "Future[T | None]":
+        """`then` takes the result in this thread. Only a job with `values` counts as backlog."""
+        job = _Job(work, then, after, values and values + _OVERHEAD_VALUES)
+        with self._changed:
+            if self._stopped.is_set():
+                job.done.set_result(None)
+            else:
+                self._waiting.append(job)
+                self._waiting_values += job.values
+                self._changed.notify()
+        return job.done
+
+    def backlog(self, longest_ns: int) -> float:
+        """As a share of what is allowed, by the age or the size of what waits."""
+        with self._changed:
+            if not self._waiting_values:
+                return 0
+            age_ns = monotonic_ns() - next(job.since for job in self._waiting if job.values)
+            return max(age_ns / longest_ns, self._waiting_values / _MOST_WAITING_VALUES)
+
+    def drop_backlog(self) -> None:
+        with self._changed:
+            for job in self._waiting:
+                if job.values:
+                    self._end(job, None)
+            self._waiting, self._waiting_values = deque(job for job in self._waiting if not job.values), 0
+
+    def stop(self) -> None:
+        """It does not wait. A thread that hangs cannot be ended, only left behind."""
+        with self._changed:
+            self._stopped.set()
+            for job in filter(None, (self._current, *self._waiting)):
+                self._end(job, None)
+            self._waiting, self._waiting_values = deque(), 0
+            self._changed.notify()
+
+    def join(self, timeout_s: float) -> None:
+        self._thread.join(timeout_s)
+
+    def _run(self) -> None:
+        while job := self._next():
+            if job.after:
+                job.after.result()
+            self._working = True
+            try:
+                result = job.work()
+            except BaseException as error:  # noqa: BLE001 (sensors, rules and other models have to go on)
+                plain = isinstance(error, ConfigError)
+                self._fail(describe(error) if plain else f"it failed while running: {describe(error)}")
+                return
+            self._working = False
+            if job.then and not self._stopped.is_set():
+                job.then(result)
+            self._end(job, result)
+
+    def _next(self) -> _Job | None:
+        with self._changed:
+            while not (self._waiting or self._stopped.is_set()):
+                self._changed.wait()
+            self._current = job = self._waiting.popleft() if self._waiting else None
+            self._waiting_values -= job.values if job else 0
+            return job
+
+    def _end(self, job: _Job, result: object) -> None:
+        with self._changed:
+            if not job.done.done():
+                job.done.set_result(result)
+
+    def _watch(self) -> None:
+        """It counts its own rounds, so that a pause of the whole process is not held against the model."""
+        before, rounds = None, 0
+        while not self._stopped.wait(_WATCH_EVERY_S):
+            state = (self._current, self._progress()) if self._working else None
+            before, rounds = state, rounds + 1 if state and state == before else 0
+            if rounds * SECOND >= self._patience_ns:
+                self._fail(f"it hangs: a decision has taken more than {spell(self._patience_ns / SECOND)}")
+
+    def _fail(self, problem: str) -> None:
+        if not self._stopped.is_set():
+            self.problem = problem
+            self._on_failure()
+            self.stop()
