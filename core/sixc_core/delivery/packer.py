@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from sixc_core.batch import Batch
-from sixc_core.clock import UTC
+from sixc_core.clock import ESTIMATED, UTC
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.parcel import EVENTS, Lane, Parcel, max_rows
 from sixc_core.encoding import encode_events, encode_rows
@@ -41,7 +41,10 @@ class Packer:
         clock = self._outbox.clock
         if recorded:
             return UTC, 0
-        return (UTC, clock.anchor.offset) if clock.exact else (clock.boot, 0)
+        # A device's first readings stay in ticks, since its gateway may yet prove its clock wrong.
+        if not clock.exact or not (self._device or clock.checked):
+            return clock.boot, 0
+        return ESTIMATED if clock.doubtful else UTC, clock.anchor.offset
 
     def _add(self, layout: int, rows: int, clock: int, offset: int, body: bytes, lane: Lane) -> None:
         parcel = Parcel(self._device, self._run, layout, self._rows[layout], rows, clock, offset, body)
