@@ -9,6 +9,9 @@ from sixc_core.errors import ConfigError, DataError
 # The years 1827 to 2112: the time between any two moments then fits 64 bits too.
 EARLIEST, LATEST = -45 * 10**17, 45 * 10**17
 
+CLOCK_SLACK_NS = 30 * SECOND
+"""Two clocks may differ by this much before one of them counts as wrong."""
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -42,6 +45,10 @@ def check_times(first: int, last: int) -> None:
     if first < EARLIEST or last > LATEST:
         wrong = iso(first if first < EARLIEST else last)
         raise DataError(f"the time {wrong} is outside the years {iso(EARLIEST)[:4]} to {iso(LATEST)[:4]}")
+
+
+def is_future(instant: int, now: int) -> bool:
+    return instant > now + CLOCK_SLACK_NS
 
 
 def clamp(instant: int) -> int:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from math import isinf
@@ -61,7 +62,7 @@ def import_(
     """Add a file's readings to a device. What is stored already is skipped."""
     from sixc_models.training.recording import read_recording
 
-    client, recording = Client.configured(), read_recording(file, reading)
+    client, recording = Client.configured(), read_recording(file, reading, now=time.time_ns())
     if not recording.dated:
         raise DataError(
             f"{file} has no dates, so its readings have no place in a history: add a column of times"

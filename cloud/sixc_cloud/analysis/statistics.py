@@ -17,7 +17,7 @@ from sixc_cloud.store.series import History, Series
 from sixc_cloud.times import Instant
 from sixc_core.batch import Values
 from sixc_core.durations import SECOND
-from sixc_core.instants import EARLIEST
+from sixc_core.instants import EARLIEST, is_future
 
 _SAMPLED_ROWS = 150_000
 _MOST_THINNING = 3
@@ -72,6 +72,7 @@ def analyse(histories: Sequence[History], start: int, end: int, now: int) -> Sta
     """The range starts no earlier than the data. Silence at its end counts, unless it has no start."""
     sampled = [each for each in histories if each.channel.period_ns] or histories
     last = max((each.last_time for each in sampled), default=now)
+    last = now if is_future(last, now) else last
     end = min(end, last if start == EARLIEST or now - last < _ON_THEIR_WAY_NS else now)
     start = max(start, min((each.first_time for each in sampled), default=now))
     found = [(each, series) for each in histories if len((series := each.series(start, end, _POINTS)).time)]

@@ -204,7 +204,7 @@ def _device(
         lost=lost,
         awaited=losses.missing - lost,
         gaps_after=sorted(time for run, time in losses.unended.items() if settled and run != health.run),
-        channels={name: _channel(latest) for name, latest in latest_readings(streams).items()},
+        channels={name: _channel(latest) for name, latest in latest_readings(streams, now).items()},
         outputs={
             each.name: OutputStatus(each.dimmable, each.decided_by, each.rule) for each in health.controls
         },

@@ -21,7 +21,7 @@ from sixc_core.batch import Batch, Layout, Times, Values
 from sixc_core.delivery.parcel import max_rows
 from sixc_core.encoding import Label, encode_rows
 from sixc_core.errors import DataError
-from sixc_core.instants import EARLIEST, LATEST, check_times, iso
+from sixc_core.instants import EARLIEST, LATEST, check_times, is_future, iso
 
 
 @dataclass
@@ -40,6 +40,11 @@ def import_batch(connection: sa.Connection, device_id: int, batch: Batch, now: i
     streams = load_streams(connection, [device_id])
     start, end = int(batch.times.min()), int(batch.times.max())
     check_times(start, end)
+    if is_future(end, now):
+        raise DataError(
+            f"row {int(batch.times.argmax()) + 1} is dated {iso(end)}, which is in the future: the cloud's "
+            f"clock says {iso(now)}. Correct that time or its zone"
+        )
     _check_retention(connection, streams, batch.layout, start, end, now)
     values, counts = batch.values.copy(), Imported()
     for name, line in zip(batch.layout.names, values, strict=True):
@@ -52,7 +57,7 @@ def import_batch(connection: sa.Connection, device_id: int, batch: Batch, now: i
             raise DataError(
                 f"a device may have {MAX_CHANNELS_EVER} channels in all: import under another name"
             )
-        _store(connection, stream or create_stream(connection, device_id, batch.layout), new)
+        _store(connection, stream or create_stream(connection, device_id, batch.layout), new, now)
     return counts
 
 
@@ -72,14 +77,14 @@ def _strike_known(times: Times, values: Values, stored: Rows, counts: Imported) 
     counts.added += int((~np.isnan(values)).sum())
 
 
-def _store(connection: sa.Connection, stream: Stream, batch: Batch) -> None:
+def _store(connection: sa.Connection, stream: Stream, batch: Batch, now: int) -> None:
     step, records = max_rows(batch.layout), []
     for first in range(0, len(batch), step):
         part = batch[first : first + step]
         body = encode_rows(part.times, part.values)
         records.append(fresh_chunk(stream, part.times, Label(first, 0), body, estimated=False))
     connection.execute(chunks.insert(), records)
-    stream.observe(batch)
+    stream.observe(batch, now, backlog=True)
     save_streams(connection, [stream])
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from sixc_cloud.store.schema import streams
 from sixc_cloud.store.spans import SPANS_S, finest_span_s
 from sixc_core.batch import Batch, Channel, Layout, Times, Values
-from sixc_core.instants import EARLIEST, LATEST
+from sixc_core.instants import CLOCK_SLACK_NS, EARLIEST, LATEST, is_future
 
 MAX_LAYOUTS = 2000
 MAX_CHANNELS_EVER = 4096
@@ -42,8 +42,12 @@ class Stream:
     def spans_s(self) -> tuple[int, ...]:
         return SPANS_S[SPANS_S.index(self.finest_span_s) :]
 
-    def observe(self, batch: Batch) -> None:
-        """Latest means by measurement time, so a backlog never moves it back."""
+    def observe(self, batch: Batch, now: int = LATEST, *, backlog: bool = False) -> None:
+        """Latest means by measurement time, so a backlog never moves it back.
+
+        A time in the future comes from a wrong clock, and outranks nothing. A live reading with one counts
+        from its arrival, so that a machine whose clock stays wrong is still shown and watched.
+        """
         last = len(batch) - 1 - int(batch.times[::-1].argmax())
         times, values = batch.times[last], batch.values[:, last]
         self.first_time = min(self.first_time, int(batch.times.min()))
@@ -52,9 +56,20 @@ class Stream:
             known = np.where(np.isnan(batch.values), _NEVER, batch.times)
             cells = np.arange(len(values)), len(batch) - 1 - known[:, ::-1].argmax(axis=1)
             times, values = known[cells], batch.values[cells]
-        newer = times >= self.latest_times
-        self.latest_times = np.where(newer, times, self.latest_times)
+        horizon = now + CLOCK_SLACK_NS
+        misdated = (self.latest_times > horizon) & (times != _NEVER)
+        newer = misdated | (times >= self.latest_times)
+        if backlog:
+            newer &= misdated | (times <= horizon) | (self.latest_times == _NEVER)
+        self.latest_times = np.where(newer, np.where(times > horizon, now, times), self.latest_times)
         self.latest_values = np.where(newer, values, self.latest_values)
+
+    def up_to(self, now: int) -> "Stream":
+        """A copy for showing the present: it ends before rows that a wrong clock has put in the future."""
+        if not is_future(self.last_time, now):
+            return self
+        times = [time for time in self.latest_times.tolist() if time != _NEVER and not is_future(time, now)]
+        return replace(self, last_time=max(self.first_time, *times)) if times else self
 
 
 class Latest(NamedTuple):
@@ -113,8 +128,11 @@ def save_finest_span(connection: sa.Connection, stream: Stream) -> None:
     connection.execute(_UPDATE, {"stream": stream.id, "finest_span_s": stream.finest_span_s})
 
 
-def latest_readings(of_device: Iterable[Stream]) -> dict[str, Latest]:
-    """By channel. A channel that has been in several layouts is described as in the one used last."""
+def latest_readings(of_device: Iterable[Stream], now: int = LATEST) -> dict[str, Latest]:
+    """By channel. A channel that has been in several layouts is described as in the one used last.
+
+    Given `now`, a reading that was stored while the cloud's clock was ahead has no time, and ranks last.
+    """
     latest: dict[str, Latest] = {}
     for stream in of_device:
         readings = zip(
@@ -122,10 +140,11 @@ def latest_readings(of_device: Iterable[Stream]) -> dict[str, Latest]:
         )
         for channel, time, value in readings:
             known = latest.get(channel.name)
-            if time != _NEVER and (not known or known.time is None or time >= known.time):
+            dated = time != _NEVER and not is_future(time, now)
+            if dated and (not known or known.time is None or time >= known.time):
                 latest[channel.name] = Latest(channel, time, value)
             elif not known and stream.first_time <= stream.last_time:
-                latest[channel.name] = Latest(channel, None, None)
+                latest[channel.name] = Latest(channel, None, None if time == _NEVER else value)
     return latest
 
 

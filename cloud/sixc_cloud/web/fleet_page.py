@@ -100,7 +100,7 @@ def fleet(
         pages = max(1, -(-len(matching) // _TILES_PER_PAGE))
         wanted.page = min(wanted.page, pages)
         shown = matching[(wanted.page - 1) * _TILES_PER_PAGE :][:_TILES_PER_PAGE]
-        drawn = sparklines(connection, {tile.device.id: tile.readings for tile in shown})
+        drawn = sparklines(connection, {tile.device.id: tile.readings for tile in shown}, now)
         used = bytes_today(connection, now)
     problems = [problem for gateway in gateways.values() for problem in gateway_problems(gateway)]
     problems += [problem for tile in tiles for problem in tile.problems]

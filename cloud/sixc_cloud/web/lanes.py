@@ -131,7 +131,7 @@ def build_timeline(
     # Outputs carry today's time even on a device that replays an old recording.
     measured = {lane.name for lane in lanes if lane.channel.kind != "output"} or {lane.name for lane in lanes}
     streams = [
-        stream
+        stream.up_to(now)
         for stream in load_streams(connection, [device.id for device in devices])
         if not measured.isdisjoint(stream.layout.names) and stream.first_time <= stream.last_time
     ]

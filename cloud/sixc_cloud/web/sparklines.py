@@ -41,11 +41,12 @@ class Sparkline(NamedTuple):
 
 
 def sparklines(
-    connection: sa.Connection, wanted: Mapping[int, Sequence[str]]
+    connection: sa.Connection, wanted: Mapping[int, Sequence[str]], now: int
 ) -> dict[tuple[int, str], Sparkline]:
     """For these channels by device id. The hour is each one's own last, so a recording has one too."""
     newest: dict[tuple[int, str], Stream] = {}
-    for stream in sorted(load_streams(connection, list(wanted)), key=lambda each: each.last_time):
+    streams = [stream.up_to(now) for stream in load_streams(connection, list(wanted))]
+    for stream in sorted(streams, key=lambda each: each.last_time):
         newest |= {
             (stream.device_id, name): stream
             for name in wanted[stream.device_id]

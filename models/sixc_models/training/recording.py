@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sixc_core.batch import Times, Values
 from sixc_core.durations import SECOND
 from sixc_core.errors import ConfigError, DataError
+from sixc_core.instants import CLOCK_SLACK_NS, iso
 from sixc_core.names import MAX_NAME_LENGTH, channel_name, suggest
 from sixc_models.training.cells import as_text, is_switch, parse_numbers
 from sixc_models.training.read_options import ReadOptions
@@ -103,13 +104,15 @@ def usual_period_ns(steps: Times) -> int:
     return step if np.median(steps) > 0 else max(1, round(float(steps[steps <= 5 * step].mean())))
 
 
-def read_recording(path: str | PathLike[str], options: ReadOptions | None = None) -> Recording:
-    """Read a CSV or other text table, an xlsx workbook or a Parquet file."""
+def read_recording(
+    path: str | PathLike[str], options: ReadOptions | None = None, *, now: int | None = None
+) -> Recording:
+    """Read a CSV or other text table, an xlsx workbook or a Parquet file. No row may be later than `now`."""
     options = options or ReadOptions()
     if options.rate_hz is not None and not 1e-7 <= options.rate_hz <= 1e7:
         raise ConfigError(f"--rate {options.rate_hz:g} is out of range: give the rows per second, such as 50")
     try:
-        return _assemble(read_table(Path(path), options), options, str(path))
+        return _assemble(read_table(Path(path), options), options, str(path), now)
     except DataError as error:
         raise type(error)(f"{path}: {error}") from None
 
@@ -126,7 +129,7 @@ def _find(name: str, names: Sequence[str], headings: Sequence[str]) -> int | Non
     return None
 
 
-def _assemble(table: Table, options: ReadOptions, source: str) -> Recording:
+def _assemble(table: Table, options: ReadOptions, source: str, now: int | None) -> Recording:
     if not len(table.cells):
         raise DataError("there are no rows in it")
     names = [
@@ -134,6 +137,8 @@ def _assemble(table: Table, options: ReadOptions, source: str) -> Recording:
         for n, heading in enumerate(table.headings)
     ]
     timing = _timing(table, names, options)
+    if now is not None and timing.dated:
+        _check_past(timing, now)
     chosen = _choose(table, names, timing.columns, options)
     numbers, texts = _read_columns(table, chosen, options)
     timed = table.cells.index.isin(timing.times.index)
@@ -179,6 +184,15 @@ def _check_untimed(table: Table, numbers: Mapping[int, Values], rows: NDArray[np
     if len(lost := rows[~np.isnan([column[rows] for column in numbers.values()]).all(axis=0)]):
         raise DataError(
             f"line {table.cells.index[lost[0]]} has values but no time: fill it in or delete that line"
+        )
+
+
+def _check_past(timing: Timing, now: int) -> None:
+    if len(future := timing.times[timing.times > now + CLOCK_SLACK_NS]):
+        others = f", like {len(future) - 1:,} more" if len(future) > 1 else ""
+        raise DataError(
+            f"line {future.index[0]} is dated {iso(int(future.iloc[0]))[:19]}Z, in the future{others}: "
+            f"this computer's clock says {iso(now)[:19]}Z. Correct the time, or give its zone with --timezone"
         )
 
 

@@ -2,22 +2,25 @@
 
 import { call } from "./api.js";
 import { on } from "./live.js";
-import { ago, now, number, parseTime, state, writeTimes } from "./wording.js";
+import { ago, isFuture, now, number, parseTime, state, writeTimes } from "./wording.js";
 
 // Readings may wait on a metered link, so lateness alone does not yet mean a dead sensor.
 const GRACE_MS = 120_000;
 const USUAL_DELAY_MS = 15_000;
 const latest = new Map();
 
+/** A time in the future comes from a wrong clock, and outranks nothing. */
+const outranks = (known, time) => known > time && !isFuture(parseTime(known));
+
 function remember({ device, time, values }) {
   for (const [channel, line] of Object.entries(values)) {
     const row = line.findLastIndex((value) => value !== null);
     const key = `${device}/${channel}`;
-    if (row >= 0 && !(latest.get(key)?.time > time[row])) latest.set(key, { time: time[row], value: line[row] });
+    if (row >= 0 && !outranks(latest.get(key)?.time, time[row])) latest.set(key, { time: time[row], value: line[row] });
   }
   show(`[data-reading^="${device}/"]`);
   const heard = document.querySelector(`[data-device="${device}"] [data-heard] time`);
-  if (heard && heard.dateTime < time.at(-1)) {
+  if (heard && !outranks(heard.dateTime, time.at(-1))) {
     heard.dateTime = time.at(-1);
     writeTimes(heard.parentElement);
   }
@@ -34,7 +37,7 @@ export async function fetchLatest(device) {
 function show(selector = "[data-reading]") {
   for (const element of document.querySelectorAll(selector)) {
     const reading = latest.get(element.dataset.reading);
-    if (reading && reading.time >= element.dataset.time && reading !== element.shown) write(element, reading);
+    if (reading && !outranks(element.dataset.time, reading.time) && reading !== element.shown) write(element, reading);
     showAge(element);
   }
 }
@@ -43,6 +46,7 @@ function write(element, reading) {
   const { dataset } = element;
   const { time, value } = (element.shown = reading);
   const labels = dataset.labels && JSON.parse(dataset.labels);
+  if (!dataset.time) element.querySelector("i")?.replaceChildren();
   dataset.time = time;
   if (labels) dataset.on = +(value > 0 && !labels.length);
   if (dataset.threshold) dataset.over = +(value > dataset.threshold);

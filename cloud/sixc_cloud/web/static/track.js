@@ -1,7 +1,7 @@
 // One channel of one device within the view: what the store has, and what has come in since.
 
 import { call } from "./api.js";
-import { isoTime, now, parseTime } from "./wording.js";
+import { isFuture, isoTime, now, parseTime } from "./wording.js";
 
 export class Track {
   /** Each covers `time` to `end`, with `min`, `mean` and `max`; `last` is the value that holds after it. */
@@ -47,6 +47,7 @@ export class Track {
   #add(readings, view, count) {
     for (const reading of readings) {
       const last = this.points.at(-1);
+      if (isFuture(reading.time)) continue; // from a wrong clock: it would hide all that follow
       if (reading.time <= (last?.count ? last.end : last?.time) || (!view.follows && last?.time > view.to)) continue;
       if (this.bucketMs && last?.count && reading.time - last.time < view.span / count) merge(last, reading);
       else this.points.push(reading);

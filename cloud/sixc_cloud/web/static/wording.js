@@ -8,6 +8,8 @@ const skewMs = Date.parse(document.querySelector("meta[name=now]").content) - pe
 
 /** The cloud's time, since this computer's clock may be wrong. */
 export const now = () => Date.now() + skewMs;
+/** By more than two right clocks may differ. */
+export const isFuture = (ms) => ms > now() + 30_000;
 
 export function number(value) {
   if (!Number.isFinite(value)) return "–";
