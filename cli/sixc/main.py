@@ -24,6 +24,9 @@ COMMANDS = {
     "cloud": Command("cloud", "Run or install the cloud: storage, API and dashboard.", "cloud"),
     "gateway": Command("gateway", "Run or install a site's gateway.", "gateway"),
     "device": Command("device", "Find sensors, and run or install the agent on a Pi.", "device"),
+    "set-aside": Command(
+        "set_aside", "List, export or discard readings that cannot be delivered.", "gateway"
+    ),
     "login": Command("accounts", "Remember a cloud for the commands below."),
     "logout": Command("accounts", "Forget that cloud."),
     "enroll": Command("fleet", "Make a join token for a gateway or a device."),
@@ -87,7 +90,7 @@ def build_app(typed: str) -> typer.Typer:
             continue
         module = import_module(f"sixc.commands.{command.module}")
         # A trailing underscore frees names such as `import` and `set`.
-        target = getattr(module, f"{name}_", None) or getattr(module, name)
+        target = getattr(module, f"{name}_", None) or getattr(module, name.replace("-", "_"))
         if isinstance(target, typer.Typer):
             app.add_typer(target, name=name, help=command.summary, no_args_is_help=True)
         else:

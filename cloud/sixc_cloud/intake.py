@@ -5,7 +5,7 @@ import queue
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import sqlalchemy as sa
@@ -19,7 +19,7 @@ from sixc_cloud.fleet.machines import Machine, devices_by_site
 from sixc_cloud.fleet.notices import record_notice
 from sixc_cloud.live import Live
 from sixc_cloud.store.database import Database, cause_of
-from sixc_cloud.store.ingest import Happening, Ingest, Stored
+from sixc_cloud.store.ingest import Happening, HeldError, Ingest, Stored
 from sixc_core.batch import Layout
 from sixc_core.delivery.parcel import Lane
 from sixc_core.delivery.wire import MAX_FRAME_CELLS, Ack, Frame
@@ -31,6 +31,13 @@ log = logging.getLogger(__name__)
 
 # A parcel costs a commit about as much as this many numbers.
 _CELLS_PER_PARCEL = 250
+_OUTAGES = (
+    OSError,
+    sa.exc.OperationalError,
+    sa.exc.InterfaceError,
+    sa.exc.InternalError,
+    sa.exc.TimeoutError,
+)
 
 _News = list[Callable[[], object]]
 """What to tell open pages, once the commit has made it true."""
@@ -77,11 +84,8 @@ class Intake:
             self._commit(group)
 
     def _commit(self, group: Sequence[_Delivery]) -> None:
-        news: _News = []
-        keys = {parcel.device for delivery in group for parcel in delivery.frame.parcels}
         try:
-            with self._database.write(*keys) as connection:
-                acks = self._store(connection, group, keys, news)
+            acks = self._transact(group) if len(group) > 1 else [self._commit_what_can_be(group[0])]
         except Exception as error:  # noqa: BLE001 (no acknowledgement: the gateway keeps the frame)
             if len(group) > 1:  # so that one frame cannot fail the others
                 for delivery in group:
@@ -92,8 +96,34 @@ class Intake:
             return
         for delivery, ack in zip(group, acks, strict=True):
             delivery.done.set_result(ack)
+
+    def _commit_what_can_be(self, delivery: _Delivery) -> Ack:
+        """A parcel that fails a working database is found by halving, or it would block its site for ever."""
+        frame, ack = delivery.frame, Ack(delivery.frame.number)
+        try:
+            return self._transact([delivery])[0]
+        except _OUTAGES:
+            raise
+        except Exception as error:  # noqa: BLE001 (its sender keeps it, and shows why)
+            if len(frame.parcels) <= 1:
+                log.error("cannot store a batch, so its gateway sets it aside: %s", cause_of(error))
+                ack.hold(0, frame.parcels[0].device, f"storing them fails with: {cause_of(error)}")
+                return ack
+        middle = len(frame.parcels) // 2
+        for start, parcels in ((0, frame.parcels[:middle]), (middle, frame.parcels[middle:])):
+            part = self._commit_what_can_be(replace(delivery, frame=Frame(frame.number, frame.lane, parcels)))
+            ack.held += [start + position for position in part.held]
+            ack.reasons |= part.reasons
+        return ack
+
+    def _transact(self, group: Sequence[_Delivery]) -> list[Ack]:
+        news: _News = []
+        keys = {parcel.device for delivery in group for parcel in delivery.frame.parcels}
+        with self._database.write(*keys) as connection:
+            acks = self._store(connection, group, keys, news)
         for tell in news:
             tell()
+        return acks
 
     def _store(
         self, connection: sa.Connection, group: Sequence[_Delivery], keys: set[str], news: _News
@@ -112,10 +142,14 @@ class Intake:
         for delivery, its_owners in zip(group, owners, strict=True):
             acks.append(Ack(delivery.frame.number))
             for position, (parcel, device) in enumerate(zip(delivery.frame.parcels, its_owners, strict=True)):
-                if device and (stored := ingest.add(device.id, parcel, delivery.layouts.get(parcel.layout))):
-                    news += self._follow_up(connection, device, stored, delivery.frame.lane)
+                try:
+                    if not device:
+                        raise HeldError("it knows no such device at this site")
+                    stored = ingest.add(device.id, parcel, delivery.layouts.get(parcel.layout))
+                except HeldError as error:
+                    acks[-1].hold(position, parcel.device, error)
                 else:
-                    acks[-1].held.append(position)
+                    news += self._follow_up(connection, device, stored, delivery.frame.lane)
         ingest.finish()
         return acks
 

@@ -14,13 +14,14 @@ from sixc_core.delivery.courier import Courier
 from sixc_core.delivery.deployment import ModelState
 from sixc_core.delivery.fetcher import Fetcher
 from sixc_core.delivery.link import Link
+from sixc_core.delivery.open_alerts import list_open
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.packer import Packer
 from sixc_core.delivery.sender import Sender
 from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND
 from sixc_core.errors import ConfigError
-from sixc_core.events import CommandResult
+from sixc_core.events import Alert, CommandResult
 from sixc_device import vitals
 from sixc_device.pipeline import Pipeline
 
@@ -83,6 +84,7 @@ class Reporter(Courier):
                 config=self.config,
                 models=self._models,
                 model_orders=self._model_orders,
+                firing=list_open(("", *each) for each in self._pipeline.memory.incidents.items()),
             )
 
     def _work(self, now: int) -> int | None:
@@ -124,6 +126,8 @@ class Reporter(Courier):
         load = self._tray.empty()
         for recorded, events in sorted(load.events.items()):  # live ones first, for the run's start
             self._packer.pack_events(events, recorded=recorded)
+            if any(isinstance(event, Alert) for event in events):
+                self._hasten_hello()  # the health that lists the open alerts must not lag behind them
         for (_, lane, recorded), batches in load.batches.items():
             self._packer.pack(Batch.join(batches), lane, recorded=recorded)
         for key, content in load.notes.items():

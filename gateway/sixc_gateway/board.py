@@ -4,6 +4,7 @@ It decodes only the newest parcel of each stream, now and then, so its cost does
 """
 
 from collections import defaultdict
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -11,17 +12,16 @@ import numpy as np
 
 from sixc_core.batch import Batch
 from sixc_core.clock import ESTIMATED, UTC
+from sixc_core.delivery.open_alerts import MAX_OPEN_ALERTS, open_alert, start_of
 from sixc_core.delivery.parcel import EVENTS, Lane, Parcel
-from sixc_core.delivery.wire import Presence
+from sixc_core.delivery.wire import OpenAlert, Presence
 from sixc_core.encoding import decode_events
 from sixc_core.errors import DamagedError
-from sixc_core.events import Alert
+from sixc_core.events import Alert, RunStart
 from sixc_core.instants import clamp
 from sixc_core.rules.site_rule import Reading
 from sixc_gateway.attendance import lateness_ns
 from sixc_gateway.relay import Relay
-
-_MAX_ALERTS = 200
 
 
 class Standing(msgspec.Struct, array_like=True):
@@ -76,6 +76,8 @@ class Board:
             for event in decode_events(parcel.body, parcel.rows):
                 if isinstance(event, Alert):
                     self._take_alert(parcel, event)
+                elif isinstance(event, RunStart) and event.firing is not None:
+                    self._keep_only(parcel.device, event.firing, by_agent=True)
 
     def unpack(self, parcel: Parcel) -> Batch | None:
         """With its times in UTC, or our best estimate of it."""
@@ -88,6 +90,7 @@ class Board:
 
     def settle(self) -> set[str]:
         """Gives the devices with news. A backlog counts once it is over, so nobody sees it replayed."""
+        self._reconcile()
         news, self._alerted = self._alerted, set()
         for device in list(self._unread):
             standing, unread, behind = self._renewed(device), self._unread[device], self.is_behind(device)
@@ -109,17 +112,48 @@ class Board:
             standing.verifier, standing.firing = verifier, {}
         return standing
 
+    def _reconcile(self) -> None:
+        """Whoever raised an alert says whether it is open. Its start or its end may have been lost."""
+        now, own = self._relay.clock.utc(), defaultdict(list)
+        for device, rule, incident in self._relay.open_incidents():
+            own[device].append(open_alert(rule, incident))
+        for device in own.keys() | {key for key, each in self._standings.items() if each.firing}:
+            self._agree(device, own[device], now, by_agent=False)
+        for device, presence in self._relay.attendance.devices.items():
+            if presence.online and presence.health.firing is not None:
+                self._agree(device, presence.health.firing.get("", ()), now, by_agent=True)
+
+    def _agree(self, device: str, alerts: Sequence[OpenAlert], now: int, *, by_agent: bool) -> None:
+        self._keep_only(device, {each.incident for each in alerts}, by_agent=by_agent)
+        for alert in alerts:
+            if alert.incident not in self[device].firing:
+                self._open(device, start_of(alert, now, by_agent=by_agent))
+
+    def _keep_only(self, device: str, incidents: Container[int], *, by_agent: bool) -> None:
+        for incident, alert in list(self[device].firing.items()):
+            if alert.by_agent == by_agent and incident not in incidents:
+                self._close(device, incident)
+
     def _take_alert(self, parcel: Parcel, alert: Alert) -> None:
-        standing = self._renewed(parcel.device)
-        if not alert.firing:
-            standing.firing.pop(alert.incident, None)
-        elif len(standing.firing) < _MAX_ALERTS:
+        if alert.firing:
             time = clamp(alert.time + parcel.offset + self._offset(parcel))
-            standing.firing[alert.incident] = msgspec.structs.replace(alert, time=time)
+            self._open(parcel.device, msgspec.structs.replace(alert, time=time))
+        else:
+            self._close(parcel.device, alert.incident)
+
+    def _open(self, device: str, alert: Alert) -> None:
+        standing = self._renewed(device)
+        if len(standing.firing) < MAX_OPEN_ALERTS:
+            standing.firing[alert.incident] = alert
             if alert.rule not in standing.rules:
-                standing.rules = [*standing.rules, alert.rule][-_MAX_ALERTS:]
-        self._alerted.add(parcel.device)
-        self._note(parcel.device)
+                standing.rules = [*standing.rules, alert.rule][-MAX_OPEN_ALERTS:]
+            self._alerted.add(device)
+            self._note(device)
+
+    def _close(self, device: str, incident: int) -> None:
+        self._renewed(device).firing.pop(incident, None)
+        self._alerted.add(device)
+        self._note(device)
 
     def _offset(self, parcel: Parcel) -> int:
         if parcel.clock in (UTC, ESTIMATED):

@@ -29,6 +29,8 @@ class Quotas:
 
         self._lanes = {lane: share(lane) for lane in _SHARES}
         self._news: dict[str, Throttle] = defaultdict(lambda: Throttle(30, 1, seconds))
+        self.exceeded: set[str] = set()
+        """The devices whose live readings have had to travel as bulk."""
         self._layouts: Counter[str] = Counter()
         self._waiting: Counter[str] = Counter()
         self._lock = threading.Lock()
@@ -50,12 +52,21 @@ class Quotas:
             for lane, shares in self._lanes.items()
             if lane >= wanted and shares[device].allows(size_bytes)
         )
-        return next(lanes, Lane.BULK)
+        if (lane := next(lanes, Lane.BULK)) is Lane.BULK and wanted is not Lane.BULK:
+            self.exceeded.add(device)
+        return lane
 
     def may_hurry(self, device: str) -> bool:
         """Whether a change in its health may go to the cloud ahead of the heartbeat."""
         return self._news[device].allows()
 
     def may_add(self, device: str, layout: Layout) -> bool:
-        self._layouts[device] += 1
-        return self._layouts[device] <= MAX_NEW_LAYOUTS and layout.size_bytes <= MAX_LAYOUT_BYTES
+        if fits := self._layouts[device] < MAX_NEW_LAYOUTS and layout.size_bytes <= MAX_LAYOUT_BYTES:
+            self._layouts[device] += 1
+        return fits
+
+    def why_unknown(self, device: str) -> str:
+        """For a parcel whose layout the gateway does not have."""
+        if self._layouts[device] < MAX_NEW_LAYOUTS:
+            return "the description of their channels is missing or too long"
+        return f"the device has described {MAX_NEW_LAYOUTS:,} new sets of channels since the gateway started"

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from sixc_core.delivery.courier import Courier
 from sixc_core.delivery.fetcher import Fetcher
 from sixc_core.delivery.link import Link
 from sixc_core.delivery.mqtt import MqttLink, down_topic
+from sixc_core.delivery.open_alerts import Raised, list_open
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.parcel import EVENTS, Lane, Parcel
 from sixc_core.delivery.sender import Sender
@@ -20,7 +21,6 @@ from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND
 from sixc_core.encoding import unwrap
 from sixc_core.errors import DamagedError, NewerFormatError
-from sixc_core.rules.incidents import Incidents
 from sixc_core.throttle import Throttle
 from sixc_gateway.attendance import Attendance
 from sixc_gateway.depot import Depot
@@ -71,11 +71,11 @@ class Relay(Courier):
         self._opening = wire.Site(entrance, keepalive_s=float(settings.keepalive))
         self.attendance = Attendance()
         self.warden = Warden(outbox)
-        self.other_incidents: list[Incidents] = []
-        """Of whatever else raises alerts here. The cloud ends those that the gateway does not name."""
+        self.raisers: list[Callable[[], Iterable[Raised]]] = [self.warden.open_incidents]
+        """Whatever raises alerts here. The cloud ends those that the gateway does not name."""
         self._told: wire.Health | None = None
         self._confirmations: list[Callable[[], object]] = []
-        self._commit_due = 0
+        self._commit_due = self._urgent_seen = 0
         self._quotas = Quotas(self.clock.ticks)
         self._with_news: set[str] = set()
         """Devices whose health is to go ahead of the heartbeat, as soon as their quota allows."""
@@ -113,7 +113,21 @@ class Relay(Courier):
     def health(self) -> wire.Health:
         health = super().health()
         budget = {"budget": self.tariff.problem} if self.tariff.holding else {}
-        return replace(health, faults=health.faults | budget | self._faults, flush_ns=self.sender.flush_ns)
+        if not health.queue.size_bytes:
+            self._quotas.exceeded.clear()
+        return replace(
+            health,
+            faults=health.faults | budget | self._faults,
+            flush_ns=self.sender.flush_ns,
+            firing=list_open(self.open_incidents()),
+            withheld=tuple(sorted({*health.withheld, *self._quotas.exceeded})),
+        )
+
+    def open_incidents(self) -> list[Raised]:
+        return [each for raised in self.raisers for each in raised()]
+
+    def _device_names(self) -> Mapping[str, str]:
+        return self.directory.names
 
     def _work(self, now: int) -> int | None:
         due = self.on_turn(now)
@@ -121,6 +135,10 @@ class Relay(Courier):
         if any(map(self._quotas.may_hurry, self._with_news)):
             self._hasten_hello()
             self._with_news.clear()
+        if self.outbox.last_id[Lane.URGENT] != self._urgent_seen:
+            self._urgent_seen = self.outbox.last_id[Lane.URGENT]
+            if self._told and self._told.firing != list_open(self.open_incidents()):
+                self._hasten_hello()  # the health that lists the open alerts must not lag behind them
         if self.attendance.expire(now) | self.reports.has_news(now):
             self._hasten_hello()
         if self._confirmations and now >= self._commit_due:
@@ -139,13 +157,10 @@ class Relay(Courier):
             "devices": self.attendance.news(everything=first),
             "report": self.reports.take(first=first),
         }
-        site = replace(replace(self._opening, firing=self._firing()) if first else wire.Site(), **changes)
+        firing = [incident.id for _, _, incident in self.open_incidents()] if first else None
+        site = replace(self._opening if first else wire.Site(), firing=firing, **changes)
         news, self._told = health if first or health != self._told else None, health
         return wire.Hello(self.clock.ticks(), self.clock.anchor, news, None if site == wire.Site() else site)
-
-    def _firing(self) -> list[int]:
-        raised = (*self.warden.incidents(), *self.other_incidents)
-        return [incident.id for each in raised for incident in each.firing.values()]
 
     def _obey(self, order: wire.Roster | wire.Desired | wire.Command) -> None:
         with self.roster_changed:
@@ -156,6 +171,7 @@ class Relay(Courier):
         if changed:
             self.save()
             self._depot.tidy()
+            self.sender.set_aside.hasten()
         if isinstance(order, wire.Desired) and not order.device:
             self.on_desired(order)
         elif not isinstance(order, wire.Roster) and (presence := self.attendance.devices.get(order.device)):
@@ -211,35 +227,33 @@ class Relay(Courier):
                 self.outbox.learn(layout)
         for anchor in frame.anchors:
             self.clock.adopt(device, anchor)
-        held = [
-            position
-            for position, parcel in enumerate(frame.parcels)
-            if not self._queue(device, parcel, frame.lane)
-        ]
-        if self.warden.takes(device, frame, held):
+        ack = wire.Ack(frame.number)
+        for position, parcel in enumerate(frame.parcels):
+            if reason := self._queue(device, parcel, frame.lane):
+                ack.hold(position, "", reason)
+        if self.warden.takes(device, frame, ack.held):
             self.save()
-        self.after_commit(partial(self.tell, device, wire.Ack(frame.number, held)))
+        self.after_commit(partial(self.tell, device, ack))
 
-    def _queue(self, device: str, parcel: Parcel, lane: Lane) -> bool:
-        """False leaves the parcel with its device, until we can make sense of it."""
+    def _queue(self, device: str, parcel: Parcel, lane: Lane) -> str:
+        """Gives the reason, if the parcel stays with its device until we can make sense of it."""
         parcel.device = device
         if parcel.layout != EVENTS and parcel.layout not in self.outbox.layouts:
-            return False
+            return self._quotas.why_unknown(device)
         if parcel.clock not in (UTC, ESTIMATED) and not self.clock.resolve(parcel.clock, device):
-            return False
+            return "their times count from a boot that the gateway does not know"
         try:
             if len(parcel.body) > wire.MAX_BODY_BYTES:
                 raise DamagedError(f"a batch may have at most {wire.MAX_BODY_BYTES} bytes")
             if parcel.body:
                 unwrap(parcel.body)
         except NewerFormatError as error:
-            self._complain(device, error)
-            return False
+            return str(error)
         except DamagedError as error:
             self._complain(device, error)
             parcel = parcel.shed()
         self.outbox.add(parcel, self._quotas.lane_for(device, lane, len(parcel.body) + 32))
-        return True
+        return ""
 
     def tell(self, device: str, message: wire.Message) -> None:
         self._site.publish(down_topic(device), wire.encode(message))

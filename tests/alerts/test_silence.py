@@ -80,15 +80,32 @@ def test_silent_sensor_fires_and_resolves_but_a_quiet_door_does_not(plant, air):
         {"sensors": {}},
         {"sensors": {"air": "ended"}},
         {"sensors": {"air": "recording"}},
-        {"queue": Queue(10**6, 900)},
-        {"queue_bytes": 10**6},
+        {"withheld": ("",)},
     ],
-    ids=["removed", "finished", "recording", "device's backlog", "gateway's backlog"],
+    ids=["removed", "finished", "recording", "set aside on the device"],
 )
 def test_sensor_with_an_excuse_raises_nothing(plant, excuse):
     plant.run(100, **running(plant))
     plant.run(600, **running(plant, air=None, **excuse))
     assert plant.alerts() == []
+
+
+@pytest.mark.parametrize("backlog", [{"queue": Queue(10**6, 900)}, {"queue_bytes": 10**6}])
+def test_backlog_hides_no_dead_sensor_and_a_slow_one_whose_reading_it_holds_is_not_silent(plant, backlog):
+    hourly = Layout((Channel("tank.level", period_ns=3600 * SECOND),))
+    plant.store("fridge", hourly, [plant.now - 86_400 * SECOND], [1])
+    plant.store("fridge", AIR, [plant.now], [4])
+    plant.run(3000, **running(plant, air=None, sensors=SENSORS | {"tank": "live"}, **backlog))
+    assert plant.alerts() == [("fridge", "sensor:air", "firing")]
+
+
+@pytest.mark.parametrize(
+    ("device", "alerts"), [("pump", [("fridge", "sensor:air", "firing")]), ("fridge", [])]
+)
+def test_readings_that_the_gateway_withholds_excuse_their_own_device_alone(plant, device, alerts):
+    plant.run(100, **running(plant))
+    plant.run(600, **running(plant, air=None, own={"withheld": (plant.keys[device],)}))
+    assert plant.alerts() == alerts
 
 
 def test_hourly_flush_and_hourly_sensor_raise_nothing(plant):

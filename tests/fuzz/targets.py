@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from sixc_cloud.store.database import local_url
-from sixc_cloud.store.ingest import Ingest
+from sixc_cloud.store.ingest import HeldError, Ingest
 from sixc_core.batch import Channel, Layout
 from sixc_core.clock import UTC, Anchor
 from sixc_core.delivery import wire
@@ -69,7 +69,8 @@ def wire_messages(data):
     with _store()[0].write() as connection:
         ingest = Ingest(connection, {(DEVICE_ID, parcel.run) for parcel in frame.parcels})
         for parcel in merged(frame.parcels, layouts):
-            ingest.add(DEVICE_ID, parcel, layouts.get(parcel.layout))
+            with suppress(HeldError):
+                ingest.add(DEVICE_ID, parcel, layouts.get(parcel.layout))
         ingest.finish()
         connection.rollback()
 

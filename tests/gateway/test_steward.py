@@ -9,6 +9,8 @@ from sixc_core.clock import UTC
 from sixc_core.delivery import wire
 from sixc_core.delivery.parcel import Lane
 from sixc_core.durations import MILLISECOND, SECOND, Duration
+from sixc_core.events import Alert
+from sixc_core.rules.incidents import Incident
 from sixc_core.rules.rule import RuleSettings
 from sixc_device.outputs import Manual, Output, OutputSettings
 from sixc_gateway.rules.across import RulesAcross
@@ -208,3 +210,24 @@ def test_output_goes_back_when_the_gateway_stops_repeating_itself(monkeypatch):
     output.steer([], output.due)
     assert (output.level, output.control.decided_by) == (0, "safe")
     output.close(output.due)
+
+
+def open_at_gateway(chain):
+    chain.flow(12, uplink=False)
+    return [alert.rule for alert in chain.steward.board[KEY].firing.values()]
+
+
+def test_gateway_follows_the_agent_when_an_alerts_start_or_end_is_lost(chain):
+    incidents = chain.device._pipeline.memory.incidents
+    incidents["too_warm"] = Incident(7, "critical")
+    assert open_at_gateway(chain) == ["too_warm"]
+    del incidents["too_warm"]
+    assert open_at_gateway(chain) == []
+
+
+def test_gateway_drops_an_alert_of_its_own_that_no_rule_has_and_names_the_others(chain):
+    chain.steward.scribe.write_events(KEY, [Alert(0, 7, "gone", "warning", True)])
+    add_rule(chain, when="cold_room.door", alert="critical")
+    report(chain, DOOR, 1)
+    assert open_at_gateway(chain) == ["r"]
+    assert [each.rule for each in chain.gateway.health().firing[KEY]] == ["r"]

@@ -71,8 +71,8 @@ class Office:
             self.hello(name, wire.Site(wire.Entrance(("127.0.0.1",), 1, 2)))
         return machine
 
-    def hello(self, gateway, site, queue_bytes=0):
-        health = wire.Health(1, "1", 1, True, wire.Queue(queue_bytes))
+    def hello(self, gateway, site, queue_bytes=0, **fields):
+        health = wire.Health(1, "1", 1, True, wire.Queue(queue_bytes), **fields)
         with self.cloud.database.write() as connection:
             hello, until = wire.Hello(0, Anchor(1, 0, UTC), health, site), self.now + 60 * SECOND
             gateway_id = find(connection, "gateway", gateway).id

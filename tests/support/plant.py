@@ -7,6 +7,7 @@ import numpy as np
 from sixc_cloud.alerts.conditions import ConditionWatch
 from sixc_cloud.alerts.duty import SURVEYS
 from sixc_cloud.alerts.notifier import claim_targets, serve_target
+from sixc_cloud.alerts.reconciliation import Reconciliation
 from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.clock import UTC
 from sixc_core.delivery import wire
@@ -29,19 +30,24 @@ class Plant(Office):
         self.gateway = self.join("gateway", "plant")
         self.keys = {name: self.join("device", name).key for name in devices}
         self.rows = Counter()
+        self._start_watching()
+
+    def _start_watching(self):
         self.conditions = ConditionWatch(self.cloud, SURVEYS)
+        self.reconciliation = Reconciliation(self.cloud)
 
     def restart(self, down_s=0):
         self.cloud.database.close()
         now = self.now
         Office.__init__(self, self.folder)
-        self.now, self.conditions = now + down_s * SECOND, ConditionWatch(self.cloud, SURVEYS)
+        self.now = now + down_s * SECOND
+        self._start_watching()
 
-    def report(self, *, queue_bytes=0, offline=(), **health):
-        """The gateway's hello, with the same health for each device."""
+    def report(self, *, queue_bytes=0, offline=(), own=None, clash=False, **health):
+        """The gateway's hello, with its `own` health and the same health for each device."""
         state = wire.Health(1, "1", 1, True, **health)
-        devices = {key: wire.Presence(name not in offline, state) for name, key in self.keys.items()}
-        self.hello("plant", wire.Site(None, devices), queue_bytes)
+        devices = {key: wire.Presence(name not in offline, state, clash) for name, key in self.keys.items()}
+        self.hello("plant", wire.Site(None, devices), queue_bytes, **own or {})
 
     def store(self, device, layout, times, *lines):
         batch, step = Batch(layout, np.array(times, np.int64), np.array(lines, float)), max_rows(layout)
@@ -64,6 +70,7 @@ class Plant(Office):
             self.wait(min(step_s, seconds))
             each()
             self.conditions.check()
+            self.reconciliation.check()
             self.notify()
 
     def notify(self):

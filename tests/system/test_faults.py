@@ -269,7 +269,7 @@ def test_full_outbox_sheds_old_readings_before_alerts_and_counts_them(tmp_path):
 
 @pytest.mark.parametrize("hop", ["to_gateway", "to_cloud"])
 @pytest.mark.parametrize("flaw", ["newer format", "unknown layout"])
-def test_batch_that_cannot_be_read_yet_stays_queued(chain, hop, flaw):
+def test_batch_that_cannot_be_read_yet_is_kept_and_offered_again(chain, hop, flaw):
     connected(chain)
     chain.measure()
     chain.wait(1)
@@ -283,12 +283,12 @@ def test_batch_that_cannot_be_read_yet_stays_queued(chain, hop, flaw):
     chain.deliver(
         link, wire.encode(replace(frame, layouts=[] if flaw == "unknown layout" else frame.layouts))
     )
-    chain.flow(3)
+    chain.flow(1)
 
     assert chain.stored() == []
-    assert sender.outbox.queue().size_bytes
-    connected(chain)
-    chain.flow(3)
+    assert sender.outbox.has_set_aside
+    chain.flow(5)
+    assert not sender.outbox.has_set_aside
     assert_all_stored_at_their_true_times(chain)
 
 

@@ -59,7 +59,8 @@ class ConditionWatch:
     def check(self) -> None:
         cloud = self._cloud
         with cloud.database.read() as connection:
-            found = {each[:2]: each for survey in self._surveys for each in survey(cloud, connection)}
+            surveyed = (_storable(each) for survey in self._surveys for each in survey(cloud, connection))
+            found = {each[:2]: each for each in surveyed}
             due = self._due(found)
             if not any(_changes(connection, found, due, cloud.now())):
                 return
@@ -103,6 +104,13 @@ def _changes(
     for key in found:
         if key in unraised:
             yield key[0], _alert(found[key], now, secrets.randbits(53))
+
+
+def _storable(condition: Condition) -> Condition:
+    """PostgreSQL would give back another text for one with a NUL, which would look like a change."""
+    return condition._replace(
+        name=condition.name.replace("\0", ""), message=condition.message.replace("\0", "")
+    )
 
 
 def _alert(condition: Condition, time: int, incident: int) -> Alert:

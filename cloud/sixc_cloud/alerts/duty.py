@@ -4,24 +4,28 @@ from functools import partial
 
 from sixc_cloud.alerts.conditions import ConditionWatch, Survey
 from sixc_cloud.alerts.disk import survey_disk
+from sixc_cloud.alerts.faults import survey_faults
 from sixc_cloud.alerts.notifier import claim_targets, serve_target
+from sixc_cloud.alerts.reconciliation import Reconciliation
 from sixc_cloud.alerts.silence import survey_silence
 from sixc_cloud.background import attempt, rounds_on_duty
 from sixc_cloud.cloud import Cloud
 from sixc_core.workers import Workers
 
-SURVEYS: tuple[Survey, ...] = (survey_silence, survey_disk)
+SURVEYS: tuple[Survey, ...] = (survey_silence, survey_disk, survey_faults)
 
 _ROUND_S = 0.5
 _ROUNDS_PER_CHECK = 10
 
 
 def stand_watch(cloud: Cloud, workers: Workers) -> None:
-    conditions = ConditionWatch(cloud, SURVEYS)
+    conditions, reconciliation = ConditionWatch(cloud, SURVEYS), Reconciliation(cloud)
     for number in rounds_on_duty(cloud, workers.stopping, _ROUND_S, off_duty=conditions.forget):
         if number % _ROUNDS_PER_CHECK == 0:
             with attempt("look out for silence and faults"):
                 conditions.check()
+            with attempt("compare the open alerts with the fleet's"):
+                reconciliation.check()
         with attempt("start notifications"):
             # A thread for each target, so that a mail server that hangs delays nobody else.
             for target_id in claim_targets(cloud):

@@ -113,7 +113,9 @@ def record_alert(
     now: int,
     *,
     by_cloud: bool = False,
+    assumed: bool = False,
 ) -> AlertStatus:
+    """An end is `assumed` if it is not the alert's own. Only such an end is replaced by one that follows."""
     start = {
         "fired_at": alert.time,
         "start_known": alert.firing,
@@ -123,11 +125,14 @@ def record_alert(
         "causes": alert.causes,
         "by_agent": alert.by_agent,
     }
-    end = {"resolved_at": None if alert.firing else alert.time}
+    end = {"resolved_at": None if alert.firing else alert.time, "end_assumed": assumed}
     identity = {"device_id": machine_id, "incident": alert.incident, "by_cloud": by_cloud}
     if alert_id := _same_incident(connection, machine_id, alert):
         changes = identity | (start if alert.firing else end)
-        connection.execute(alerts.update().where(alerts.c.id == alert_id).values(changes))
+        this = alerts.update().where(alerts.c.id == alert_id)
+        if not alert.firing:  # an agent from an old image ends once more what it had ended before
+            this = this.where(alerts.c.resolved_at.is_(None) | alerts.c.end_assumed)
+        connection.execute(this.values(changes))
         _reconsider(connection, alert_id, now)
     else:
         new = (
@@ -146,7 +151,7 @@ def acknowledge(connection: sa.Connection, alert: AlertStatus, caller: Caller) -
 
 
 def resolve_by_hand(connection: sa.Connection, alert: AlertStatus, caller: Caller) -> None:
-    """For an alert whose end will never come. If it comes after all, its time replaces this one."""
+    """For an alert whose end will never come. One that its machine still names is raised anew."""
     if alert.state == "resolved":
         return
     this = alerts.c.id == alert.id
@@ -156,7 +161,8 @@ def resolve_by_hand(connection: sa.Connection, alert: AlertStatus, caller: Calle
             "is gone for good, remove that"
         )
     acknowledge(connection, alert, caller)
-    connection.execute(alerts.update().where(this).values(resolved_at=max(caller.at, alert.fired_at)))
+    end = {"resolved_at": max(caller.at, alert.fired_at), "end_assumed": True}
+    connection.execute(alerts.update().where(this).values(end))
     _reconsider(connection, alert.id, caller.at)
 
 

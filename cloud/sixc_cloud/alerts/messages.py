@@ -54,7 +54,7 @@ def _headline(alert: AlertStatus) -> str:
     label = alert.severity.capitalize() if alert.resolved_at is None else f"Resolved ({alert.severity})"
     if alert.rule == silence_alert(alert.kind):
         return f"{label}: {alert.kind} {alert.device} {'is' if alert.resolved_at is None else 'was'} silent"
-    return " ".join(f"{label}: {alert.rule} on {alert.device}".split())
+    return " ".join(f"{label}: {alert.rule} on {'the ' * (alert.kind == 'cloud')}{alert.device}".split())
 
 
 def _period(alert: AlertStatus) -> str:

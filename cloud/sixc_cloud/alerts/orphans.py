@@ -10,7 +10,7 @@ from sixc_cloud.fleet.models import ROLLOUT_ALERT
 from sixc_cloud.store.schema import alerts, machines
 from sixc_core.events import Alert, RunStart
 
-_BY_GATEWAY = ~alerts.c.by_agent & ~alerts.c.by_cloud & ~alerts.c.rule.startswith(ROLLOUT_ALERT)
+BY_GATEWAY = ~alerts.c.by_agent & ~alerts.c.by_cloud & ~alerts.c.rule.startswith(ROLLOUT_ALERT)
 
 
 def resolve_forgotten(
@@ -28,27 +28,27 @@ def resolve_forgotten_at_site(
 ) -> list[AlertStatus]:
     """Likewise for a gateway, as after it was replaced."""
     devices = _devices_at(connection, gateway_id)
-    still_open = (alerts.c.resolved_at.is_(None), alerts.c.device_id.in_(devices), _BY_GATEWAY)
+    still_open = (alerts.c.resolved_at.is_(None), alerts.c.device_id.in_(devices), BY_GATEWAY)
     forgotten = set(connection.scalars(sa.select(alerts.c.incident).where(*still_open))).difference(firing)
-    return resolve_open(connection, devices, _BY_GATEWAY, alerts.c.incident.in_(forgotten), at=now, now=now)
+    return resolve_open(connection, devices, BY_GATEWAY, alerts.c.incident.in_(forgotten), at=now, now=now)
 
 
 def resolve_left_behind(connection: sa.Connection, device_id: int, now: int) -> None:
     """Those that the gateway of a device's former site raised on it."""
-    resolve_open(connection, [device_id], _BY_GATEWAY, at=now, now=now)
+    resolve_open(connection, [device_id], BY_GATEWAY, at=now, now=now)
 
 
 def resolve_revoked(connection: sa.Connection, machine: Machine, now: int) -> list[AlertStatus]:
     """All of a device's, or those that a gateway raised. The silence watch ends its own."""
     if machine.kind == "gateway":
-        return resolve_open(connection, _devices_at(connection, machine.id), _BY_GATEWAY, at=now, now=now)
+        return resolve_open(connection, _devices_at(connection, machine.id), BY_GATEWAY, at=now, now=now)
     return resolve_open(connection, [machine.id], ~alerts.c.by_cloud, at=now, now=now)
 
 
 def reopen_revoked(connection: sa.Connection, machine: Machine) -> None:
     """It may return with its data folder, and then fires none again. Its start tells which it still has."""
     if machine.kind == "gateway":
-        raised = alerts.c.device_id.in_(_devices_at(connection, machine.id)) & _BY_GATEWAY
+        raised = alerts.c.device_id.in_(_devices_at(connection, machine.id)) & BY_GATEWAY
     else:
         raised = (alerts.c.device_id == machine.id) & alerts.c.by_agent
     ended_so = alerts.c.resolved_at == machine.revoked_at
@@ -66,7 +66,7 @@ def resolve_open(
         (row.device_id, Alert(max(at, row.fired_at), row.incident, row.rule, row.severity, False))
         for row in connection.execute(query)
     ]
-    return [record_alert(connection, device_id, end, False, now) for device_id, end in ends]
+    return [record_alert(connection, device_id, end, False, now, assumed=True) for device_id, end in ends]
 
 
 def _devices_at(connection: sa.Connection, gateway_id: int) -> Collection[int]:

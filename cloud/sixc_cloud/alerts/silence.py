@@ -1,20 +1,19 @@
 """Surveys what has gone silent. Each tier is judged only while the one above it is there."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
 from sixc_cloud.alerts.conditions import Condition
 from sixc_cloud.cloud import Cloud
+from sixc_cloud.fleet.joined import joined_machines
 from sixc_cloud.fleet.machines import Machine
-from sixc_cloud.fleet.status import health_of
 from sixc_cloud.store.alerts_schema import alert_settings
-from sixc_cloud.store.schema import machines
 from sixc_cloud.store.streams import Stream, latest_readings, streams_by_device
 from sixc_core.batch import HEALTH
 from sixc_core.delivery.wire import Health
-from sixc_core.durations import spell
+from sixc_core.durations import SECOND, spell
 from sixc_core.instants import EARLIEST, LATEST
 from sixc_core.rules.incidents import sensor_alert
 
@@ -38,23 +37,19 @@ def save_grace_s(connection: sa.Connection, grace_s: int) -> None:
 
 def survey_silence(cloud: Cloud, connection: sa.Connection) -> Iterator[Condition]:
     """Machines that were revoked or have never joined are not expected."""
-    now, grace_s = cloud.now(), load_grace_s(connection)
-    joined = connection.execute(sa.select(machines).where(machines.c.verifier.is_not(None))).all()
-    sites: dict[int, list[Machine]] = defaultdict(list)
-    for device in joined:
-        sites[device.gateway_id].append(device)
-    streams = streams_by_device(connection)
-    for gateway in (each for each in joined if each.kind == "gateway"):
-        if not (linked := now < gateway.online_until):
-            yield _silent_gateway(gateway, len(sites[gateway.id]), grace_s)
-        drained = not health_of(gateway).queue.size_bytes
-        for device in sites[gateway.id]:
-            health, present = health_of(device), linked and now < device.online_until
-            if not present and not _has_finished(health):
-                yield _if_known(_silent_device(device, gateway, grace_s), linked)
-            up_to_date = present and drained and not health.queue.size_bytes
-            for silence in _silent_sensors(device, health, streams[device.id], grace_s):
-                yield _if_known(silence, up_to_date)
+    grace_s, joined = load_grace_s(connection), joined_machines(connection, cloud.now())
+    streams, devices = streams_by_device(connection), Counter(each.row.gateway_id for each in joined)
+    for row, health, online, gateway in joined:
+        if not gateway:
+            if not online:
+                yield _silent_gateway(row, devices[row.id], grace_s)
+            continue
+        if not online and not _has_finished(health):
+            yield _if_known(_silent_device(row, gateway.row, grace_s), gateway.online)
+        withheld = health.withheld or row.key in gateway.health.withheld
+        behind = bool(health.queue.size_bytes or gateway.health.queue.size_bytes)
+        for silence in _silent_sensors(row, health, streams[row.id], grace_s, behind=behind):
+            yield _if_known(silence, online and not withheld)
 
 
 def _if_known(condition: Condition, known: bool) -> Condition:
@@ -90,20 +85,25 @@ def _silent_device(device: Machine, gateway: Machine, grace_s: int) -> Condition
 
 
 def _silent_sensors(
-    device: Machine, health: Health, streams: Sequence[Stream], grace_s: int
+    device: Machine, health: Health, streams: Sequence[Stream], grace_s: int, *, behind: bool
 ) -> Iterator[Condition]:
-    """Sensors are held against the agent's own readings, which take the same path with the same delays."""
-    clock, expiries = EARLIEST, dict[str, int]()
+    """Sensors are held against the agent's own readings, which take the same path with the same delays.
+
+    While a queue is `behind`, a sensor's last reading may be in it. Its next would overtake the queue.
+    """
+    clock, expiries, lasts_ns = EARLIEST, dict[str, int](), dict[str, int]()
     for name, (channel, time, _) in latest_readings(streams).items():
         owner, last = name.partition(".")[0], EARLIEST if time is None else time
         if owner == HEALTH:
             clock = max(clock, last)
         elif channel.stale_after_ns:
             expiries[owner] = max(expiries.get(owner, EARLIEST), last + channel.stale_after_ns)
+            lasts_ns[owner] = min(lasts_ns.get(owner, LATEST), channel.stale_after_ns)
     for sensor, state in health.sensors.items():
         if state == "live" and expiries.get(sensor, LATEST) < clock:
             message = (
                 f"{sensor} has given no valid reading for {spell(grace_s)}, although its device is running"
             )
+            after_s = grace_s + behind * lasts_ns[sensor] / SECOND
             advice = "Check the sensor, its wiring and its supply."
-            yield Condition(device.id, sensor_alert(sensor), "warning", message, advice, grace_s, clock)
+            yield Condition(device.id, sensor_alert(sensor), "warning", message, advice, after_s, clock)

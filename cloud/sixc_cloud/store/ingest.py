@@ -11,7 +11,15 @@ from msgspec.structs import replace
 from sixc_cloud.store.chunks import fresh_chunk
 from sixc_cloud.store.ledger import Ledger, Tally
 from sixc_cloud.store.schema import chunks
-from sixc_cloud.store.streams import Stream, create_stream, has_room, load_streams, save_streams
+from sixc_cloud.store.streams import (
+    MAX_CHANNELS_EVER,
+    MAX_LAYOUTS,
+    Stream,
+    create_stream,
+    has_room,
+    load_streams,
+    save_streams,
+)
 from sixc_core.batch import Batch, Layout
 from sixc_core.clock import UTC
 from sixc_core.delivery.parcel import EVENTS, Parcel
@@ -21,6 +29,10 @@ from sixc_core.events import Event, RunEnd, RunStart
 from sixc_core.instants import check_times, clamp
 
 log = logging.getLogger(__name__)
+
+
+class HeldError(Exception):
+    """A parcel cannot be stored yet. Its sender keeps it, and shows the message to people."""
 
 
 class Happening(NamedTuple):
@@ -47,10 +59,10 @@ class Ingest:
         self._changed: set[Stream] = set()
         self._chunks: list[dict[str, object]] = []
 
-    def add(self, device_id: int, parcel: Parcel, layout: Layout | None) -> Stored | None:
-        """None if the parcel stays with its sender: it is newer, or its layout unknown or one too many."""
-        if parcel.layout != EVENTS and not (layout and self._has_room(device_id, layout)):
-            return None
+    def add(self, device_id: int, parcel: Parcel, layout: Layout | None) -> Stored:
+        """Raises `HeldError` if the parcel is to stay with its sender."""
+        if parcel.layout != EVENTS:
+            self._check_room(device_id, layout)
         tally = self._ledger[device_id, parcel.run, parcel.layout]
         tally.width = len(layout.channels) if layout else 1
         try:
@@ -59,8 +71,7 @@ class Ingest:
             if parcel.body:
                 return Stored(happenings=self._add_events(device_id, parcel, tally))
         except NewerFormatError as error:
-            log.warning("from device %s: %s", parcel.device, error)
-            return None
+            raise HeldError(str(error)) from None
         except (DamagedError, DataError) as error:
             log.error("from device %s: %s; its %d rows count as lost", parcel.device, error, parcel.rows)
         tally.shed.add(parcel.first, parcel.end)
@@ -113,11 +124,17 @@ class Ingest:
         for run in earlier:
             self._ledger.vouch_for(device_id, run, time)
 
-    def _has_room(self, device_id: int, layout: Layout) -> bool:
+    def _check_room(self, device_id: int, layout: Layout | None) -> None:
+        if not layout:
+            raise HeldError("the description of their channels is missing")
         if (device_id, layout.id) in self._streams:
-            return True
+            return
         own = [stream.layout for stream in self._streams.values() if stream.device_id == device_id]
-        return has_room(own, layout)
+        if not has_room(own, layout):
+            raise HeldError(
+                f"a device can have {MAX_CHANNELS_EVER:,} channels in {MAX_LAYOUTS:,} combinations; "
+                "`sixc delete --channel` makes room"
+            )
 
     def _expect(self, device_id: int, run: int, layout_id: int, rows: int) -> None:
         tally = self._ledger[device_id, run, layout_id]

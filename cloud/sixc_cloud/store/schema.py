@@ -146,6 +146,7 @@ alerts = Table(
     Column("inputs", JSON, nullable=False),
     Column("causes", JSON, nullable=False),
     Column("start_known", Boolean, nullable=False, default=True),  # false while only its end has arrived
+    Column("end_assumed", Boolean, nullable=False, server_default=false()),  # its own end has not arrived
     Column("by_cloud", Boolean, nullable=False, default=False),  # open while a survey finds it
     Column("by_agent", Boolean, nullable=False, server_default=false()),
     Column("acknowledged_at", BigInteger),

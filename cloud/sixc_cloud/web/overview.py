@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sixc_cloud.alerts import AlertStatus
+from sixc_cloud.alerts.faults import CLASH
 from sixc_cloud.alerts.silence import silence_alert
 from sixc_cloud.fleet.status import DeviceStatus, GatewayStatus, MachineStatus
 from sixc_cloud.web.wording import counted, duration
@@ -92,7 +93,7 @@ def without_an_alert(problems: Sequence[Problem], firing: Sequence[AlertStatus])
 
 def _machine_problems(machine: MachineStatus) -> Iterator[tuple[str, str, str]]:
     if machine.clash:
-        yield "critical", "Identity clash", "Two machines use this identity, as after cloning an SD card."
+        yield "critical", "Identity clash", CLASH
     for part, fault in machine.faults.items():
         yield "warning", f"Fault in {part}", fault
     if machine.online and machine.queue_age_s >= _LONG_BACKLOG_S:

@@ -3,7 +3,7 @@
 import logging
 import queue
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from sixc_core.delivery import wire
@@ -50,6 +50,7 @@ class Courier(ABC):
         self._welcomed = False
         self._unanswered_since: int | None = None
         self._hello_due = 0
+        self._told_reasons: dict[str, str] = {}
         self._last_save = 0
 
     @property
@@ -120,19 +121,15 @@ class Courier(ABC):
         return True
 
     def health(self) -> wire.Health:
-        faults = {"outbox": self.disk_fault} if self.disk_fault else {}
-        if self.outbox.set_aside:
-            faults.setdefault(
-                "outbox", f"it was damaged and its readings are lost: see {self.outbox.set_aside}"
-            )
         return wire.Health(
             run=self.outbox.run,
             version=VERSION,
             started=self._started + self.clock.anchor.offset,
             clock_exact=self.clock.exact,
             queue=self.outbox.queue(older_than_ns=self._backlog_age_ns()),
-            faults=faults,
+            faults=self._delivery_faults(),
             release=self.release,
+            withheld=tuple(sorted(self.sender.set_aside.reasons)),
         )
 
     @abstractmethod
@@ -144,6 +141,22 @@ class Courier(ABC):
 
     def _adopt(self, order: wire.GatewayOrder) -> None:
         log.warning("%s has sent an order that is meant for a gateway", self.link.peer)
+
+    def _delivery_faults(self) -> dict[str, str]:
+        faults, outbox = {}, self.outbox
+        if self.disk_fault:
+            faults["outbox"] = self.disk_fault
+        elif outbox.size_bytes() > outbox.limit_bytes * 0.9:
+            faults["outbox"] = "it is nearly at its `outbox_limit`, beyond which the oldest readings are lost"
+        elif copy := outbox.damaged_copy:
+            faults["outbox"] = f"it was damaged and its readings are lost; to end this, delete {copy}"
+        if self.sender.set_aside.reasons and not self.sender.is_redelivering:
+            faults[wire.SET_ASIDE_FAULT] = self.sender.set_aside.problem(self.link.peer, self._device_names())
+        return faults
+
+    def _device_names(self) -> Mapping[str, str]:
+        """By key."""
+        return {}
 
     def _hello(self, health: wire.Health, first: bool) -> wire.Hello:
         return wire.Hello(self.clock.ticks(), self.clock.anchor, health)
@@ -163,7 +176,10 @@ class Courier(ABC):
             self._say_hello(now)
         while self._welcomed and (frame := self.sender.next_frame()):
             self.link.send(wire.encode(frame))
-        due = (self._hello_due, self.sender.live_due(), self._fetch(now), now + self._stall_ns // 4)
+        if self.sender.set_aside.reasons != self._told_reasons:
+            self._hasten_hello()
+        sending = (self.sender.live_due(), self.sender.round_due()) if self._welcomed else ()
+        due = (self._hello_due, *sending, self._fetch(now), now + self._stall_ns // 4)
         return min(tick for tick in due if tick is not None)
 
     def _fetch(self, now: int) -> int | None:
@@ -179,10 +195,11 @@ class Courier(ABC):
         health, first = self.health(), not self._welcomed
         self.link.send(wire.encode(self._hello(health, first)))
         self._unanswered_since = self._unanswered_since or now
+        if (reasons := self.sender.set_aside.reasons) and reasons != self._told_reasons:
+            log.warning("%s", self.sender.set_aside.problem(self.link.peer, self._device_names()))
+        self._told_reasons = reasons
         # The receiver may have missed the first hello, and people watch a backlog shrink.
-        shrinking = (
-            health.queue.size_bytes and self.sender.last_lane is Lane.BULK and not self.sender.was_held
-        )
+        shrinking = health.queue.size_bytes and self.sender.last_lane is Lane.BULK
         hurry = first or shrinking or not health.clock_exact
         self._hello_due = now + (min(2 * SECOND, self._heartbeat_ns) if hurry else self._heartbeat_ns)
 
@@ -193,10 +210,6 @@ class Courier(ABC):
             log.warning("from %s: %s", self.link.peer, error)
             return
         if isinstance(message, wire.Ack):
-            if message.held:
-                log.warning(
-                    "%s cannot take %d batches yet; they stay queued", self.link.peer, len(message.held)
-                )
             self.sender.acknowledge(message)
         elif isinstance(message, wire.Welcome):
             self._welcome(message)

@@ -8,7 +8,7 @@ import logging
 import os
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -28,6 +28,9 @@ T = TypeVar("T")
 
 # An id is its lane in the top bits and a count below, so each lane is one range of the primary key.
 _LANE_SPAN = 2**56
+SET_ASIDE = len(Lane)
+"""Kept like a lane behind the others. It has what the next tier has refused, and is no backlog."""
+_SECTIONS = (*Lane, SET_ASIDE)
 _HEADER_BYTES = 48
 MIN_LIMIT_BYTES = 100_000
 _HOG_SAMPLES = 200
@@ -51,21 +54,23 @@ def check_limit(limit_bytes: int) -> None:
         raise ConfigError("`outbox_limit` must be at least 100kB")
 
 
-def lane_start(lane: Lane) -> int:
+def lane_start(lane: int) -> int:
     return lane * _LANE_SPAN
 
 
 class Outbox:
     def __init__(self, path: Path, limit_bytes: int, system: SystemTime) -> None:
         self._file = OutboxFile(path)
+        self.folder = path.parent
         self.limit_bytes = limit_bytes
         self.on_add: Callable[[Parcel, Lane], object] = lambda *_: None
         """It must not change the outbox."""
         self._notes: dict[str, bytes] = {}
-        self._unsaved: dict[Lane, dict[int, Entry]] = {lane: {} for lane in Lane}
+        self._unsaved: dict[int, dict[int, Entry]] = {lane: {} for lane in _SECTIONS}
         self.unsaved_bytes = 0
         self._last_saved = {
-            lane: self._file.last_id(lane_start(lane), lane_start(lane) + _LANE_SPAN - 1) for lane in Lane
+            lane: self._file.last_id(lane_start(lane), lane_start(lane) + _LANE_SPAN - 1)
+            for lane in _SECTIONS
         }
         self.last_id = dict(self._last_saved)
         self.layouts = {layout.id: layout for layout in self._recall_layouts()}
@@ -81,8 +86,14 @@ class Outbox:
         self._file.close()
 
     @property
-    def set_aside(self) -> Path | None:
-        return self._file.set_aside
+    def damaged_copy(self) -> Path | None:
+        """Where this run has moved a damaged file, until somebody deletes it."""
+        copy = self._file.set_aside
+        return copy if copy and copy.exists() else None
+
+    @property
+    def has_set_aside(self) -> bool:
+        return next(self.section(SET_ASIDE), None) is not None
 
     def recall(self, key: str, kind: type[T], default: T) -> T:
         try:
@@ -100,13 +111,19 @@ class Outbox:
             self.note(f"layout/{layout.id}", layout)
 
     def add(self, parcel: Parcel, lane: Lane) -> None:
-        self.last_id[lane] += 1
-        entry = Entry(self.last_id[lane], self.clock.boot, self.clock.ticks(), parcel)
-        self._unsaved[lane][entry.id] = entry
-        self.unsaved_bytes += entry.size_bytes
+        self._append(lane, self.clock.boot, self.clock.ticks(), parcel)
         self.on_add(parcel, lane)
 
-    def entries(self, lane: Lane, after: int, last: int) -> Iterator[Entry]:
+    def set_aside(self, entries: Sequence[Entry]) -> None:
+        """Those that are there already go to the end, so that one which is never taken blocks no other."""
+        self.remove(entry.id for entry in entries)
+        for entry in entries:
+            self._append(SET_ASIDE, *entry[1:])
+
+    def section(self, lane: int) -> Iterator[Entry]:
+        return self.entries(lane, lane_start(lane), self.last_id[lane])
+
+    def entries(self, lane: int, after: int, last: int) -> Iterator[Entry]:
         """Oldest first. The outbox must not change while this runs."""
         if after < self._last_saved[lane]:
             yield from self._saved_entries(after, last)
@@ -115,7 +132,7 @@ class Outbox:
     def remove(self, ids: Iterable[int]) -> None:
         saved = []
         for each in ids:
-            if entry := self._unsaved[Lane(each // _LANE_SPAN)].pop(each, None):
+            if entry := self._unsaved[each // _LANE_SPAN].pop(each, None):
                 self.unsaved_bytes -= entry.size_bytes
             else:
                 saved.append(each)
@@ -138,7 +155,7 @@ class Outbox:
             self._commit()
         except StorageError:
             if self.unsaved_bytes > _MAX_UNSAVED_BYTES:
-                unsaved = chain.from_iterable(self._unsaved[lane].values() for lane in reversed(Lane))
+                unsaved = chain.from_iterable(self._unsaved[lane].values() for lane in reversed(_SECTIONS))
                 self._shed(unsaved, _MAX_UNSAVED_BYTES)
             raise
 
@@ -147,7 +164,7 @@ class Outbox:
 
     def queue(self, older_than_ns: int = 0) -> Queue:
         """How much is waiting and since when; nothing, if no parcel is bulk or older than given."""
-        ages = {lane: self._age_ns(first) for lane in Lane if (first := next(self._lane(lane), None))}
+        ages = {lane: self._age_ns(first) for lane in Lane if (first := next(self.section(lane), None))}
         if not ages or (max(ages.values()) < older_than_ns and Lane.BULK not in ages):
             return Queue()
         return Queue(self.size_bytes(), max(ages.values()) // SECOND)
@@ -156,20 +173,22 @@ class Outbox:
         anchor = self.clock.resolve(entry.boot) or self.clock.anchor
         return max(0, self.clock.utc() - entry.ticks - anchor.offset)
 
-    def _lane(self, lane: Lane) -> Iterator[Entry]:
-        return self.entries(lane, lane_start(lane), self.last_id[lane])
+    def _append(self, lane: int, boot: int, ticks: int, parcel: Parcel) -> None:
+        self.last_id[lane] += 1
+        entry = self._unsaved[lane][self.last_id[lane]] = Entry(self.last_id[lane], boot, ticks, parcel)
+        self.unsaved_bytes += entry.size_bytes
 
     def _everything(self) -> Iterator[Entry]:
-        """In the order of shedding: bulk before live before urgent, oldest first."""
+        """In the order of shedding: what is set aside, then bulk, live and urgent; oldest first."""
         hog = self._hog()
-        for lane in reversed(Lane):
-            yield from (entry for entry in self._lane(lane) if hog in (None, entry.parcel.device))
+        for lane in reversed(_SECTIONS):
+            yield from (entry for entry in self.section(lane) if hog in (None, entry.parcel.device))
 
     def _hog(self) -> str | None:
         """The device that has most of the queue, judged by an even sample. It must not cost others theirs."""
         shares: Counter[str] = Counter()
-        for lane in Lane:
-            if first := next(self._lane(lane), None):
+        for lane in _SECTIONS:
+            if first := next(self.section(lane), None):
                 step = (self.last_id[lane] - first.id) // _HOG_SAMPLES + 1
                 for each in range(first.id, self.last_id[lane] + 1, step):
                     # An irregular step, or devices that take turns could hide between the samples.
@@ -203,7 +222,7 @@ class Outbox:
         records = [_record(entry) for lane in self._unsaved.values() for entry in lane.values()]
         self._file.commit(records, self._notes)
         self._notes = {}
-        self._unsaved = {lane: {} for lane in Lane}
+        self._unsaved = {lane: {} for lane in _SECTIONS}
         self.unsaved_bytes = 0
         self._last_saved = dict(self.last_id)
 

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from sixc_core.clock import ESTIMATED, UTC, Anchor
 from sixc_core.delivery.congestion import Congestion
-from sixc_core.delivery.outbox import Entry, Outbox, lane_start
+from sixc_core.delivery.outbox import SET_ASIDE, Entry, Outbox, lane_start
 from sixc_core.delivery.parcel import MAX_CELLS, Lane, Parcel, chained, cut, joined
+from sixc_core.delivery.set_aside import SetAside
 from sixc_core.delivery.wire import MAX_FRAME_CELLS, MAX_FRAME_PARCELS, MAX_MESSAGE_BYTES, Ack, Frame
 
 _MIN_WINDOW_BYTES = 12 * 1024
 _MAX_WINDOW_BYTES = 1024 * 1024
 _MAX_FRAME_BYTES = 128 * 1024
+_PROBE_BYTES = 512
 # Each lane may fill the window further than the one below it, so it never waits for that one.
 _WINDOWS = {Lane.URGENT: 8, Lane.LIVE: 4, Lane.BULK: 1}
 
@@ -23,15 +25,16 @@ _WINDOWS = {Lane.URGENT: 8, Lane.LIVE: 4, Lane.BULK: 1}
 class _Bundle:
     """Entries that were merged, and perhaps cut again. They leave the outbox together."""
 
-    ids: list[int]
-    unconfirmed: int
+    entries: list[Entry]
+    unanswered: int
+    refused: bool = False
 
 
 @dataclass
 class _Cursor:
     """A stretch of one outbox lane, and the lane it is sent in."""
 
-    source: Lane
+    source: int
     sent_as: Lane
     after: int
     last: int | None = None
@@ -43,6 +46,7 @@ class _Flight(NamedTuple):
     """One for each of the frame's parcels."""
     size_bytes: int
     sent: int
+    cursor: _Cursor
 
 
 class Sender:
@@ -56,6 +60,7 @@ class Sender:
         """The lanes behind it stay in the outbox."""
         # Numbers never repeat and differ by run, so a late acknowledgement cannot match another frame.
         self._number = outbox.run % 2**31
+        self.set_aside = SetAside(outbox)
         self.restart()
 
     def restart(self) -> None:
@@ -70,8 +75,9 @@ class Sender:
         ]
         self._flights: dict[int, _Flight] = {}
         self._flying_bytes = 0
-        self.was_held = False
-        """Whether the receiver has left parcels with us, which only a new connection offers again."""
+        self._round: _Cursor | None = None
+        self._probing = True
+        self.set_aside.hasten()
         self._window_bytes = _MIN_WINDOW_BYTES
         self._congestion = Congestion()
         self._told: set[int] = set()
@@ -96,7 +102,7 @@ class Sender:
                 if cursor is self._live and not self._has_more(cursor):
                     self._live_from = now + self._pause_ns
                 return frame
-        return None
+        return self._offer_again(now)
 
     def acknowledge(self, ack: Ack) -> None:
         oldest = next(iter(self._flights), None)
@@ -105,15 +111,15 @@ class Sender:
         now = self._clock.ticks()
         if ack.number == oldest:
             self._progress = now
-        self.was_held |= bool(ack.held)
         self._adapt_window(now - flight.sent)
         self._flying_bytes -= flight.size_bytes
-        held, settled = set(ack.held), []
-        for position, bundle in enumerate(flight.bundles):
-            bundle.unconfirmed -= position not in held
-            if not bundle.unconfirmed:
-                settled += bundle.ids
-        self._outbox.remove(settled)
+        if ack.held or self.set_aside.reasons:
+            self._note_refusals(ack, flight)
+        for bundle in flight.bundles:
+            bundle.unanswered -= 1
+        answered = {id(bundle): bundle for bundle in flight.bundles if not bundle.unanswered}.values()
+        self._outbox.set_aside([entry for each in answered if each.refused for entry in each.entries])
+        self._outbox.remove(entry.id for each in answered if not each.refused for entry in each.entries)
 
     def waiting_since(self) -> int | None:
         """The tick since which the oldest frame has been the one to acknowledge next."""
@@ -124,6 +130,51 @@ class Sender:
         return (
             self._live_from if self._has_more(self._live) and self._live_from > self._clock.ticks() else None
         )
+
+    @property
+    def is_redelivering(self) -> bool:
+        """Whether what was set aside is being taken after all."""
+        return self._round is not None and not self._probing
+
+    def round_due(self) -> int | None:
+        """The tick at which there is work on what is set aside."""
+        if self.last_lane is not Lane.BULK or self._flights:
+            return None
+        return self._clock.ticks() if self._round else self.set_aside.due
+
+    def _note_refusals(self, ack: Ack, flight: _Flight) -> None:
+        held, again = set(ack.held), flight.cursor is self._round
+        for position, bundle in enumerate(flight.bundles):
+            parcel = bundle.entries[0].parcel
+            if position in held:
+                bundle.refused = True
+                reason = ack.reasons.get(parcel.device, "it gives no reason")
+                self.set_aside.note_refused(parcel, reason, again=again)
+            elif not again:
+                self.set_aside.note_taken(parcel)
+        if again:
+            self._probing = bool(held)
+
+    def _offer_again(self, now: int) -> Frame | None:
+        """One frame at a time, since its answer decides what else is worth sending."""
+        if self.last_lane is not Lane.BULK or any(f.cursor is self._round for f in self._flights.values()):
+            return None
+        if not self._round:
+            if self.set_aside.due is None or now < self.set_aside.due:
+                return None
+            # The receiver may have lost them, as when its folder was put back from a copy.
+            self._told -= {layout for _, layout in self.set_aside.refused}
+            self.set_aside.begin_round()
+            last = self._outbox.last_id[SET_ASIDE]
+            self._round, self._probing = _Cursor(SET_ASIDE, Lane.BULK, lane_start(SET_ASIDE), last), True
+        if not self._round.ready:
+            self._prepare(self._round)
+        if self._round.ready:
+            return self._launch(self._round, now)
+        if not self._has_more(self._round):
+            self._round = None
+            self.set_aside.end_round()
+        return None
 
     def _last(self, cursor: _Cursor) -> int:
         return self._outbox.last_id[cursor.source] if cursor.last is None else cursor.last
@@ -140,10 +191,10 @@ class Sender:
     def _prepare(self, cursor: _Cursor) -> None:
         """Long columns compress well, and short frames let an alert pass: so merge first, and then cut."""
         entries, layouts = self._take(cursor), self._outbox.layouts
-        ids, most = {id(entry.parcel): entry.id for entry in entries}, self._frame_bytes(cursor.sent_as)
+        entry_of, most = {id(entry.parcel): entry for entry in entries}, self._frame_bytes(cursor.sent_as)
         for chain in chained((entry.parcel for entry in entries), layouts):
             parts = [part for whole in joined(chain, layouts) for part in cut(whole, most, layouts)]
-            bundle = _Bundle([ids[id(parcel)] for parcel in chain], len(parts))
+            bundle = _Bundle([entry_of[id(parcel)] for parcel in chain], len(parts))
             cursor.ready.extend((part, bundle) for part in parts)
 
     def _take(self, cursor: _Cursor) -> list[Entry]:
@@ -152,18 +203,23 @@ class Sender:
         entries: list[Entry] = []
         window_bytes = min(self._window_bytes * _WINDOWS[cursor.sent_as], _MAX_FRAME_BYTES)
         room = 2 * _MAX_FRAME_BYTES if self._last_hop else window_bytes
+        left_out = self.set_aside.refused if cursor is self._round else {}
+        if cursor is self._round and self._probing:
+            room = _PROBE_BYTES
         layouts = self._outbox.layouts
         cited: set[int] = set()
         size_bytes = cells = 0
-        for entry in self._outbox.entries(cursor.source, cursor.after, self._last(cursor)):
-            entries.append(entry)
-            room -= entry.size_bytes
-            size_bytes, cells = size_bytes + entry.size_bytes, cells + entry.parcel.cells(layouts)
-            if (key := entry.parcel.layout) not in self._told and key not in cited and key in layouts:
-                cited.add(key)
-                size_bytes += layouts[key].size_bytes
+        stretch = self._outbox.entries(cursor.source, cursor.after, self._last(cursor))
+        for count, entry in enumerate(stretch, 1):
+            if not left_out or (entry.parcel.device, entry.parcel.layout) not in left_out:
+                entries.append(entry)
+                room -= entry.size_bytes
+                size_bytes, cells = size_bytes + entry.size_bytes, cells + entry.parcel.cells(layouts)
+                if (key := entry.parcel.layout) not in self._told and key not in cited and key in layouts:
+                    cited.add(key)
+                    size_bytes += layouts[key].size_bytes
             full = size_bytes > 2 * _MAX_FRAME_BYTES or cells > MAX_FRAME_CELLS - MAX_CELLS
-            if full or room <= 0 or len(entries) == MAX_FRAME_PARCELS:
+            if full or room <= 0 or count == MAX_FRAME_PARCELS:
                 cursor.after = entry.id
                 return entries
         cursor.after = self._last(cursor)
@@ -183,7 +239,7 @@ class Sender:
             if parcel.layout not in self._told and parcel.layout in layouts:
                 self._told.add(parcel.layout)
                 frame.layouts.append(layouts[parcel.layout])
-        self._flights[frame.number] = _Flight(bundles, size, now)
+        self._flights[frame.number] = _Flight(bundles, size, now, cursor)
         self._flying_bytes += size
         return frame
 

@@ -9,7 +9,7 @@ from sixc_core.clock import Anchor
 from sixc_core.delivery.deployment import MAX_DEPLOYED_BYTES, Digest, ModelOrder, ModelState
 from sixc_core.delivery.parcel import Lane, Parcel
 from sixc_core.errors import DamagedError, NewerFormatError
-from sixc_core.events import Int63, Name, Nanoseconds, Text
+from sixc_core.events import Int63, Name, Nanoseconds, Severity, Text
 from sixc_core.rules.site_rule import Assignment, SiteRule
 
 VERSION = 1
@@ -22,6 +22,7 @@ MAX_BODY_BYTES = MAX_LAYOUT_BYTES = 256 * 1024
 MAX_PIECE_BYTES = 64 * 1024
 MAX_FOUND_DEVICES = 1000
 """Other vendors' devices at one site."""
+SET_ASIDE_FAULT = "set aside"
 
 Ticks = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Offset = Annotated[int, msgspec.Meta(ge=0, le=MAX_DEPLOYED_BYTES)]
@@ -57,6 +58,17 @@ class Applied(msgspec.Struct, frozen=True, omit_defaults=True):
     reason: Text = ""
 
 
+class OpenAlert(msgspec.Struct, frozen=True, array_like=True):
+    """Enough to make up for an alert whose own start was lost."""
+
+    incident: Int63
+    rule: Name
+    severity: Severity
+    since: Nanoseconds
+    message: Text = ""
+    advice: Text = ""
+
+
 class Health(msgspec.Struct, frozen=True, omit_defaults=True):
     """The state that a device or gateway reports. Only the newest matters, so it is not queued."""
 
@@ -79,6 +91,14 @@ class Health(msgspec.Struct, frozen=True, omit_defaults=True):
     models: dict[Name, ModelState] = {}
     model_orders: Int63 = 0
     """The `mark_of` the orders that `models` answers."""
+    firing: dict[Name, tuple[OpenAlert, ...]] | None = None
+    """All that this machine has raised and not ended, by `Parcel.device`. None says nothing about them."""
+    withheld: tuple[Name, ...] = ()
+    """Likewise by device: those with readings that are set aside, or have had to leave the live lane."""
+    channels: tuple[Name, ...] | None = None
+    """All that the config gives. The gateway keeps this from the cloud."""
+    stopped_rules: dict[Name, Text] = {}
+    """Filled in by the gateway: why each of its rules cannot run on this device."""
 
 
 class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -88,6 +108,7 @@ class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
     """Two machines are using this device's identity."""
     name: Name = ""
     """What a device that a source has found calls itself."""
+    retired: bool = False
 
 
 class LinkDay(msgspec.Struct, array_like=True):
@@ -177,10 +198,16 @@ class Welcome(Message, tag=2):
 
 
 class Ack(Message, tag=3):
-    """The frame is committed, except for the parcels at the `held` positions, which stay queued."""
+    """The frame is committed, except for the parcels at the `held` positions, which the sender sets aside."""
 
     number: Int63
     held: list[int] = []
+    reasons: dict[Name, Text] = {}
+    """By the parcels' `device`, as the sender wrote it."""
+
+    def hold(self, position: int, device: str, reason: object) -> None:
+        self.held.append(position)
+        self.reasons[device] = str(reason)[:500]
 
 
 class Roster(Message, tag=4):

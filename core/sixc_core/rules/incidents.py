@@ -1,7 +1,8 @@
 """The alerts that are firing. They outlive a restart, so that an incident fires once and resolves once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import isfinite
+from time import time_ns
 
 import msgspec
 
@@ -19,11 +20,16 @@ def sensor_alert(sensor: str) -> str:
 class Incident(msgspec.Struct, array_like=True):
     id: int
     severity: Severity
+    since: int = 0
+    """When it was raised, in UTC as far as that was known."""
+    message: str = ""
+    advice: str = ""
 
 
 class Incidents:
-    def __init__(self, run: int, firing: dict[str, Incident]) -> None:
+    def __init__(self, run: int, firing: dict[str, Incident], utc: Callable[[], int] = time_ns) -> None:
         self.firing = firing
+        self._utc = utc
         self._run = run
         self._count = 0
 
@@ -42,10 +48,11 @@ class Incidents:
             return None
         self._count += 1
         # 53 bits, so that a page's JavaScript can hold it.
-        incident = self.firing[name] = Incident(digest63(b"%d %d" % (self._run, self._count)) >> 10, severity)
+        number = digest63(b"%d %d" % (self._run, self._count)) >> 10
+        incident = self.firing[name] = Incident(number, severity, self._utc(), message[:2000], advice)
         known = {channel: value if isfinite(value) else None for channel, value in (values or {}).items()}
         return Alert(
-            time, incident.id, name, severity, True, message[:2000], advice, known, list(causes[:16])
+            time, incident.id, name, severity, True, incident.message, advice, known, list(causes[:16])
         )
 
     def resolve(self, name: str, time: int) -> Alert | None:

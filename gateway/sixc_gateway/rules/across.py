@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.config import Place
+from sixc_core.delivery.open_alerts import Raised
 from sixc_core.delivery.wire import Command
 from sixc_core.durations import SECOND
 from sixc_core.errors import ConfigError
@@ -71,8 +72,8 @@ class RulesAcross:
         self._scribe = scribe
         self._clock = relay.clock
         self._memory = relay.outbox.recall(_NOTE, _Memory, _Memory())
-        self._incidents = Incidents(scribe.run, self._memory.incidents)
-        relay.other_incidents.append(self._incidents)
+        self._incidents = Incidents(scribe.run, self._memory.incidents, self._clock.utc)
+        relay.raisers.append(self._open_incidents)
         self._engine = Engine(self)
         self._labels: dict[str, Sequence[str]] = {}
         self._names: Mapping[str, str] | None = None
@@ -134,6 +135,9 @@ class RulesAcross:
 
     def input_changed(self, channel: str, overdue: bool, time: int, timeline: str) -> None:
         """It shows as a fault of the rule. Silent devices and sensors have alerts of their own."""
+
+    def _open_incidents(self) -> list[Raised]:
+        return [(self._memory.filed_under[name], name, each) for name, each in self._incidents.firing.items()]
 
     def _install(self, rules: list[Rule]) -> None:
         for rule in rules:

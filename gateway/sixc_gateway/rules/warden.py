@@ -12,6 +12,7 @@ import msgspec
 from sixc_core.batch import Batch
 from sixc_core.clock import ESTIMATED, UTC, Anchor
 from sixc_core.delivery import wire
+from sixc_core.delivery.open_alerts import Raised
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.packer import Packer
 from sixc_core.delivery.parcel import Lane, Parcel
@@ -65,8 +66,9 @@ class Warden:
             return False
         return device.takes([each for at, each in enumerate(frame.parcels) if at not in held], frame.lane)
 
-    def incidents(self) -> list[Incidents]:
-        return [device.incidents for device in self._watched.values()]
+    def open_incidents(self) -> Iterator[Raised]:
+        for key, device in self._watched.items():
+            yield from ((key, *each) for each in device.incidents.firing.items())
 
     def _assign(self, order: wire.SiteRules, roster: Container[str]) -> None:
         for key in self._watched.keys() - order.devices.keys():
@@ -85,7 +87,7 @@ class _Device:
         self._outbox = outbox
         self._clock = outbox.clock
         self._memory = outbox.recall(f"{_RULES_NOTE}/{key}", _DeviceMemory, _DeviceMemory())
-        self.incidents = Incidents(outbox.run, self._memory.incidents)
+        self.incidents = Incidents(outbox.run, self._memory.incidents, self._clock.utc)
         self._packer = Packer(outbox, key)
         self._watches: dict[str, Watch] = {}
         self._alerts: list[Alert | None] = []
