@@ -90,11 +90,38 @@ def test_a_moved_sensor_is_relearned_from_minutes_under_an_open_alert(school):
     school.record(200, levels=(4, 70))
     school.alarm(1, 200)
 
-    model = school.model(school.learn(start="-200s"))
+    refused = school.learn(start="-200s")
+    model = school.model(school.learn(start="-200s", checked=True))
 
+    assert (refused["state"], refused["model"]) == ("failed", None)
+    assert "lies under alert 1, which nobody called false. Check the machine" in refused["reason"]
+    assert "with the machine checked" in school.call("GET", "audit")[0]["detail"]
     assert (school.latest()["name"], reads(model)) == ("bearing", ["pump.flow"])
-    assert any("An alert was open" in note for note in school.latest()["devices"][0]["notes"])
+    assert "since the machine was checked (under alert 1," in school.latest()["devices"][0]["notes"][0]
     assert (alarms_at(model, 70), alarms_at(model, 60)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("ended_ago_s", "verdict", "checked", "note"),
+    [
+        (None, None, False, "Left out (under alert 2, which nobody called false): 11 min."),
+        (0, None, False, "Left out (under alert 2, which nobody called false): 11 min."),
+        (0, True, True, "Left out (labelled as a fault, or under a confirmed alert): 11 min."),
+        (0, False, False, None),
+    ],
+)
+def test_a_reported_fault_is_learned_only_if_its_alert_was_called_false(
+    school, ended_ago_s, verdict, checked, note
+):
+    school.record(3000, 2400)
+    school.record(600, levels=(4, 70))
+    school.alarm(1, 9000, 8000)
+    school.alarm(2, 600, ended_ago_s, verdict)
+
+    step = school.learn(start="-1h", channels=["pump.flow"], checked=checked)
+
+    assert alarms_at(school.model(step), 70) == bool(note)
+    assert [each for each in step["notes"] if "alert" in each] == [note] * bool(note)
 
 
 def test_an_imported_files_label_column_is_no_input(school):

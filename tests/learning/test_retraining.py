@@ -76,12 +76,14 @@ def test_a_model_that_has_learned_a_known_fault_as_normal_is_not_promoted(school
     assert "misses 1 of the 1 known faults" in retrain(school)["reason"]
 
 
-@pytest.mark.parametrize("verdict", [None, True])
-def test_nothing_under_an_open_or_confirmed_alert_is_learned(school, verdict):
+@pytest.mark.parametrize(("ended_ago_s", "verdict"), [(None, None), (0, None), (0, True)])
+def test_nothing_is_learned_under_an_alert_that_nobody_called_false(school, ended_ago_s, verdict):
     first_model(school)
     school.record(4000, levels=FAST)
-    school.alarm(1, 3990, None if verdict is None else 0, verdict)
-    assert "only 0 recent readings" in retrain(school)["reason"]
+    school.alarm(1, 3990, ended_ago_s, verdict)
+    step = retrain(school)
+    assert "only 0 recent readings" in step["reason"]
+    assert ("a confirmed alert" if verdict else "alert 1, which nobody called false") in step["notes"][0]
 
 
 def test_what_the_model_in_charge_has_learned_is_no_test(school):

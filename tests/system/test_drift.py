@@ -1,5 +1,7 @@
 """A real pump's recording, replayed by real agents to a real cloud, with and without a shifted channel."""
 
+import os
+
 import pytest
 
 from sixc_core.durations import SECOND
@@ -13,6 +15,14 @@ REPLAY = """
 sensors.pump = {{ driver = "replay", file = "{name}.csv", speed = "max" }}
 models.health = {{ file = "pump.tflite", sensor = "pump" }}
 """
+
+
+def learn_at_a_terminal(site, answer):
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal) as stdin:
+        keys.write(f"{answer}\n".encode())
+        options = ("--from", "2000-01-01", "--no-deploy", "--detach")
+        return site.sixc("model", "learn", "moved", *options, stdin=stdin, check=False)
 
 
 def test_the_shifted_channel_is_named_until_a_new_model_takes_over(site, recordings):
@@ -38,6 +48,12 @@ def test_the_shifted_channel_is_named_until_a_new_model_takes_over(site, recordi
     assert [each["moved_by"] for each in model["inputs"] if each["since"]] == [pytest.approx(2, abs=0.2)]
     assert 0 <= parse_instant(model["relearn"]["start"], 0) - moved.times[3000] < 40 * SECOND
     assert "health: pump.current is 2" in site.sixc("model", "drift", "moved").stdout
+
+    question = "Has moved been checked, and found well?"
+    refused, accepted = learn_at_a_terminal(site, "n"), learn_at_a_terminal(site, "y")
+    assert (refused.returncode, question in refused.stderr) == (1, True)
+    assert (accepted.returncode, question in accepted.stderr) == (0, True)
+    assert [each["recipe"]["checked"] for each in site.get("/api/trainings")] == [True]
 
     version = site.sixc("model", "upload", site.folder / "pump.tflite").stdout.strip()
     alarms = site.sixc("model", "backtest", version, "moved", "--alarms").stdout

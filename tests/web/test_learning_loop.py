@@ -96,7 +96,10 @@ def learn_again_after_drift(page, site):
     page.goto("/")
     page.get_by_role("link", name="pump Drift").click()
     expect(page.locator(".inputs tr").filter(has_text="Moved by +")).to_contain_text(["pump.vibration"])
+    questions = []
+    page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
     press(page, "Learn normal again")
+    assert questions[0].startswith("Has pump been checked, and is it well?")
     model = trained_model(page, site)
     expect(page.locator('[data-device="pump"]')).to_contain_text("The old model: 60 alarms")
     wait_for(lambda: in_charge(site) == model, "the new model")

@@ -37,7 +37,7 @@ def drift(device: Device, as_json: AsJson = False) -> None:
 def _advice(device: str, model: Any) -> str:
     learn = f"sixc model learn {device} --name {model['model']} --from {model['relearn']['start']}"
     if model["is_detector"]:
-        return f"If this is the new normal: {learn} --deploy"
+        return f"Check the machine. If it is well, this is the new normal: {learn} --checked --deploy"
     return f"If this is to last, train it again: {learn} --task TASK"
 
 

@@ -1,6 +1,7 @@
 """`sixc model learn`, `trainings`, `cancel`, `schedule` and `unschedule`: training in the cloud."""
 
 import json
+import sys
 import time
 from collections import Counter
 from typing import Annotated, Any, Literal
@@ -74,6 +75,10 @@ def learn(
     deploy: Annotated[
         bool | None, Option(help="Roll it out. [default: for anomaly]", show_default=False)
     ] = None,
+    checked: Annotated[
+        bool,
+        Option("--checked", help="The machine was checked and is well: learn under unjudged alerts too."),
+    ] = False,
     wait: rollouts.Wait = False,
     detach: Annotated[bool, Option("--detach", help="Return as soon as it is in the queue.")] = False,
     as_json: AsJson = False,
@@ -85,6 +90,11 @@ def learn(
         )
     body = recipe | {"devices": devices or [], "tags": tag or [], "start": start, "end": end, "name": name}
     client = Client.configured()
+    if end == "now" and recipe["task"] == "anomaly" and not checked and sys.stdin.isatty():
+        # A check today does not speak for the alerts of a whole week.
+        checked = _ask_after_drift(client, devices or [], tag or []) and bool(start)
+    if checked:  # a cloud of an earlier release refuses the field
+        body["checked"] = True
     status = client.call("POST", "trainings", body=body | {"deploy": wait or deploy})
     span = f"from {short_time(status['start'])} to {short_time(status['end'])}"
     say(f"Training {status['id']}: {status['name']} for {status['scope']}, {span}.")
@@ -163,6 +173,22 @@ def unschedule(
 ) -> None:
     """End a schedule."""
     Client.configured().call("DELETE", "retrainings", str(schedule_id))
+
+
+def _ask_after_drift(client: Client, devices: list[str], tags: list[str]) -> bool:
+    """Whether somebody vouches for the machines. Drift cannot tell a moved sensor from a lasting fault."""
+    chosen = [
+        each
+        for each in client.call("GET", "devices")
+        if each["name"] in devices or set(each["tags"]) & set(tags)
+    ]
+    if not any(each["drifting"] for each in chosen):
+        return False
+    names = ", ".join(each["name"] for each in chosen)
+    say("The readings have drifted. If a fault is the cause, a model that learns them will not report it.")
+    if not typer.confirm(f"Has {names} been checked, and found well?", err=True):
+        raise RefusedError("nothing was learned: check the machine first, or end the range earlier with --to")
+    return True
 
 
 def _see_through(client: Client, status: Any, as_json: bool, *, until_in_charge: bool = False) -> None:

@@ -31,7 +31,7 @@ Two minutes of continuous learning:
      It runs in shadow, takes charge on one canary, and then on the rest.
   3. On the page of pump, switch inject_fault on. When the alert has come, switch it off.
   4. Switch move_sensor on and leave it on. Within half a minute, drift names the channel.
-  5. Press "Learn normal again". The alert ends when the new model is in charge.
+  5. Press "Learn normal again", and confirm. The alert ends when the new model is in charge.
   6. Press "Roll back", and the model from before is in charge again."""
 
 

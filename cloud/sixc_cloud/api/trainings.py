@@ -34,7 +34,13 @@ router = APIRouter(prefix="/api", tags=["learning"])
 
 _Channel = Annotated[str, Field(max_length=MAX_CHANNEL_LENGTH)]
 _Interval = Annotated[int, Field(ge=60, le=3650 * 86_400)]
-_ONLY_FOR = {"target": "forecast", "horizon": "forecast", "patience": "anomaly", "states": "cluster"}
+_ONLY_FOR = {
+    "target": "forecast",
+    "horizon": "forecast",
+    "patience": "anomaly",
+    "checked": "anomaly",
+    "states": "cluster",
+}
 
 
 class NewTraining(BaseModel, extra="forbid"):
@@ -55,6 +61,9 @@ class NewTraining(BaseModel, extra="forbid"):
     patience: int | None = Field(None, ge=1, le=10_000)
     states: int | None = Field(None, ge=2, le=32)
     seed: int = Field(0, ge=0, lt=2**31)
+    checked: bool = Field(
+        False, description="The machine was checked and is well: learn also under alerts without a verdict."
+    )
 
     def recipe(self) -> Recipe:
         for option, task in _ONLY_FOR.items():
@@ -93,6 +102,7 @@ def start_training(cloud: TheCloud, caller: Operator, new: NewTraining) -> Train
     with cloud.database.write() as connection:
         training_id = records.enqueue(connection, request, [device.id for device in devices])
         detail = f"for {request.scope}" + ", to be deployed" * request.deploy
+        detail += ", with the machine checked" * new.checked
         audit(connection, caller, "started training", f"model {request.name}", detail)
         status = records.find_training(connection, training_id)
     announce(cloud)

@@ -1,5 +1,6 @@
 """What labels and alerts say about each stretch of a device's history. A label outranks any alert."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -25,7 +26,9 @@ class Annotations:
     faults: list[Span]
     """Labelled so, or under a confirmed alert."""
     suspect: list[Span]
-    """Under an unresolved alert without a verdict."""
+    """Under an alert without a verdict, whether or not it has ended."""
+    unjudged: dict[int, Span]
+    """Those alerts, by their ids."""
 
     @classmethod
     def load(cls, connection: sa.Connection, device_id: int, period_ns: int) -> "Annotations":
@@ -33,7 +36,8 @@ class Annotations:
         for label in list_labels(connection, device_id):
             labelled[label.label].append((label.start, label.end))
             by_fault[label.fault].append((label.start, label.end))
-        by_verdict = _alerts(connection, device_id, max(_ONSET_ROWS * period_ns, _SHORTEST_ONSET_NS))
+        found = _alerts(connection, device_id, max(_ONSET_ROWS * period_ns, _SHORTEST_ONSET_NS))
+        by_verdict = {verdict: list(spans.values()) for verdict, spans in found.items()}
         every_label = by_fault[True] + by_fault[False]
         false_alarms = without(by_verdict[False], every_label + by_verdict[True] + by_verdict[None])
         return cls(
@@ -42,7 +46,18 @@ class Annotations:
             healthy=joined(by_fault[False] + false_alarms),
             faults=joined(by_fault[True] + without(by_verdict[True], every_label)),
             suspect=without(by_verdict[None], every_label),
+            unjudged=found[None],
         )
+
+    def unjudged_in(self, span: Span) -> list[int]:
+        """The alerts that make a part of this span suspect."""
+        suspect = within(self.suspect, span)
+        starts, ends = [start for start, _ in suspect], [end for _, end in suspect]
+        return [
+            alert_id
+            for alert_id, (start, end) in self.unjudged.items()
+            if bisect_right(ends, start) < bisect_left(starts, end)
+        ]
 
     def classes(self, span: Span) -> dict[str, list[Span]]:
         """False alarms add to `normal`, unless the labels tell other classes apart without it."""
@@ -52,15 +67,14 @@ class Annotations:
         return found
 
 
-def _alerts(connection: sa.Connection, device_id: int, onset_ns: int) -> dict[bool | None, list[Span]]:
+def _alerts(connection: sa.Connection, device_id: int, onset_ns: int) -> dict[bool | None, dict[int, Span]]:
     """Only rules'. Those about silence or a roll-out have a colon, and say nothing of the machine."""
-    query = sa.select(alerts.c.verdict, alerts.c.fired_at, alerts.c.resolved_at).where(
+    query = sa.select(alerts.c.id, alerts.c.verdict, alerts.c.fired_at, alerts.c.resolved_at).where(
         alerts.c.device_id == device_id,
-        alerts.c.verdict.is_not(None) | alerts.c.resolved_at.is_(None),
         ~alerts.c.by_cloud,
         ~alerts.c.rule.contains(":"),
     )
-    found = defaultdict(list)
-    for verdict, fired_at, resolved_at in connection.execute(query):
-        found[verdict].append((fired_at - onset_ns, LATEST if resolved_at is None else resolved_at))
+    found: dict[bool | None, dict[int, Span]] = {True: {}, False: {}, None: {}}
+    for alert_id, verdict, fired_at, resolved_at in connection.execute(query.order_by(alerts.c.id)):
+        found[verdict][alert_id] = (fired_at - onset_ns, LATEST if resolved_at is None else resolved_at)
     return found

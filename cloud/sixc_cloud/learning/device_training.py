@@ -25,6 +25,7 @@ from sixc_models.training.rendering import html_report
 from sixc_models.training.trained import Progress
 
 _FEWEST_PER_CLASS = 20
+_MOST_ALERTS_NAMED = 5
 
 
 class DeviceTraining:
@@ -86,7 +87,7 @@ class DeviceTraining:
             )
         self._progress("Writing the report", 0.75)
         report = trained.report
-        notes = self._notes + report.warnings
+        notes = self.left_out() + self._notes + report.warnings
         report.warnings[:] = [reason, *notes] if reason else notes
         return Outcome(
             "done",
@@ -98,11 +99,36 @@ class DeviceTraining:
             [each.heading for each in trained.model.metadata.inputs],
         )
 
+    def left_out(self) -> list[str]:
+        """Notes on what labels and alerts take out of the range."""
+        span, notes = (self._job.start, self._job.end), []
+        if not self._learns_normal():
+            return []
+        if faults := within(self.annotations.faults, span):
+            notes.append(f"Left out (labelled as a fault, or under a confirmed alert): {_length(faults)}.")
+        if suspect := within(without(self.annotations.suspect, faults), span):
+            under = f"under {self._unjudged(span)}, which nobody called false"
+            notes.append(
+                f"Learned as normal, since the machine was checked ({under}): {_length(suspect)}."
+                if self.recipe.checked
+                else f"Left out ({under}): {_length(suspect)}."
+            )
+        return notes
+
+    def _learns_normal(self) -> bool:
+        task = self.recipe.task
+        return task == "anomaly" or (task != "classify" and bool(self._job.incumbent))
+
     def _unusable(self) -> list[Span]:
-        """Who asks for a range vouches for it: after a sensor was moved, an alert is open all through it."""
-        if self._job.incumbent:
-            return self.annotations.faults + self.annotations.suspect
-        return self.annotations.faults if self.recipe.task == "anomaly" else []
+        if not self._learns_normal():
+            return []
+        return self.annotations.faults + ([] if self.recipe.checked else self.annotations.suspect)
+
+    def _unjudged(self, span: Span) -> str:
+        """Such as `alerts 3, 4`."""
+        ids = self.annotations.unjudged_in(span)
+        more = f" and {len(ids) - _MOST_ALERTS_NAMED:,} more" * (len(ids) > _MOST_ALERTS_NAMED)
+        return f"alert{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:_MOST_ALERTS_NAMED]))}{more}"
 
     def _examples(self, span: Span) -> Recording:
         groups, channels = self.spans(span), list(self.channels)
@@ -122,13 +148,6 @@ class DeviceTraining:
                 f"The range holds about {sampler.stored_rows:,} rows. It learned from {len(recording):,} of "
                 "them, in stretches from all over it."
             )
-        if self.recipe.task == "anomaly" and within(
-            without(self.annotations.suspect, self._unusable()), span
-        ):
-            self._notes.append(
-                "An alert was open in this range, and those readings now count as normal. If they show a "
-                "fault, mark the alert as true and learn again."
-            )
         if self.recipe.task != "classify":
             return replace(recording, texts={})
         _check_counts(dict.fromkeys(groups, 0) | Counter(recording.texts[CLASS_COLUMN]))
@@ -136,14 +155,16 @@ class DeviceTraining:
 
     def _enough(self, recording: Recording | None, span: Span, lead: Channel) -> Recording:
         rows, left_out = len(recording or ()), within(self._unusable(), span)
-        excused = bool(left_out) and self.recipe.task != "classify"
         if recording and rows >= FEWEST_ROWS:
-            if excused:
-                length = spell(sum(end - start for start, end in without(left_out, [])) / SECOND)
-                self._notes.append(f"Left out (labelled as a fault, or under an alert): {length}.")
             return recording
         problem = f"too little data: {rows} usable readings of {lead.name}, and {FEWEST_ROWS} are needed"
-        if excused:
+        if without(left_out, self.annotations.faults):
+            raise DataError(
+                f"{problem}. The rest lies under {self._unjudged(span)}, which nobody called false. Check "
+                "the machine. If it is well, call the alert a false alarm, or learn again and say that the "
+                "machine was checked (--checked); or choose another range"
+            )
+        if left_out:
             raise DataError(
                 f"{problem}. The rest is labelled as a fault or lies under a confirmed alert. If the machine "
                 "was well, label the span as normal; or choose another range"
@@ -151,6 +172,10 @@ class DeviceTraining:
         wanted = spell(FEWEST_ROWS * lead.period_ns / SECOND)
         action = "label" if self.recipe.task == "classify" else "choose"
         raise DataError(f"{problem}: {action} at least {wanted} of readings at the sensor's present rate")
+
+
+def _length(spans: list[Span]) -> str:
+    return spell(sum(end - start for start, end in spans) / SECOND)
 
 
 def _idle_leaders(recording: Recording, channels: Sequence[Channel]) -> int:

@@ -37,6 +37,8 @@ class Recipe:
     patience: int | None = None
     states: int | None = None
     seed: int = 0
+    checked: bool = False
+    """Somebody found the machine well, so what lies under alerts without a verdict is normal too."""
 
     @property
     def named_channels(self) -> list[str]:

@@ -4,7 +4,7 @@ from sixc_cloud.learning.device_training import DeviceTraining
 from sixc_cloud.learning.job import Job, Outcome
 from sixc_cloud.learning.records import FEWEST_ROWS, Recipe
 from sixc_cloud.learning.sampling import CLASS_COLUMN
-from sixc_cloud.learning.spans import within
+from sixc_cloud.learning.spans import within, without
 from sixc_cloud.registry import content_of, find_version
 from sixc_cloud.store.database import Database
 from sixc_core.instants import EARLIEST
@@ -28,23 +28,26 @@ def retrain(database: Database, job: Job, digest: str, progress: Progress) -> Ou
     most_rows = sampler.most_rows // _HELD_BACK_PARTS
     held_back = sampler.read(training.spans((cut, job.end)) if cut < job.end else {}, most_rows)
     if not held_back or len(held_back) < FEWEST_ROWS:
-        usable = "labelled" if recipe.task == "classify" else "free of faults and open alerts"
+        usable = "labelled" if recipe.task == "classify" else "free of faults and alerts"
         return Outcome(
             "kept",
             f"only {len(held_back or ())} recent readings are new to the model in charge and "
             f"{usable}, and a comparison needs {FEWEST_ROWS}",
+            training.left_out(),
         )
     evidence = Evidence(held_back, CLASS_COLUMN)
     if recipe.task == "anomaly":
         faults = within(training.annotations.faults, (EARLIEST, job.end))[-_MOST_FAULTS:]
         found = (sampler.read({"fault": [span]}, most_rows // len(faults)) for span in faults)
-        familiar = sampler.read(training.spans((learned.first_ns, learned.last_ns + 1)), most_rows // 4)
+        # It may have learned under an alert, after a check of the machine. These are only probed.
+        known = without([(learned.first_ns, learned.last_ns + 1)], training.annotations.faults)
+        familiar = sampler.read({"familiar": known}, most_rows // 4)
         evidence = Evidence(held_back, faults=[each for each in found if each], familiar=familiar)
     trained = training.train((job.start, cut))
     progress("Comparing it with the model in charge", 0.7)
     better, reason = compare(trained.model, old, evidence)
     if not better:
-        return Outcome("kept", reason)
+        return Outcome("kept", reason, training.left_out())
     return training.finish(trained, f"The new model is better: {reason}.")
 
 
