@@ -1,6 +1,6 @@
 """Errors whose message is meant for the user: it names the cause and, where there is one, the fix."""
 
-MAX_DESCRIPTION = 1500
+_LONGEST_TEXT = 1500
 """It leaves room for some words around it in an alert's message."""
 
 
@@ -37,12 +37,17 @@ class StorageError(SixcError, OSError):
 
 
 def describe(error: BaseException) -> str:
-    """For a user, as text that can be stored and sent. An error that nobody has worded needs its type."""
+    """For a user. An error that nobody has worded for one needs its type to make sense."""
     try:
         text = str(error)
     except BaseException:  # noqa: BLE001 (it may be a user's class, and this is the last resort)
         text = "(its message cannot be read)"
     if not (text and isinstance(error, SixcError | OSError)):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    text = text[:MAX_DESCRIPTION].encode(errors="backslashreplace").decode().replace("\0", "\\x00")
-    return text if len(text) < MAX_DESCRIPTION else text[: MAX_DESCRIPTION - 3] + "..."
+    return storable(text)
+
+
+def storable(text: str) -> str:
+    """Text from other people's code may be huge, or hold what neither UTF-8 nor a database can."""
+    text = text[:_LONGEST_TEXT].encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+    return text if len(text) < _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."

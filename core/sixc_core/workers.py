@@ -15,8 +15,10 @@ class Workers:
         self.stopping = threading.Event()
         self._failure: BaseException | None = None
         self._on_stop: list[Callable[[], object]] = []
+        self.handle_elsewhere: Callable[[BaseException], bool] = lambda _: False
+        """Gets the error that ended a thread, and says whether the process can do without that one."""
         # Also covers threads that libraries start, such as paho's.
-        threading.excepthook = lambda hook: self.fail(hook.exc_value or hook.exc_type())
+        threading.excepthook = lambda hook: self._thread_died(hook.exc_value or hook.exc_type())
 
     def start(self, name: str, work: Callable[[], object]) -> threading.Thread:
         thread = threading.Thread(target=work, name=name, daemon=True)
@@ -45,3 +47,7 @@ class Workers:
     def raise_failure(self) -> None:
         if self._failure:
             raise self._failure
+
+    def _thread_died(self, error: BaseException) -> None:
+        if not self.handle_elsewhere(error):
+            self.fail(error)

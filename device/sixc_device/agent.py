@@ -75,6 +75,7 @@ class Agent:
         self.pipeline = Pipeline(Tray(), outbox.clock.ticks, outbox.run, memory)
         self.reporter = Reporter(outbox, self._link, self.pipeline, Shelf(folder / "models"))
         self._sensors = Sensors(self.pipeline, workers.fail)
+        workers.handle_elsewhere = self._sensors.restart_owners
         self._upgrader = Upgrader(workers, self.reporter, lambda: dict(self.pipeline.faults))
         self._wake = threading.Event()
         self._desired: Desired | None = None

@@ -11,7 +11,7 @@ from sixc_core.config import Place, Settings, Table
 from sixc_core.delivery.outbox import check_limit
 from sixc_core.delivery.wire import ConfigLayer
 from sixc_core.durations import SECOND, Duration
-from sixc_core.errors import ConfigError, SixcError
+from sixc_core.errors import ConfigError, SixcError, describe
 from sixc_core.inputs import ModelSettings
 from sixc_core.names import MAX_CHANNEL_LENGTH, check_part_name, owner_of, suggest
 from sixc_core.rules.rule import Rule, RuleSettings
@@ -187,8 +187,8 @@ def _source(name: str, table: Table, place: Place) -> Source:
             channels = sensor.channels()
         except SixcError:
             raise
-        except Exception as error:  # noqa: BLE001 (it may be a user's driver)
-            raise ConfigError(f"the driver's channels() fails: {error!r}") from None
+        except (Exception, SystemExit) as error:  # noqa: BLE001 (it may be a user's driver)
+            raise ConfigError(f"the driver's channels() fails: {describe(error)}") from None
     return Source.plan(name, sensor, channels, place)
 
 

@@ -3,7 +3,7 @@
 import queue
 import threading
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,20 @@ import numpy as np
 from sixc_core.batch import Batch
 from sixc_core.durations import MILLISECOND, SECOND
 from sixc_device.drivers.sensor import Read
+from sixc_device.hardware import HardwareError
 from sixc_device.sources import Source
 
 _PATIENCE_NS = 25 * MILLISECOND
 _SLOW_READS_TO_LEAVE = 3
+_FIRST_SETTLING_NS = 300 * SECOND
+
+
+def read_twice(read: Read) -> Sequence[float]:
+    """One disturbed transfer is no reason to raise an alert or to trip an interlock."""
+    try:
+        return read()
+    except (OSError, HardwareError):
+        return read()
 
 
 @dataclass(frozen=True)
@@ -56,8 +66,8 @@ class Seat:
     def take_reading(self) -> None:
         with self.reading:
             try:
-                values = array("d", self._read()) if self.seated else None
-            except Exception:  # noqa: BLE001 (its own thread reads again, and reports what persists)
+                values = array("d", read_twice(self._read)) if self.seated else None
+            except BaseException:  # noqa: BLE001 (its own thread reads again, and reports what persists)
                 values = None
             self.values = values if values is not None and len(values) == self._width else None
 
@@ -116,6 +126,48 @@ class _Reader:
             self._done.put(None)
 
 
+class Groups:
+    """Chooses which sensors share a batch. Each group is a layout, and a device may only ever have so many.
+
+    All the sensors of a period form one at once. Any other choice of them must have lasted, and twice as long
+    each time, so sensors that come and go make at most 17 groups in a year. The rest are sent singly.
+    """
+
+    def __init__(self) -> None:
+        self._configured = 0
+        self._known: list[tuple[list[Source], Source]] = []
+        self._settling_ns = _FIRST_SETTLING_NS
+        self._present: list[Source] = []
+        self._since = 0
+        self._split: list[tuple[Source, list[int]]] = []
+
+    def split(self, present: list[Source], now: int) -> list[tuple[Source, list[int]]]:
+        """A source for each batch, with the positions of its sensors in `present`."""
+        if present != self._present:
+            self._present, self._since = present, now
+            self._split = self._cover()
+        if len(self._split) > 1:
+            complete = len(present) >= self._configured > 0
+            if complete or now - self._since >= self._settling_ns:
+                self._settling_ns *= 1 if complete else 2
+                self._known.append((present, Source.together(present)))
+                self._split = self._cover()
+        return self._split
+
+    def expect(self, sources: Collection[Source]) -> None:
+        """All of the config's that could take part."""
+        self._configured = len(sources)
+        self._known = [each for each in self._known if all(member in sources for member in each[0])]
+
+    def _cover(self) -> list[tuple[Source, list[int]]]:
+        left = {source.name: position for position, source in enumerate(self._present)}
+        split = []
+        for members, group in sorted(self._known, key=lambda each: -len(each[0])):
+            if all(each.name in left and self._present[left[each.name]] == each for each in members):
+                split.append((group, [left.pop(each.name) for each in members]))
+        return split + [(self._present[position], [position]) for position in left.values()]
+
+
 class Round:
     def __init__(
         self, schedule: Schedule, now: Callable[[], int], deliver: Callable[[Source, Batch], object]
@@ -126,7 +178,11 @@ class Round:
         self._lock = threading.Lock()
         self._seats: list[Seat] = []
         self._emptied = threading.Event()
-        self._shared: tuple[list[Seat], Source] | None = None
+        self._groups = Groups()
+
+    def expect(self, sources: Collection[Source]) -> None:
+        with self._lock:
+            self._groups.expect(sources)
 
     def join(self, seat: Seat) -> None:
         with self._lock:
@@ -163,11 +219,8 @@ class Round:
 
     def _close(self, seats: Sequence[Seat], time: int, next_due: int) -> None:
         read = [seat for seat in seats if seat.seated and seat.values is not None]
-        if read:
-            if not self._shared or self._shared[0] != read:
-                self._shared = read, Source.together([seat.source for seat in read])
-            source = self._shared[1]
-            values = np.frombuffer(b"".join([seat.values or b"" for seat in read]))
+        for source, positions in self._groups.split([seat.source for seat in read], time):
+            values = np.frombuffer(b"".join([read[each].values or b"" for each in positions]))
             self._deliver(source, Batch(source.layout, np.array((time,), np.int64), values[:, None]))
         for seat in read:
             seat.due = next_due

@@ -2,17 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import inf
 from time import monotonic
+from traceback import walk_tb
+
+import numpy as np
 
 from sixc_core.batch import Batch, Times, Values
 from sixc_core.durations import MILLISECOND, SECOND, spell
 from sixc_core.errors import describe
 from sixc_device.drivers.sensor import PolledSensor, Read
-from sixc_device.hardware import HardwareError
 from sixc_device.pipeline import Pipeline
-from sixc_device.rounds import Round, Schedule, Seat
+from sixc_device.rounds import Round, Schedule, Seat, read_twice
 from sixc_device.sources import Source
 
 log = logging.getLogger(__name__)
@@ -22,10 +25,13 @@ _LONGEST_RETRY_S = 30
 _STOP_TIMEOUT_S = 2
 _WATCH_EVERY_S = 1
 LONGEST_READ_NS = 15 * SECOND
-# A thread that hangs cannot be ended, only left behind.
-_MOST_LEFT_BEHIND = 3
-# Each change of a round's members makes a new layout, so a sensor that has dropped out waits longer.
-_QUICK_READS_TO_JOIN, _QUICK_READS_TO_REJOIN = 3, 1000
+# A thread that hangs cannot be ended, only left behind, so the tries grow ever rarer.
+_QUICK_TRIES_AFTER_HANGS = 3
+_FIRST_WAIT_AFTER_HANGS_NS = 15 * SECOND
+_LEFT_BEHIND_PER_DOUBLING = 10
+# One that hangs in a round delays the others, so a sensor that has dropped out waits longer.
+_QUICK_READS_TO_JOIN, _QUICK_READS_TO_REJOIN = 3, 30
+_AGENT_PACKAGES = {"sixc_core", "sixc_device", "sixc_models", "paho", "gpiozero", "lgpio"}
 
 
 class Crew:
@@ -40,6 +46,14 @@ class Crew:
     def round(self, schedule: Schedule) -> Round:
         return self._rounds.setdefault(schedule, Round(schedule, self.pipeline.ticks, self.deliver))
 
+    def expect(self, sources: Iterable[Source]) -> None:
+        periods: dict[int, list[Source]] = defaultdict(list)
+        for source in sources:
+            if isinstance(source.sensor, PolledSensor) and not source.summary:
+                periods[source.sensor.every.ns].append(source)
+        for period_ns, members in periods.items():
+            self.round(Schedule(self.epoch, period_ns)).expect(members)
+
     def deliver(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
         try:
             self.pipeline.take(source, batch, bookmark)
@@ -51,17 +65,26 @@ class SensorThread:
     """Supervises one driver, and is its `Feed`."""
 
     def __init__(self, source: Source, crew: Crew, after: "SensorThread | None" = None) -> None:
-        """`after` is the thread that it replaces, because that one hangs."""
+        """`after` is the thread that it replaces, because that one hangs or has lost a thread of its own."""
         self.source = source
         self.now = crew.pipeline.ticks
         self.bookmark = crew.pipeline.memory.bookmarks.get(source.name, b"")
         self.tried = threading.Event()
         """Set by its first reading or its first fault."""
         self.finished = False
+        self.broken_by = ""
+        """Why it must be replaced although it may still deliver."""
         self.expected_by = inf
         """With no reading by this tick, it hangs or has fallen silent."""
         self.patience_ns = _patience_ns(source)
-        self.left_behind: list[SensorThread] = [*after.left_behind, after] if after else []
+        self.left_behind: list[SensorThread] = []
+        if after:
+            self.left_behind, after.left_behind = (
+                [each for each in (*after.left_behind, after) if each.alive],
+                [],
+            )
+        self.tries_in_a_row: int = after.tries_in_a_row + 1 if after else 0
+        """How many threads before it were replaced since the last reading."""
         self._crew = crew
         self._pipeline = crew.pipeline
         self._retry_s: float = after._retry_s if after else _FIRST_RETRY_S
@@ -80,10 +103,21 @@ class SensorThread:
     def alive(self) -> bool:
         return self._thread.is_alive()
 
+    @property
+    def grace_ns(self) -> int:
+        """How long it is left to hang before another thread tries."""
+        hanging = sum(each.alive for each in self.left_behind)  # that of a merely silent sensor has ended
+        in_a_row = min(hanging, self.tries_in_a_row)
+        doublings = max(in_a_row - _QUICK_TRIES_AFTER_HANGS, hanging // _LEFT_BEHIND_PER_DOUBLING - 1)
+        return _FIRST_WAIT_AFTER_HANGS_NS << doublings if doublings >= 0 else 0
+
     def sleep(self, seconds: float | None) -> bool:
         return not self._stopping.wait(seconds)
 
     def emit(self, times: Times, values: Values, bookmark: bytes | None = None) -> None:
+        times, values = np.asarray(times, np.int64), np.asarray(values, np.float64)
+        if times.ndim != 1 or not isinstance(bookmark, bytes | None):
+            raise TypeError("`emit` takes a flat array of times, and a bookmark of bytes")
         self._deliver(self.source, Batch(self.source.layout, times, values), bookmark)
 
     def emit_row(self, values: Sequence[float], time: int | None = None) -> None:
@@ -104,7 +138,7 @@ class SensorThread:
         due, quick_reads = self.now() // MILLISECOND * MILLISECOND, 0
         while self.sleep((due - self.now()) / SECOND):
             began = self.now()
-            values = _read_twice(read)
+            values = read_twice(read)
             quick_reads = quick_reads + 1 if self.now() - began <= schedule.quick_ns else 0
             self.emit_row(values, schedule.stamp(due, began))
             due = schedule.after(max(self.now(), due + period_ns // 2))
@@ -146,18 +180,18 @@ class SensorThread:
         self._crew.deliver(source, batch, bookmark)
         self.expected_by = self.now() + self.patience_ns
         self.bookmark = bookmark or self.bookmark
-        self._retry_s = _FIRST_RETRY_S
+        self._retry_s, self.tries_in_a_row = _FIRST_RETRY_S, 0
         if not self.tried.is_set():
             self.tried.set()
 
     def _supervise(self) -> None:
-        retrying = bool(self.left_behind)
+        retrying = self.tries_in_a_row > 0 and len(self.left_behind) <= _QUICK_TRIES_AFTER_HANGS
         while not retrying or self._back_off():
             retrying = True
             self.expected_by = self.now() + self.patience_ns + self.source.sensor.warmup_s * SECOND
             try:
                 self.source.sensor.run(self)
-            except Exception as error:
+            except BaseException as error:  # also `sys.exit` in a driver's library
                 log.debug("sensor %s failed", self.source.name, exc_info=True)
                 if not self._stopping.is_set():
                     self._pipeline.fail(self.source, describe(error))
@@ -209,9 +243,22 @@ class Sensors:
                 threading.Thread(
                     target=self._watch, args=(self._all_gone,), name="watch", daemon=True
                 ).start()
+            self._crew.expect(sources.values())
             for source in new:
                 self._threads[source.name] = SensorThread(source, self._crew)
             return {source.name: self._threads[source.name].tried for source in new}
+
+    def restart_owners(self, error: BaseException) -> bool:
+        """Of a thread that has died, if a user's driver may have started it. Its readings could be frozen."""
+        modules = {str(frame.f_globals.get("__name__")) for frame, _ in walk_tb(error.__traceback__)}
+        drivers = {each: type(each.source.sensor).__module__ for each in list(self._threads.values())}
+        users = [each for each, module in drivers.items() if not module.startswith("sixc_device.")]
+        owners = [each for each in users if drivers[each] in modules]
+        if not owners and _AGENT_PACKAGES.isdisjoint(each.partition(".")[0] for each in modules):
+            owners = users  # a library's thread does not tell who started it
+        for thread in owners:
+            thread.broken_by = f"a driver's thread died: {describe(error)}"
+        return bool(owners)
 
     @property
     def finite_ones_ended(self) -> bool:
@@ -221,16 +268,19 @@ class Sensors:
         while not all_gone.wait(_WATCH_EVERY_S):
             with self._changing:
                 now = self._crew.pipeline.ticks()
-                for thread in [each for each in self._threads.values() if now > each.expected_by]:
-                    self._replace(thread)
+                for thread in list(self._threads.values()):
+                    if thread.broken_by or now > thread.expected_by:
+                        self._replace(thread, now)
 
-    def _replace(self, thread: SensorThread) -> None:
-        problem = f"no reading for {spell(thread.patience_ns / SECOND)}: it is silent, or its driver hangs"
+    def _replace(self, thread: SensorThread, now: int) -> None:
+        problem = thread.broken_by or (
+            f"no reading for {spell(thread.patience_ns / SECOND)}: it is silent, or its driver hangs"
+        )
+        if replacing := thread.broken_by or now > thread.expected_by + thread.grace_ns:
+            thread.abandon()
         self._crew.pipeline.fail(thread.source, problem)
         thread.tried.set()
-        thread.left_behind = [each for each in thread.left_behind if each.alive]
-        if len(thread.left_behind) < _MOST_LEFT_BEHIND:
-            thread.abandon()
+        if replacing:
             self._threads[thread.source.name] = SensorThread(thread.source, self._crew, after=thread)
 
 
@@ -239,11 +289,3 @@ def _patience_ns(source: Source) -> float:
     if isinstance(sensor, PolledSensor):
         return sensor.stale_after.ns if sensor.stale_after else LONGEST_READ_NS
     return inf if sensor.finite else min(channel.stale_after_ns or inf for channel in source.layout.channels)
-
-
-def _read_twice(read: Read) -> Sequence[float]:
-    """One disturbed transfer is no reason to raise an alert or to trip an interlock."""
-    try:
-        return read()
-    except (OSError, HardwareError):
-        return read()

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import msgspec
 from msgspec.structs import replace
 
 from sixc_core.batch import MAX_CHANNELS, Channel, Layout
 from sixc_core.config import Place
-from sixc_core.errors import ConfigError
+from sixc_core.errors import ConfigError, describe
 from sixc_core.names import channel_name, suggest
 from sixc_device.drivers import PolledSensor, Sensor
 from sixc_device.tuning import Tuning
@@ -40,6 +41,7 @@ class Source:
             tuple(_tuned(c, sensor, t).under(name) for c, t in zip(channels, tunings, strict=True))
         )
         with place.blamed():
+            _check_encoding(layout)
             summary = plan_summary(name, sensor, layout)
             if summary and any(tuning.on_change for tuning in tunings):
                 raise ConfigError("`on_change` does not go with summaries: set summary = 0")
@@ -75,6 +77,15 @@ def _check_channels(channels: Sequence[Channel]) -> None:
         if name in seen:
             raise ConfigError(f"it has the channel {name!r} twice")
         seen.add(name)
+
+
+def _check_encoding(layout: Layout) -> None:
+    """A driver's units and labels are not checked as settings are, and would fail only when they are sent."""
+    for channel in layout.channels:
+        try:
+            msgspec.msgpack.decode(msgspec.msgpack.encode(replace(channel, name="")), type=Channel)
+        except (TypeError, ValueError, OverflowError, msgspec.MsgspecError) as error:
+            raise ConfigError(f"the driver describes {channel.name} wrongly: {describe(error)}") from None
 
 
 def _tuned(channel: Channel, sensor: Sensor, tuning: Tuning) -> Channel:

@@ -8,6 +8,7 @@ from pathlib import Path
 from sixc_core.batch import HEALTH, Batch, Channel, Layout
 from sixc_core.delivery.wire import Queue
 from sixc_core.durations import SECOND
+from sixc_core.errors import describe, storable
 from sixc_core.events import Notice
 from sixc_device.tray import Tray
 
@@ -57,9 +58,17 @@ class NoticeHandler(logging.Handler):
 
     def handle(self, record: logging.LogRecord) -> bool:
         with self._tray.lock:
-            now, message = self._ticks(), record.getMessage()[:2000]
+            now, message = self._ticks(), _message(record)
             self._sent = {text: tick for text, tick in self._sent.items() if now - tick < 3600 * SECOND}
             if message not in self._sent and len(self._sent) < _NOTICES_PER_HOUR:
                 self._sent[message] = now
                 self._tray.add_event(Notice(now, message))
         return True
+
+
+def _message(record: logging.LogRecord) -> str:
+    """Drivers and their libraries log too."""
+    try:
+        return storable(record.getMessage())
+    except Exception as error:  # noqa: BLE001 (a mistake in a log call must not fail its caller)
+        return f"{record.name} logged a warning that cannot be read: {describe(error)}"

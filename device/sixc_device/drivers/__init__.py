@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from sixc_core.batch import Channel
 from sixc_core.config import Place, read_text
-from sixc_core.errors import ConfigError
+from sixc_core.errors import ConfigError, describe
 from sixc_core.names import suggest
 from sixc_device.drivers.sensor import Feed, PolledSensor, Sensor
 
@@ -99,7 +99,7 @@ def _run_file(path: Path, code: str) -> ModuleType:
 def _blaming(origin: object) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # noqa: BLE001 (a user's code can raise anything)
+    except (Exception, SystemExit) as error:  # noqa: BLE001 (a user's code can raise anything)
         lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == str(origin)]
         where = f"{origin}, line {lines[-1]}," if lines else origin
-        raise ConfigError(f"{where} does not load: {type(error).__name__}: {error}") from None
+        raise ConfigError(f"{where} does not load: {describe(error)}") from None

@@ -143,7 +143,7 @@ class _Drain:
             os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
         try:
             self._empty_until_stopped()
-        except (OSError, HardwareError) as error:
+        except Exception as error:  # noqa: BLE001 (the sensor's thread raises it)
             self.failure.set_exception(error)
 
     def _empty_until_stopped(self) -> None:

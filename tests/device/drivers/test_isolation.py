@@ -1,16 +1,23 @@
 """Scheduling, shared rounds, and drivers of the user's own that throw, dawdle and hang."""
 
+import logging
+import random
 import sys
 import threading
 import time
+from functools import partial
 from itertools import pairwise
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from sixc_core.delivery.wire import ConfigLayer
+from sixc_core.durations import DAY
 from sixc_core.errors import ConfigError
+from sixc_core.workers import Workers
 from sixc_device import rounds, sensors
+from sixc_device.vitals import NoticeHandler
 
 from support.waiting import wait_for
 
@@ -35,7 +42,18 @@ class Puppet(PolledSensor, frozen=True, kw_only=True):
         finally:
             puppets.closed.append(self.role)
 """
+STREAMING = """
+from sixc_device.drivers import Channel, Sensor
+
+class Own(Sensor, frozen=True, kw_only=True):
+    def channels(self):
+        return [{channel}]
+
+    def run(self, feed):
+        {run}
+"""
 PERIOD_NS = 30_000_000
+SETTLING_NS = rounds._FIRST_SETTLING_NS
 
 
 @pytest.fixture
@@ -46,6 +64,7 @@ def puppets(tmp_path, monkeypatch):
     # Wide enough for a busy test machine.
     monkeypatch.setattr(rounds.Schedule, "quick_ns", 20_000_000)
     monkeypatch.setattr(sensors, "_QUICK_READS_TO_REJOIN", 3)
+    monkeypatch.setattr(rounds, "_FIRST_SETTLING_NS", PERIOD_NS)
     yield strings
     strings.free.set()
 
@@ -53,6 +72,18 @@ def puppets(tmp_path, monkeypatch):
 def config(names, extra=""):
     settings = f'driver = "puppet.py:Puppet", every = "30ms"{extra}'
     return "\n".join(f'sensors.{name} = {{ {settings}, role = "{name}" }}' for name in names)
+
+
+class UnspeakableError(Exception):
+    def __str__(self):
+        raise RuntimeError
+
+
+def raising(error):
+    def act():
+        raise error
+
+    return act
 
 
 def wait_for_batch_of(rig, *names):
@@ -101,6 +132,11 @@ def test_readings_lie_on_one_grid(rig, puppets):
         (lambda: 1 / 0, "ZeroDivisionError"),
         (lambda: [1, 2], "gave 2 values for 1"),
         (lambda: ["x"], "ValueError"),
+        (lambda: sys.exit(3), "SystemExit: 3"),
+        (raising(KeyboardInterrupt()), "KeyboardInterrupt"),
+        (raising(ValueError("bad line \udcff\0")), r"bad line \udcff\x00"),
+        (raising(OSError("x" * 10**6)), "xxx..."),
+        (raising(UnspeakableError()), "UnspeakableError: (its message cannot be read)"),
     ],
 )
 def test_sensor_that_fails_in_a_round_is_reported_and_retried_alone(rig, puppets, act, fault):
@@ -108,6 +144,7 @@ def test_sensor_that_fails_in_a_round_is_reported_and_retried_alone(rig, puppets
     wait_for_batch_of(rig, "a", "b", "c")
     puppets.acts["b"] = act
     assert fault in rig.fault("b")
+    assert len(rig.fault("b").encode()) < 2000
     wait_for_batch_of(rig, "a", "c")
     del puppets.acts["b"]
     wait_for_batch_of(rig, "a", "b", "c")
@@ -137,6 +174,107 @@ def test_sensor_that_hangs_is_a_fault_and_costs_a_bounded_number_of_threads(rig,
     puppets.free.set()
     wait_for(lambda: not rig.pipeline.faults and puppets.opened.count("b") - puppets.closed.count("b") == 1)
     assert_unbroken(rig, "a", "c")
+
+
+def test_sensor_that_has_hung_many_times_is_still_tried_and_comes_back(rig, puppets, monkeypatch):
+    monkeypatch.setattr(sensors, "_FIRST_WAIT_AFTER_HANGS_NS", 20_000_000)
+    puppets.acts["b"] = lambda: puppets.free.wait() and None
+    rig.start(config("b", ', stale_after = "50ms"'))
+    wait_for(lambda: puppets.opened.count("b") >= 7)
+    del puppets.acts["b"]
+    rig.wait("b")
+    wait_for(lambda: not rig.pipeline.faults)
+    assert not puppets.free.is_set()
+
+
+def test_sensors_that_fail_now_and_then_make_no_new_layouts(rig, puppets, monkeypatch):
+    monkeypatch.setattr(rounds, "_FIRST_SETTLING_NS", SETTLING_NS)
+    chance, names = random.Random(1), "abcdefgh"
+
+    def flaky():
+        if chance.random() < 0.2:
+            raise OSError(121, "Remote I/O error")
+
+    rig.start(config(names))
+    wait_for(lambda: rig.sent("a") and any(batch.layout.names == tuple(names) for batch, _ in rig.batches))
+    puppets.acts |= dict.fromkeys(names, flaky)
+    rig.wait("a", len(rig.sent("a")) + 40)
+    assert {batch.layout.names for batch, _ in rig.batches} == {tuple(names), *((name,) for name in names)}
+
+
+def test_sensors_that_come_and_go_for_a_year_make_few_groups(rig, puppets, monkeypatch):
+    monkeypatch.setattr(rounds, "_FIRST_SETTLING_NS", SETTLING_NS)
+    sources, groups, chance = (
+        list(rig.load(config("abcdefgh")).sources.values()),
+        rounds.Groups(),
+        random.Random(1),
+    )
+    layouts, now = set(), 0
+    groups.expect(sources)
+    while now < 365 * DAY:
+        present = [each for each in sources if chance.random() < 0.7]
+        for _ in range(2):
+            split = groups.split(present, now := now + chance.choice([10**9, DAY // 24, DAY]))
+            assert sorted(each for _, positions in split for each in positions) == list(range(len(present)))
+            for source, positions in split:
+                assert source.layout.names == tuple(present[each].name for each in positions)
+                layouts.add(source.layout.id)
+    assert len(sources) + 1 < len(layouts) <= len(sources) + 1 + 17
+
+
+THREADED = """
+import threading, puppets
+from contextlib import contextmanager
+from sixc_device.drivers import Channel, PolledSensor
+
+class Threaded(PolledSensor, frozen=True, kw_only=True):
+    def channels(self):
+        return [Channel("")]
+
+    @contextmanager
+    def open(self):
+        threading.Thread(target=lambda: puppets.acts.pop("listener", list)()).start()
+        yield lambda: [1]
+"""
+
+
+def test_thread_of_a_driver_that_dies_restarts_only_that_sensor(rig, puppets, tmp_path, monkeypatch):
+    monkeypatch.setattr(threading, "excepthook", threading.excepthook)
+    (workers := Workers()).handle_elsewhere = rig.sensors.restart_owners
+    (tmp_path / "threaded.py").write_text(THREADED)
+    puppets.acts["listener"] = lambda: puppets.free.wait() and 1 / 0
+    rig.start(config("a") + '\nsensors.b = { driver = "threaded.py:Threaded", every = "30ms" }')
+    rig.wait("b")
+    puppets.free.set()
+    wait_for(lambda: rig.alerts() == [("sensor:b", True), ("sensor:b", False)])
+    assert puppets.opened == ["a"]
+    assert not workers.stopping.is_set()
+
+    workers.start("courier", partial(rig.pipeline.execute, None)).join()
+    assert workers.stopping.is_set()
+
+
+@pytest.mark.parametrize(
+    ("emit", "fault"),
+    [
+        ("[1], [['x']]", "ValueError"),
+        ("[[1]], [[1.0]]", "flat array of times"),
+        ("[1], [[1.0]], 'here'", "bookmark of bytes"),
+    ],
+)
+def test_wrong_arrays_from_a_streaming_driver_are_its_own_fault(rig, tmp_path, emit, fault):
+    (tmp_path / "own.py").write_text(STREAMING.format(channel='Channel("")', run=f"feed.emit({emit})"))
+    rig.start('sensors.a.driver = "own.py:Own"')
+    assert fault in rig.fault("a")
+
+
+@pytest.mark.parametrize("arguments", [("bad line %s", "\udcff"), ("%d", "no number")])
+def test_any_warning_in_a_drivers_log_can_be_sent(rig, arguments):
+    message, *values = arguments
+    record = logging.LogRecord("driver", logging.WARNING, "", 1, message, tuple(values), None)
+    NoticeHandler(rig.pipeline.tray, rig.pipeline.ticks).handle(record)
+    (notice,) = rig.pipeline.tray.empty().events[False]
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(notice), type=type(notice)) == notice
 
 
 def test_retries_back_off(rig, puppets, monkeypatch):
@@ -204,6 +342,10 @@ def test_installed_package_offers_a_driver(rig, puppets, tmp_path, monkeypatch):
             "from sixc_device.drivers import Sensor\nclass Own(Sensor, frozen=True): pass",
             "NotImplementedError",
         ),
+        ("raise SystemExit(2)", "does not load: SystemExit: 2"),
+        (STREAMING.format(channel="exit(2)", run="pass"), r"channels\(\) fails: SystemExit"),
+        (STREAMING.format(channel=r'Channel("", "\udcff")', run="pass"), "describes a wrongly"),
+        (STREAMING.format(channel='Channel("", "m" * 999)', run="pass"), "describes a wrongly"),
         (None, "No such file"),
     ],
 )
