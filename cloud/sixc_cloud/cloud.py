@@ -38,5 +38,5 @@ class Cloud:
         self.on_duty.set()
         self.live = Live()
         self.doorkeeper = Doorkeeper(self.database, self.live, self.admin_token, now)
-        self.intake = Intake(self.database, self.live, now)
+        self.intake = Intake(self.database, self.live, now, lambda: self.disk.is_full)
         self.uplinks = Uplinks(self.database, self.intake, self.live, now)

@@ -15,13 +15,13 @@ from sixc_cloud.alerts.orphans import resolve_forgotten
 from sixc_cloud.drift.reports import record_report
 from sixc_cloud.fleet.commands import record_result
 from sixc_cloud.fleet.config import record_local_file
-from sixc_cloud.fleet.machines import Machine, devices_by_site
+from sixc_cloud.fleet.machines import DELETED, Machine, devices_by_site
 from sixc_cloud.fleet.notices import record_notice
 from sixc_cloud.live import Live
 from sixc_cloud.store.database import Database, cause_of
 from sixc_cloud.store.ingest import Happening, HeldError, Ingest, Stored
 from sixc_core.batch import Layout
-from sixc_core.delivery.parcel import Lane
+from sixc_core.delivery.parcel import EVENTS, Lane
 from sixc_core.delivery.wire import MAX_FRAME_CELLS, Ack, Frame
 from sixc_core.errors import DamagedError
 from sixc_core.events import Alert, CommandResult, InputReport, LocalConfig, Notice, RunStart
@@ -53,8 +53,15 @@ class _Delivery:
 
 
 class Intake:
-    def __init__(self, database: Database, live: Live, now: Callable[[], int] = time.time_ns) -> None:
+    def __init__(
+        self,
+        database: Database,
+        live: Live,
+        now: Callable[[], int] = time.time_ns,
+        disk_is_full: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._now = now
+        self._disk_is_full = disk_is_full
         self.stored_readings = 0
         self._database = database
         self._live = live
@@ -145,6 +152,10 @@ class Intake:
                 try:
                     if not device:
                         raise HeldError("it knows no such device at this site")
+                    if device.kind == DELETED:
+                        continue
+                    if parcel.layout != EVENTS and parcel.body and self._disk_is_full():
+                        raise HeldError("its disk is full")
                     stored = ingest.add(device.id, parcel, delivery.layouts.get(parcel.layout))
                 except HeldError as error:
                     acks[-1].hold(position, parcel.device, error)

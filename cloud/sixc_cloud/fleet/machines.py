@@ -16,9 +16,11 @@ from sixc_core.trust.tokens import verifier
 Kind = Literal["gateway", "device"]
 Machine = sa.Row[*tuple[Any, ...]]
 """A row of `machines`."""
+DELETED = "deleted"
+"""The kind of the row that a deleted device leaves."""
 
 _AT_SITES = (
-    sa.select(machines.c.id, machines.c.name, machines.c.key, machines.c.gateway_id)
+    sa.select(machines.c.id, machines.c.kind, machines.c.name, machines.c.key, machines.c.gateway_id)
     .add_columns(former_sites.c.gateway_id.label("former_id"))
     .outerjoin(former_sites, former_sites.c.device_id == machines.c.id)
     .where(machines.c.key.in_(sa.bindparam("keys", expanding=True)))
