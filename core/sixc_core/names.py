@@ -20,6 +20,18 @@ def channel_name(column: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", column.strip().lower())
 
 
+def headings(channels: Iterable[str]) -> list[str]:
+    """Of a table of readings: `time`, then the channels. One whose heading is taken gets `_` added."""
+    names = ["time", *channels]
+    taken, unique = set(names), dict[str, None]()
+    for name in names:
+        heading = name
+        while heading in unique or (heading != name and heading in taken):
+            heading += "_"
+        unique[heading] = None
+    return list(unique)
+
+
 def owner_of(channel: str) -> str:
     """The sensor, model or output that gives a channel."""
     return channel.partition(".")[0]

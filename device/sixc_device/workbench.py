@@ -13,7 +13,7 @@ from sixc_core.batch import Batch, Channel
 from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError, SixcError
 from sixc_core.instants import iso
-from sixc_core.names import suggest
+from sixc_core.names import headings, suggest
 from sixc_device.outputs import OutputSettings
 from sixc_device.pins import claiming, pin_factory
 from sixc_device.pipeline import Memory, Pipeline
@@ -171,7 +171,7 @@ class _Sheet:
         self._last: dict[str, tuple[int, int]] = {}
         self._stream = stream
         self._writer = csv.writer(stream, lineterminator="\n")
-        self._writer.writerow(["time", *channels])
+        self._writer.writerow(headings(channels))
 
     def add(self, batches: Sequence[Batch]) -> None:
         for batch in batches:

@@ -10,9 +10,10 @@ import sqlalchemy as sa
 
 from sixc_cloud.store.chunks import Rows, overlapping, read_channels
 from sixc_cloud.store.database import Database
-from sixc_cloud.store.schema import chunks
+from sixc_cloud.store.schema import chunks, streams
 from sixc_cloud.store.streams import Stream
 from sixc_core.batch import Channel, Times, Values
+from sixc_core.names import headings
 
 _CELLS_PER_WINDOW = 200_000
 
@@ -28,9 +29,11 @@ def read_table(
     order = [name for group in groups.values() for name in group]
     for first, last in _windows(database, ids, len(names), start, end):
         with database.read() as connection:
-            there = set(
-                connection.scalars(sa.select(chunks.c.stream_id).where(overlapping(ids, first, last)))
-            )
+            # A stream that has been deleted meanwhile may have left its id to another.
+            filled = sa.select(chunks.c.stream_id).where(overlapping(ids, first, last))
+            query = sa.select(streams.c.id, streams.c.device_id, streams.c.layout_id)
+            found = set(connection.execute(query.where(streams.c.id.in_(filled))).tuples())
+            there = {each.id for each in of_device if (each.id, each.device_id, each.layout.id) in found}
             parts = [
                 read_channels(connection, [each for each in sources if each.id in there], group, first, last)
                 for sources, group in groups.items()
@@ -41,9 +44,7 @@ def read_table(
 
 def as_csv(channels: Sequence[Channel], table: Iterable[Rows]) -> Iterator[str]:
     heading = io.StringIO()
-    csv.writer(heading, lineterminator="\n").writerow(
-        ["time", *(_inert(channel.name) for channel in channels)]
-    )
+    csv.writer(heading, lineterminator="\n").writerow(headings(_inert(each.name) for each in channels))
     yield heading.getvalue()
     for times, values in table:
         columns = [_cells(line, channel) for line, channel in zip(values, channels, strict=True)]

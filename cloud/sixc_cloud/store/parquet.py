@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from sixc_cloud.store.chunks import Rows
 from sixc_core.batch import Channel
+from sixc_core.names import headings
 
 
 class _Spout(io.RawIOBase):
@@ -29,8 +30,12 @@ class _Spout(io.RawIOBase):
 
 
 def as_parquet(channels: Sequence[Channel], table: Iterable[Rows]) -> Iterator[bytes]:
-    fields = [pa.field(channel.name, pa.float64(), metadata={"unit": channel.unit}) for channel in channels]
-    schema = pa.schema([pa.field("time", pa.timestamp("ns", "UTC"), nullable=False), *fields])
+    time, *names = headings(channel.name for channel in channels)
+    fields = [
+        pa.field(name, pa.float64(), metadata={"unit": channel.unit})
+        for name, channel in zip(names, channels, strict=True)
+    ]
+    schema = pa.schema([pa.field(time, pa.timestamp("ns", "UTC"), nullable=False), *fields])
     spout = _Spout()
     with pq.ParquetWriter(spout, schema, compression="zstd") as writer:
         for times, values in table:
