@@ -151,3 +151,12 @@ def test_grace_is_a_setting(plant):
     assert plant.alerts() == []
     plant.run(1200, step_s=600)
     assert plant.alerts() == [("plant", "silent:gateway", "firing")]
+
+
+def test_missing_readings_are_awaited_only_for_the_device_whose_readings_are_set_aside(plant):
+    for device in plant.keys:
+        plant.rows[device, AIR.id] = 5
+        plant.store(device, AIR, [plant.now], [4])
+    plant.report(own={"withheld": (plant.keys["pump"],)})
+    counts = {each["name"]: (each["lost"], each["awaited"]) for each in plant.call("GET", "devices")}
+    assert counts == {"fridge": (5, 0), "pump": (0, 5)}

@@ -117,13 +117,15 @@ def health_of(machine: Machine) -> Health:
 
 
 def list_gateways(connection: sa.Connection, now: int) -> list[GatewayStatus]:
-    return _gateways(connection, tags_by_machine(connection), now)
+    return _gateways(_all(connection, "gateway"), tags_by_machine(connection), now)
 
 
 def list_devices(connection: sa.Connection, now: int, only: Machine | None = None) -> list[DeviceStatus]:
     ids = [only.id] if only else None
     tags = defaultdict(list, {only.id: tags_of(connection, only.id)}) if only else tags_by_machine(connection)
-    gateways = {each.id: each for each in _gateways(connection, tags, now)}
+    sites = _all(connection, "gateway")
+    gateways = {each.id: each for each in _gateways(sites, tags, now)}
+    withheld = {key for site in sites for key in health_of(site).withheld}
     losses, reports = load_losses(connection, ids), load_reports(connection, ids)
     failures = load_failures(connection, ids)
     streams = streams_by_device(connection, ids)
@@ -137,6 +139,7 @@ def list_devices(connection: sa.Connection, now: int, only: Machine | None = Non
             failures[each.id],
             tags,
             now,
+            withheld=each.key in withheld,
         )
         for each in ([only] if only else _all(connection, "device"))
     ]
@@ -146,10 +149,8 @@ def device_status(connection: sa.Connection, name: str, now: int) -> DeviceStatu
     return list_devices(connection, now, find(connection, "device", name))[0]
 
 
-def _gateways(connection: sa.Connection, tags: _Tags, now: int) -> list[GatewayStatus]:
-    return [
-        GatewayStatus(**_common(each, health_of(each), tags, now)) for each in _all(connection, "gateway")
-    ]
+def _gateways(sites: list[Machine], tags: _Tags, now: int) -> list[GatewayStatus]:
+    return [GatewayStatus(**_common(each, health_of(each), tags, now)) for each in sites]
 
 
 def _all(connection: sa.Connection, kind: str) -> list[Machine]:
@@ -187,14 +188,17 @@ def _device(
     failures: dict[str, str],
     tags: _Tags,
     now: int,
+    *,
+    withheld: bool,
 ) -> DeviceStatus:
     health = health_of(device)
     common = _common(device, health, tags, now)
     common["flush_s"] += gateway.flush_s if gateway else 0
     if gateway and device.online_until:
         common |= {"online": common["online"] and gateway.online, "seen_at": gateway.seen_at}
-    # What is missing is lost only once no queue on its way has a backlog.
-    settled = not health.queue.size_bytes and (not gateway or (gateway.online and not gateway.queue_bytes))
+    # What is missing is lost only once no queue on its way has a backlog, or has set some of it aside.
+    waiting = health.queue.size_bytes or health.withheld or withheld
+    settled = not waiting and (not gateway or (gateway.online and not gateway.queue_bytes))
     lost = losses.missing if settled else losses.shed
     return DeviceStatus(
         **common,
