@@ -10,7 +10,6 @@ import numpy as np
 from bench.measuring import report
 from bench.models import public
 from sixc_cloud.registry.summary import summarise
-from sixc_cloud.rollouts.conductor import move_on
 from sixc_cloud.rollouts.gates import objection, trial_windows
 from sixc_core.delivery.deployment import Trial
 from sixc_models import Model
@@ -65,13 +64,13 @@ def _fleet(office: Office, size: int) -> None:
     theatre.add(*(f"pump-{number}" for number in range(size)))
     figures = {"start": _cpu_ms(lambda: theatre.deploy(1))}
     theatre.play(1)
-    figures["a round in shadow"] = _cpu_ms(lambda: move_on(office.cloud))
+    figures["a round in shadow"] = _cpu_ms(office.move_on)
     figures["its status"] = _cpu_ms(lambda: theatre.status(1))
     theatre.play(3)
-    figures["promoting all"] = _cpu_ms(lambda: move_on(office.cloud))
+    figures["promoting all"] = _cpu_ms(office.move_on)
     theatre.play(3)
     assert theatre.status(1)["state"] == "done"
-    figures["an idle round"] = _cpu_ms(lambda: move_on(office.cloud))
+    figures["an idle round"] = _cpu_ms(office.move_on)
     figures["rolling back"] = _cpu_ms(lambda: office.call("POST", "rollouts/1/rollback"))
     for what, spent_ms in figures.items():
         report(f"{size:,} devices, {what}", f"{spent_ms:.1f} ms")

@@ -29,7 +29,6 @@ from bench.growth.installation import Installation
 from sixc.main import COMMANDS, build_app
 from sixc_cloud.alerts.notifier import claim_targets
 from sixc_cloud.fleet.orders import orders_for
-from sixc_cloud.rollouts.conductor import move_on
 from sixc_cloud.store.compaction import compact
 from sixc_cloud.store.retention import prune
 
@@ -197,7 +196,7 @@ def _rounds(site: Installation) -> dict[str, Callable[[], object]]:
         "retention": lambda: list(prune(cloud.database, site.now)),
         "silence": site.conditions.check,
         "notifications": lambda: claim_targets(cloud),
-        "roll-outs": lambda: move_on(cloud),
+        "staging": site.move_on,
     }
 
 

@@ -143,7 +143,7 @@ class Installation(Plant):
         self._copy("model_versions", 100, lambda n: {"digest": sha256(b"%d" % n).hexdigest()})
         self.call("POST", "upgrades", {"version": "2.0", "devices": ["pump"]})
         self._copy("upgrades", 20, lambda n: {})
-        self._copy_steps("upgrade_steps", "upgrade_id", "machine_id", state="done")
+        self._copy_steps("upgrade_steps", "upgrade_id", "machine_id", state="active")
         self.call("POST", "upgrades/1/cancel")
         self.call("POST", "rollouts", {"model": self.model_id, "name": "health", "devices": ["pump"]})
         self._copy("rollouts", 20, lambda n: {})

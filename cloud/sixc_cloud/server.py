@@ -14,8 +14,7 @@ from sixc_cloud.app import build_app
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.housekeeping import keep_house, watch_disk
 from sixc_cloud.learning.conductor import conduct_trainings
-from sixc_cloud.rollouts.conductor import conduct_rollouts
-from sixc_cloud.upgrades.conductor import conduct_upgrades
+from sixc_cloud.staging.job import stage_changes
 from sixc_core.addresses import Address, check_url, is_loopback
 from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
 from sixc_core.folders import claimed
@@ -71,8 +70,7 @@ def start_cloud(
     cleanup.callback(workers.start("intake", cloud.intake.run).join)
     cleanup.callback(cloud.intake.stop)
     cleanup.callback(workers.start("alerts", partial(stand_watch, cloud, workers)).join)
-    cleanup.callback(workers.start("upgrades", partial(conduct_upgrades, cloud, workers.stopping)).join)
-    cleanup.callback(workers.start("rollouts", partial(conduct_rollouts, cloud, workers.stopping)).join)
+    cleanup.callback(workers.start("staging", partial(stage_changes, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("trainings", partial(conduct_trainings, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("housekeeping", partial(keep_house, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("disk", partial(watch_disk, cloud, workers.stopping)).join)

@@ -80,10 +80,11 @@ def test_local_file_is_for_admins_alone(office):
 
 def test_devices_of_one_tag_share_no_version(office):
     office.join("device", "fan")
+    office.call("PATCH", "gateways/plant", {"tags": ["all"]})
+    push(office, "flush = 1", "tags/all")
     for name in "pump", "fan":
         office.call("PATCH", f"devices/{name}", {"tags": ["all"]})
-    push(office, "flush = 1", "tags/all")
-    assert len({each.config_version for each in orders(office, wire.Desired) if each.device}) == 2
+    assert len({each.config_version for each in orders(office, wire.Desired) if each.layers}) == 2
 
 
 def test_version_changes_only_with_the_layers(office):

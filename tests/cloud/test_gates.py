@@ -1,12 +1,15 @@
 """The gates and the stages of a roll-out, with no store."""
 
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
 from sixc_cloud.registry import Summary
 from sixc_cloud.rollouts.gates import objection, trial_windows
-from sixc_cloud.rollouts.steps import Step, advance
+from sixc_cloud.rollouts.steps import ModelStep
+from sixc_cloud.staging.stages import advance
+from sixc_cloud.staging.timers import Timers
 from sixc_core.delivery.deployment import ModelState, Running, Trial
 from sixc_core.delivery.wire import Health
 from sixc_core.durations import MILLISECOND, SECOND
@@ -14,6 +17,7 @@ from sixc_core.durations import MILLISECOND, SECOND
 MODEL = Summary("anomaly", [], 1, 8, 1, 16, [], "", "", [], 0, {})
 DIGEST, ATTEMPT = "d" * 64, 7
 INCUMBENT = Running("c" * 64)
+IDS = count(1)
 
 
 @pytest.mark.parametrize(
@@ -52,13 +56,25 @@ def test_the_latency_gate_gives_its_figures():
 
 def step(state, *, online=True, canary=False, **report):
     health = Health(1, "1", 1, True, models={"health": ModelState(**report)})
-    return Step(
-        1, ATTEMPT, "health", DIGEST, MODEL, 12, 1, "pump", 1, False, online, health, state, canary=canary
+    machine = {
+        "machine_id": next(IDS),
+        "machine": "pump",
+        "kind": "device",
+        "gateway_id": 0,
+        "revoked": False,
+    }
+    model = {"attempt": ATTEMPT, "name": "health", "digest": DIGEST, "model": MODEL, "trial_windows": 12}
+    return ModelStep(
+        change_id=1, online=online, health=health, state=state, canary=canary, **machine, **model
     )
 
 
-def states(*batch, now=0, proven=False):
-    advance(batch, now, proven=proven)
+def states(*batch, after_s=0, proven=False):
+    canaries, ticks = [replace(step("active", canary=True), proven=True)] * proven, 0
+    timers = Timers(lambda: ticks)
+    advance([*batch, *canaries], 0, timers)
+    if ticks := after_s * SECOND:
+        advance([*batch, *canaries], 0, timers)
     return [each.state for each in batch]
 
 
@@ -72,10 +88,11 @@ def test_the_canary_is_one_that_has_been_through_shadow():
     assert states(step("waiting"), passed) == ["waiting", "watched"]
 
 
-def test_a_canary_that_is_offline_or_silent_is_joined_by_another():
-    assert states(step("watched", canary=True), step("passed")) == ["watched", "passed"]
-    assert states(step("watched", canary=True, online=False), step("passed")) == ["watched"] * 2
-    assert states(step("watched", canary=True), step("passed"), now=600 * SECOND) == ["watched"] * 2
+@pytest.mark.parametrize("online", [True, False])
+def test_a_canary_that_is_offline_or_silent_holds_the_rest(online):
+    canary = step("watched", canary=True, online=online)
+    assert states(canary, step("passed"), after_s=600) == ["watched", "passed"]
+    assert canary.silence
 
 
 def test_after_the_canary_each_device_still_needs_its_own_shadow():

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from sixc_cloud import rollouts
 from sixc_cloud.fleet.found import adopt_found
 from sixc_cloud.registry import find_version
-from sixc_cloud.rollouts.conductor import move_on
 from sixc_core.delivery import wire
 from sixc_core.delivery.deployment import ModelOrder, ModelState, Running
 
@@ -58,7 +57,7 @@ def test_shadow_everywhere_then_a_canary_then_the_rest(theatre, office):
 def test_a_model_is_in_charge_only_once_the_device_says_so(theatre, office):
     theatre.add("a", configured=None)
     rollout = theatre.deploy(1)
-    move_on(office.cloud)
+    office.move_on()
     assert theatre.orders()["a"].shadow is None
     (device,) = theatre.status(rollout)["devices"]
     assert (device["state"], device["in_charge"]) == ("switching", False)
@@ -176,7 +175,7 @@ def test_the_canary_is_the_device_whose_shadow_was_quietest(theatre, office):
     shadow = noisy.state.shadow
     noisy.state = replace(noisy.state, shadow=replace(shadow, trial=replace(shadow.trial, alarms=9)))
     theatre.report()
-    move_on(office.cloud)
+    office.move_on()
     assert [each["name"] for each in theatre.status(rollout)["devices"] if each["canary"]] == ["quiet"]
 
 
@@ -280,11 +279,12 @@ def test_what_the_cloud_can_see_is_refused_at_once(theatre, office):
 def test_the_conductor_asks_one_question_while_nothing_can_move(theatre, office):
     a, _ = theatre.add("a", "b")
     a.online = False
+    theatre.report()
     theatre.deploy(1)
     theatre.play()
     statements = []
     sa.event.listen(
         office.cloud.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2])
     )
-    move_on(office.cloud)
+    office.move_on()
     assert len([each for each in statements if not each.startswith("BEGIN")]) == 1

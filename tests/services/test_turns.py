@@ -2,7 +2,9 @@
 
 from msgspec.structs import replace
 
-from sixc_cloud.upgrades.steps import Step, advance, holdups
+from sixc_cloud.staging.stages import advance, holdups
+from sixc_cloud.staging.timers import Timers
+from sixc_cloud.upgrades.steps import UpgradeStep
 from sixc_core.delivery.wire import Applied, Health
 
 OLD = Health(run=1, version="1.0", started=0, clock_exact=True)
@@ -16,19 +18,16 @@ class Fleet:
 
     def __init__(self, names, offline=""):
         self.steps = {
-            name: Step(
-                upgrade_id=7,
+            name: UpgradeStep(
+                change_id=7,
                 version="2.0",
                 machine_id=hash(name),
                 kind="gateway" if name.isupper() else "device",
-                name=name,
+                machine=name,
                 gateway_id=None if name.isupper() else hash(name[0].upper()),
-                joined=True,
+                revoked=False,
                 online=name not in offline.split(),
                 health=OLD,
-                state="waiting",
-                first=False,
-                reason="",
             )
             for name in names.split()
         }
@@ -36,8 +35,8 @@ class Fleet:
     def asked(self, **reports):
         for name, health in reports.items():
             self.steps[name].health = health
-        advance(list(self.steps.values()))
-        return " ".join(name for name, step in self.steps.items() if step.state == "asked")
+        advance(list(self.steps.values()), 0, Timers())
+        return " ".join(name for name, step in self.steps.items() if step.state == "watched")
 
 
 def test_one_gateway_and_one_device_go_first_and_devices_follow_their_gateway():
@@ -64,7 +63,7 @@ def test_a_first_one_that_falls_silent_holds_up_the_rest():
     assert fleet.asked() == "a1"
     fleet.steps["a1"].online = False
     assert fleet.asked() == "a1"
-    fleet.steps["a1"].joined = False
+    fleet.steps["a1"].revoked = True
     assert fleet.asked() == "a2"
 
 
@@ -74,7 +73,7 @@ def test_only_a_failure_of_the_first_stops_the_others():
     assert fleet.asked(A=WENT_BACK) == ""
     assert [(step.state, step.reason) for step in fleet.steps.values()] == [
         ("failed", "it crashed"),
-        ("cancelled", "A went first and failed"),
+        ("halted", "A went first and failed"),
     ]
     fleet = Fleet("a1 a2 a3")
     fleet.asked()

@@ -25,7 +25,9 @@ def test_an_upgrade_is_started_followed_and_cancelled(site):
 
         gateway.stop()
         wait_for(lambda: not site.get("/api/gateways")[0]["online"])
-        assert "it is offline" in site.sixc("upgrade", "91.0", "--all").stdout
+        untried = site.sixc("upgrade", "91.0", "--all", check=False)
+        assert (untried.returncode, "it is offline" in untried.stdout) == (1, True)
+        assert "has not had its trial" in untried.stderr
         expect(page.get_by_role("button", name="Cancel")).to_be_visible()
         site.post("/api/upgrades", {"version": "92.0", "gateways": ["plant"]})
         assert site.get("/api/upgrades/2")["machines"][0]["reason"] == "upgrade 3 took over"

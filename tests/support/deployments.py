@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.fleet.orders import orders_for
-from sixc_cloud.rollouts.conductor import move_on
 from sixc_cloud.rollouts.records import reopen_refused
 from sixc_core.delivery import wire
 from sixc_core.delivery.deployment import ModelOrder, ModelState, Running, Trial
@@ -107,7 +106,7 @@ class Theatre:
 
     def play(self, rounds=8):
         for _ in range(rounds):
-            move_on(self.office.cloud)
+            self.office.move_on()
             for name, order in self.orders().items():
                 if self.devices[name].online:
                     self.devices[name].obey(order)

@@ -10,6 +10,8 @@ from sixc_cloud.cloud import Cloud
 from sixc_cloud.fleet.enrolment import admit
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.fleet.presence import record_hello
+from sixc_cloud.staging.job import move_on
+from sixc_cloud.staging.timers import Timers
 from sixc_core.clock import UTC, Anchor
 from sixc_core.delivery import wire
 from sixc_core.durations import SECOND
@@ -27,6 +29,7 @@ class Office:
         self.now = time.time_ns()
         self.ticks = 0
         self.cloud = Cloud(folder, (URL,), chosen_database(folder), lambda: self.now, lambda: self.ticks)
+        self.timers = Timers(self.cloud.ticks)
         self.app = build_app(self.cloud)
         self.admin = self.client(self.cloud.admin_token)
 
@@ -39,6 +42,10 @@ class Office:
     def wait(self, seconds):
         self.now += round(seconds * SECOND)
         self.ticks += round(seconds * SECOND)
+
+    def move_on(self):
+        """One round of the job that stages changes."""
+        move_on(self.cloud, self.timers)
 
     def client(self, token=None, address="127.0.0.1"):
         headers = {"Authorization": f"Bearer {token}"} if token else {}

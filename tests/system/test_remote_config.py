@@ -14,6 +14,7 @@ every = "200ms"
 pin = 5
 """
 ROOM = '[sensors.room]\ndriver = "simulated_cold_room"\nevery = "200ms"\n'
+ROOMS = ("--tag", "rooms", "--trial", "1s")
 STARTED = "the config from the cloud is running"
 
 
@@ -52,15 +53,13 @@ def keeps_coming(site, channel, device="one"):
 
 def test_tags_layer_lies_between_the_local_file_and_the_devices_own(site):
     site.sixc("tag", "add", "rooms", "one")
-    assert push(site, ROOM + "[outputs.fan]\npin = 5\nenabled = false", "--tag", "rooms").stdout.split()[
-        3:
-    ] == [
+    assert push(site, ROOM + "[outputs.fan]\npin = 5\nenabled = false", *ROOMS).stdout.split()[3:] == [
         "one",
         "running",
     ]
     keeps_coming(site, "room.temperature")
     push(site, "[outputs.fan]\npin = 6\nenabled = true", "one")
-    push(site, ROOM + "[outputs.fan]\npin = 5\nsafe = true", "--tag", "rooms")
+    push(site, ROOM + "[outputs.fan]\npin = 5\nsafe = true", *ROOMS)
     wait_for(lambda: site.value("one", "fan") == 1, "the tag's safe level on the device's pin")
     shown = [
         line.split(None, 2) for line in site.sixc("config", "show", "one", "--effective").stdout.splitlines()
@@ -68,7 +67,7 @@ def test_tags_layer_lies_between_the_local_file_and_the_devices_own(site):
     assert ["outputs.lamp.pin", "5", "local file"] in shown
     assert ["outputs.fan.safe", "true", "tag rooms"] in shown
     assert ["outputs.fan.pin", "6", "device layer"] in shown
-    site.sixc("config", "clear", "--tag", "rooms")
+    site.sixc("config", "clear", *ROOMS)
     site.sixc("config", "clear", "one")
     assert set(site.device("one")["outputs"]) == {"lamp"}
 

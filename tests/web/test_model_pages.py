@@ -3,7 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from sixc_cloud.rollouts.conductor import announce
+from sixc_cloud.rollouts.records import ROLLOUTS
+from sixc_cloud.staging.job import announce
 from sixc_core.durations import SECOND
 from sixc_models.container import read_metadata
 from sixc_models.metadata import decode
@@ -34,7 +35,7 @@ def page(browser, theatre):
 def play_until(theatre, states):
     for _ in range(12):
         if theatre.states(1) == states:
-            return announce(theatre.office.cloud)
+            return announce(theatre.office.cloud, ROLLOUTS)
         theatre.play(1)
     raise AssertionError(theatre.states(1))
 

@@ -1,17 +1,18 @@
 """`sixc config`."""
 
-import sys
 import time
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from sixc.client import Client
+from sixc.following import Follower, Timeout, patience_of, say
 from sixc.moments import short_time
 from sixc.tables import print_table
 from sixc_core.config import read_text
-from sixc_core.durations import Duration
+from sixc_core.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError, UnreachableError
 
 config = typer.Typer()
@@ -22,8 +23,16 @@ Device = Annotated[
 Tag = Annotated[
     str | None, typer.Option("--tag", metavar="TAG", help="The layer of all devices with this tag instead.")
 ]
-Wait = Annotated[bool, typer.Option(help="Wait for the verdict of each device that is online.")]
-Timeout = Annotated[str, typer.Option(metavar="DURATION", help="The longest to wait.")]
+OfTag = Annotated[str, typer.Option("--tag", metavar="TAG", help="The latest push to this tag.")]
+Wait = Annotated[
+    bool, typer.Option(help="Wait for each device that is online, and with a tag for the canary's trial.")
+]
+Trial = Annotated[
+    str | None,
+    typer.Option(metavar="DURATION", help="With a tag: how long the canary is watched, if not for 30 s."),
+]
+
+_VERDICT_S = 120
 
 
 @config.command()
@@ -31,22 +40,25 @@ def push(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="TOML, as in device.toml.")],
     device: Device = None,
     tag: Tag = None,
+    trial: Trial = None,
     wait: Wait = True,
-    timeout: Timeout = "2m",
+    timeout: Timeout = None,
 ) -> None:
-    """Make FILE the layer of a device or a tag. A device that cannot start with it goes back."""
+    """Make FILE the layer of a device, or of a tag by way of a canary. One that fails with it goes back."""
     if device and Path(device).is_file() and not file.is_file():
         raise ConfigError(f"the file comes first: sixc config push {device} {file}")
     path, toml = _layer(device, tag), read_text(file)
     if not toml.strip():
         raise ConfigError(f"{file} is empty. To remove the layer, use `sixc config clear`")
-    _replace(Client.configured(), path, toml, wait, timeout)
+    _replace(Client.configured(), path, toml, trial, wait, timeout)
 
 
 @config.command()
-def clear(device: Device = None, tag: Tag = None, wait: Wait = True, timeout: Timeout = "2m") -> None:
+def clear(
+    device: Device = None, tag: Tag = None, trial: Trial = None, wait: Wait = True, timeout: Timeout = None
+) -> None:
     """Remove a layer. Its history stays."""
-    _replace(Client.configured(), _layer(device, tag), "", wait, timeout)
+    _replace(Client.configured(), _layer(device, tag), "", trial, wait, timeout)
 
 
 @config.command()
@@ -54,15 +66,16 @@ def restore(
     version: Annotated[int, typer.Argument(metavar="VERSION", help="From `sixc config history`.")],
     device: Device = None,
     tag: Tag = None,
+    trial: Trial = None,
     wait: Wait = True,
-    timeout: Timeout = "2m",
+    timeout: Timeout = None,
 ) -> None:
     """Push an earlier version again."""
     client, path = Client.configured(), _layer(device, tag)
     found = client.call("GET", *path, "history", upto=version)
     if not found or found[0]["version"] != version:
         raise ConfigError(f"there is no version {version}: `sixc config history` shows them")
-    _replace(client, path, found[0]["toml"], wait, timeout)
+    _replace(client, path, found[0]["toml"], trial, wait, timeout)
 
 
 @config.command()
@@ -85,9 +98,28 @@ def show(
 
 
 @config.command()
-def status(device: Device = None, tag: Tag = None) -> None:
+def status(device: Device = None, tag: Tag = None, wait: Wait = False, timeout: Timeout = None) -> None:
     """Show whether the devices run what is wanted of them."""
-    _print_progress(Client.configured().call("GET", *_layer(device, tag)))
+    client, path = Client.configured(), _layer(device, tag)
+    _see_through(client, path, client.call("GET", *path), wait or bool(timeout), patience_of(timeout))
+
+
+@config.command()
+def halt(tag: OfTag) -> None:
+    """Let a push reach no further device until it is resumed."""
+    _steer(tag, "halt", wait=False, timeout=None)
+
+
+@config.command()
+def resume(tag: OfTag, wait: Wait = True, timeout: Timeout = None) -> None:
+    """Go on with a halted push. If its canary is silent, another device becomes the canary."""
+    _steer(tag, "resume", wait, timeout)
+
+
+@config.command()
+def rollback(tag: OfTag, wait: Wait = True, timeout: Timeout = None) -> None:
+    """Return all of a tag's devices at once to the layer from before its latest push."""
+    _steer(tag, "rollback", wait, timeout)
 
 
 @config.command()
@@ -111,18 +143,54 @@ def _layer(device: str | None, tag: str | None) -> tuple[str, ...]:
     raise ConfigError("name either a device or --tag TAG")
 
 
-def _replace(client: Client, path: tuple[str, ...], toml: str, wait: bool, timeout: str) -> None:
-    began, patience_s = time.monotonic(), Duration.parse(timeout)
-    layer = client.call("PUT", *path, body={"toml": toml})
-    while wait and _awaited(layer) and (waited_s := time.monotonic() - began) < patience_s:
+def _replace(
+    client: Client, path: tuple[str, ...], toml: str, trial: str | None, wait: bool, timeout: str | None
+) -> None:
+    if trial and path[0] != "tags":
+        raise ConfigError("--trial needs --tag, as a single device has no canary")
+    patience_s = patience_of(timeout)
+    layer = client.call(
+        "PUT", *path, body={"toml": toml} | ({"trial_s": float(Duration.parse(trial))} if trial else {})
+    )
+    say(f"Saved as version {layer['version']}.")
+    _see_through(client, path, layer, wait, patience_s)
+
+
+def _steer(tag: str, action: str, wait: bool, timeout: str | None) -> None:
+    client, path, patience_s = Client.configured(), _layer(None, tag), patience_of(timeout)
+    if not (push := client.call("GET", *path)["push"]):
+        raise RefusedError(
+            f"tag {tag} has no push that is open or can be rolled back. "
+            f"`sixc config restore VERSION --tag {tag}` pushes an earlier version again"
+        )
+    client.call("POST", "config-pushes", str(push["id"]), action)
+    _see_through(client, path, client.call("GET", *path), wait, patience_s)
+
+
+def _see_through(client: Client, path: tuple[str, ...], layer: Any, wait: bool, patience_s: float) -> None:
+    """Print how the devices stand. With `wait`, raise unless the layer has passed and they run it."""
+    if not wait:
+        _print_progress(layer)
+        return
+    if push := layer.get("push"):
+        commands = (f"sixc config status --tag {push['tag']}", f"sixc config resume --tag {push['tag']}")
+        follower = Follower(client, "config push", "config-pushes", *commands)
+        push = follower.follow(push, patience_s)
+        layer = client.call("GET", *path)
+        try:
+            follower.check(push)
+        except RefusedError:
+            _print_progress(layer)
+            raise
+    began, patience_s = time.monotonic(), _VERDICT_S if patience_s == inf else patience_s
+    while _awaited(layer) and (waited_s := time.monotonic() - began) < patience_s:
         time.sleep(min(1, 0.05 + waited_s / 5))
         layer = client.call("GET", *path)
-    print(f"Saved as version {layer['version']}.", file=sys.stderr)
     _print_progress(layer)
     if refusing := [each["device"] for each in layer["devices"] if each["state"] == "refused"]:
         raise RefusedError(f"the config was refused by {', '.join(refusing)}")
-    if wait and _awaited(layer):
-        raise UnreachableError(f"no verdict within {timeout}: `sixc config status` will show it")
+    if _awaited(layer):
+        raise UnreachableError(f"no verdict within {spell(patience_s)}: `sixc config status` will show it")
 
 
 def _awaited(layer: dict[str, Any]) -> bool:
@@ -132,7 +200,9 @@ def _awaited(layer: dict[str, Any]) -> bool:
 def _print_progress(layer: dict[str, Any]) -> None:
     def remark(each: dict[str, Any]) -> str:
         away = each["state"] == "pending" and not each["online"]
-        return "it is offline, and gets the config when it returns" if away else each["reason"]
+        return each["reason"] or ("it is offline, and gets the config when it returns" if away else "")
 
+    if (push := layer.get("push")) and push["halted"]:
+        say(f"The push of version {push['version']} is halted: {push['halted']}.")
     rows = [[each["device"], each["state"], remark(each)] for each in layer["devices"]]
     print_table(["DEVICE", "CONFIG", "REASON"], rows)

@@ -1,12 +1,10 @@
-"""`sixc model deploy`, `rollouts`, `rollback` and `remove`.
+"""`sixc model deploy`, `rollouts`, `halt`, `resume`, `rollback` and `remove`.
 
 An option takes one value, so of `--to a b c` the last two arrive among the arguments, as `words`.
 """
 
 import json
 import re
-import time
-from collections import Counter
 from math import inf
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,23 +14,26 @@ from typer import Argument, Option
 
 from sixc.client import Client
 from sixc.commands.registry import Inputs, channels_by_input, upload_file
-from sixc.following import ask_again, say
+from sixc.following import Follower, Timeout, counts, patience_of, say
 from sixc.moments import short_time
 from sixc.options import AsJson
-from sixc.tables import print_table, printable
+from sixc.tables import print_table
 from sixc_core.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError
 
 commands = typer.Typer()
 
-Wait = Annotated[bool, Option("--wait", help="Follow it, and exit 0 once the model is in charge everywhere.")]
-Timeout = Annotated[
-    str | None, Option(metavar="DURATION", help="Stop waiting after this long. The roll-out goes on.")
+Wait = Annotated[
+    bool, Option("--wait", help="Follow it, and exit 0 once the model has passed its trial everywhere.")
 ]
+RolloutId = Annotated[int, Argument(metavar="ID", help="From `sixc model rollouts`.")]
 
-_UNDER_WAY = ("waiting", "fetching", "shadow", "passed", "switching")
-_WORDS = {"shadow": "in shadow", "passed": "passed shadow", "watched": "in charge", "active": "in charge"}
-_POLL_S = 0.25
+_WORDS = {
+    "shadow": "in shadow",
+    "passed": "passed shadow",
+    "watched": "in charge, on trial",
+    "active": "in charge",
+}
 
 
 @commands.command()
@@ -63,7 +64,7 @@ def deploy(
         "inputs": channels_by_input(inputs),
         "trial_s": float(Duration.parse(trial)),
     }
-    client, patience_s = Client.configured(), _patience_s(timeout)
+    client, patience_s = Client.configured(), patience_of(timeout)
     is_id = re.fullmatch(r"[0-9a-fA-F]{4,64}", source) and not Path(source).exists()
     body["model"] = source if is_id else upload_file(client, Path(source), name)
     status = client.call("POST", "rollouts", body=body)
@@ -84,7 +85,7 @@ def rollouts(
     as_json: AsJson = False,
 ) -> None:
     """Show the latest roll-outs."""
-    client, patience_s = Client.configured(), _patience_s(timeout)
+    client, patience_s = Client.configured(), patience_of(timeout)
     if rollout_id is not None:
         status = client.call("GET", "rollouts", str(rollout_id))
         _show(follow(client, status, patience_s) if wait or timeout else status, as_json)
@@ -98,6 +99,20 @@ def rollouts(
         print_table(["ID", "NAME", "STARTED", "BY", "STATE", "DEVICES", "WHY"], map(_rollout_row, latest))
     else:
         print("There has been no roll-out yet. Start one with: sixc model deploy")
+
+
+@commands.command()
+def halt(rollout_id: RolloutId) -> None:
+    """Let a roll-out reach no further device until it is resumed."""
+    _show(Client.configured().call("POST", "rollouts", str(rollout_id), "halt"), as_json=False)
+
+
+@commands.command()
+def resume(rollout_id: RolloutId, wait: Wait = False, timeout: Timeout = None) -> None:
+    """Go on with a halted roll-out. If its canary is silent, another device becomes the canary."""
+    client, patience_s = Client.configured(), patience_of(timeout)
+    status = client.call("POST", "rollouts", str(rollout_id), "resume")
+    _show(follow(client, status, patience_s) if wait or timeout else status, as_json=False)
 
 
 @commands.command()
@@ -135,48 +150,11 @@ def remove(
 
 
 def follow(client: Client, status: Any, patience_s: float = inf) -> Any:
-    """Tell a roll-out's news until its model is in charge everywhere. Raises if it never will be."""
-    told: dict[str, object] = {}
-    deadline = time.monotonic() + patience_s
-    while True:
-        for device in status["devices"]:
-            news = (_state(device), device["reason"].lstrip("0123456789"))  # a download's percentage is none
-            if told.get(device["name"]) != news and _is_news(device):
-                told[device["name"]] = news
-                say(_line(device))
-        if not (awaited := _awaited(status)):
-            return status
-        if time.monotonic() > deadline:
-            left = f"{len(awaited)} of {len(status['devices'])} devices ({_line(awaited[0])})"
-            raise RefusedError(
-                f"after {spell(patience_s)}, it is not in charge on {left}. {_goes_on(status)}"
-            )
-        time.sleep(_POLL_S * (1 + len(status["devices"]) / 100))
-        status = ask_again(client, "rollouts", str(status["id"]), goes_on=_goes_on(status), deadline=deadline)
-
-
-def _is_news(device: Any) -> bool:
-    """A failure is told once, at the end."""
-    has_moved = device["reason"] or device["state"] in _WORDS
-    return bool(device["in_charge"] or (device["state"] in _UNDER_WAY and has_moved))
-
-
-def _awaited(status: Any) -> list[Any]:
-    awaited = [device for device in status["devices"] if not device["in_charge"]]
-    if ended := [device for device in awaited if device["state"] not in _UNDER_WAY]:
-        first = next((device for device in ended if device["state"] == "failed"), ended[0])
-        raise RefusedError(f"{_line(first)}. Roll-out {status['id']}: {_counts(status)}")
-    if not status["devices"]:
-        raise RefusedError(f"the devices of roll-out {status['id']} have been removed")
-    return awaited
-
-
-def _goes_on(status: Any) -> str:
-    return f"The roll-out goes on: `sixc model rollouts {status['id']}` shows it"
-
-
-def _patience_s(timeout: str | None) -> float:
-    return Duration.parse(timeout) if timeout else inf
+    """Tell a roll-out's news until its model has passed its trial everywhere. Raises if it does not."""
+    commands = (f"sixc model rollouts {status['id']}", f"sixc model resume {status['id']}")
+    follower = Follower(client, "roll-out", "rollouts", *commands, _state, waits_for_offline=True)
+    follower.check(status := follower.follow(status, patience_s))
+    return status
 
 
 def _latest_live(client: Client, name: str) -> str:
@@ -189,30 +167,18 @@ def _state(device: Any) -> str:
     return _WORDS.get(device["state"]) or str(device["state"]).replace("_", " ")
 
 
-def _line(device: Any) -> str:
-    line = f"{device['name']} {_state(device)}"
-    if device["canary"] and device["in_charge"]:
-        line += " as the canary"
-    if device["reason"]:
-        line += f": {device['reason']}"
-    elif device["state"] == "shadow":
-        line += f" for {device['trial_windows']:,} windows"
-    return printable(line)
-
-
-def _counts(status: Any) -> str:
-    return ", ".join(f"{count} {state}" for state, count in Counter(map(_state, status["devices"])).items())
-
-
 def _rollout_row(status: Any) -> list[object]:
-    started, state = short_time(status["created"]), status["state"].replace("_", " ")
-    return [status["id"], status["name"], started, status["author"], state, _counts(status), status["reason"]]
+    state = "halted" if status["halted"] else status["state"].replace("_", " ")
+    started, why = short_time(status["created"]), status["halted"] or status["reason"]
+    return [status["id"], status["name"], started, status["author"], state, counts(status, _state), why]
 
 
 def _show(status: Any, as_json: bool) -> None:
     if as_json:
         print(json.dumps(status, indent=2))
         return
+    if status["halted"]:
+        say(f"It is halted: {status['halted']}.")
     rows = [
         [
             each["name"],

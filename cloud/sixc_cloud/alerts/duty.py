@@ -10,9 +10,10 @@ from sixc_cloud.alerts.reconciliation import Reconciliation
 from sixc_cloud.alerts.silence import survey_silence
 from sixc_cloud.background import attempt, rounds_on_duty
 from sixc_cloud.cloud import Cloud
+from sixc_cloud.staging.job import survey_canaries
 from sixc_core.workers import Workers
 
-SURVEYS: tuple[Survey, ...] = (survey_silence, survey_disk, survey_faults)
+SURVEYS: tuple[Survey, ...] = (survey_silence, survey_disk, survey_faults, survey_canaries)
 
 _ROUND_S = 0.5
 _ROUNDS_PER_CHECK = 10

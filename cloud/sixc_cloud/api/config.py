@@ -9,6 +9,8 @@ from pydantic import BaseModel, Field
 
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Admin, Caller, Operator, TheCloud
+from sixc_cloud.api.selection import Id
+from sixc_cloud.api.staging import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet import config, layers
@@ -19,10 +21,16 @@ from sixc_cloud.fleet.layers import Layer, LayerVersion, device_layer, tag_layer
 from sixc_cloud.fleet.machines import Machine, find
 from sixc_cloud.fleet.presence import online_among
 from sixc_cloud.fleet.status import health_of
+from sixc_cloud.pushes import launch
+from sixc_cloud.pushes.progress import PushProgress, PushStatus, push_status
+from sixc_cloud.pushes.records import PUSHES
+from sixc_cloud.pushes.steps import DEFAULT_TRIAL_S
+from sixc_cloud.staging import job as staging
 from sixc_core.config import MAX_CONFIG_BYTES
 from sixc_core.delivery.wire import ConfigLayer
 
 router = APIRouter(prefix="/api", tags=["config"])
+add_steering(router, "/config-pushes", PUSHES, push_status)
 
 Upto = Annotated[int | None, Query(ge=1, lt=2**31, description="The newest version to list.")]
 
@@ -31,6 +39,15 @@ class NewLayer(BaseModel, extra="forbid"):
     toml: Annotated[str, Field(max_length=MAX_CONFIG_BYTES, description="Empty removes the layer.")]
     based_on: int | None = Field(
         None, description="The version that was edited. A newer one is not replaced."
+    )
+
+
+class NewTagLayer(NewLayer):
+    trial_s: float | None = Field(
+        None,
+        ge=0,
+        le=LONGEST_TRIAL_S,
+        description=f"How long the canary is watched; {DEFAULT_TRIAL_S} by default.",
     )
 
 
@@ -47,6 +64,8 @@ class LayerStatus:
     version: int
     toml: str
     devices: list[Progress]
+    push: PushStatus | None
+    """For a tag: the push that brings this version to its devices, open or over."""
 
 
 @dataclass
@@ -68,7 +87,12 @@ def push_device_config(cloud: TheCloud, caller: Admin, name: str, new: NewLayer)
     toml = check_layer(layers.OWN_LAYER, new.toml)
     with cloud.database.write() as connection:
         check_runs_sixc(find(connection, "device", name))
-        _push(connection, caller, layer := device_layer(connection, name), toml, new.based_on)
+        layer = device_layer(connection, name)
+        if _is_new(connection, caller, layer, toml, new.based_on):
+            layers.add_version(connection, layer, layers.current(connection, layer)[0] + 1, toml, caller)
+            config.renew(connection, layer.devices)
+        else:
+            _retry_refused(connection, caller, layer)
     announce(cloud, layer.devices)
     return device_config(cloud, caller, name)
 
@@ -97,12 +121,20 @@ def tag_config(cloud: TheCloud, caller: Operator, tag: str) -> LayerStatus:
 
 
 @router.put("/tags/{tag}/config")
-def push_tag_config(cloud: TheCloud, caller: Admin, tag: str, new: NewLayer) -> LayerStatus:
-    """Replace the layer of every device with this tag. Their own layers stay on top of it."""
+def push_tag_config(cloud: TheCloud, caller: Admin, tag: str, new: NewTagLayer) -> LayerStatus:
+    """Replace the layer of the devices with this tag: on a canary, and once that has passed on the rest."""
     toml = check_layer(layers.tag_layer_name(tag[:80]), new.toml)
+    trial_s = DEFAULT_TRIAL_S if new.trial_s is None else new.trial_s
     with cloud.database.write() as connection:
-        _push(connection, caller, layer := tag_layer(connection, tag), toml, new.based_on)
-    announce(cloud, layer.devices)
+        layer = tag_layer(connection, tag)
+        if _is_new(connection, caller, layer, toml, new.based_on):
+            launch.start(connection, tag, toml, trial_s, caller)
+        elif launch.needs_another_try(connection, tag, new.trial_s):
+            launch.start(connection, tag, toml, trial_s, caller)
+            _retry_refused(connection, caller, tag_layer(connection, tag), is_under_way=True)
+        else:
+            _retry_refused(connection, caller, layer)
+    staging.announce(cloud, PUSHES)
     return tag_config(cloud, caller, tag)
 
 
@@ -112,14 +144,35 @@ def tag_history(cloud: TheCloud, _: Operator, tag: str, upto: Upto = None) -> li
         return layers.history(connection, tag_layer(connection, tag), upto)
 
 
+@router.get("/config-pushes/{push_id}")
+def config_push(cloud: TheCloud, caller: Operator, push_id: Id) -> PushStatus:
+    with cloud.database.read() as connection:
+        return push_status(connection, push_id, caller.at)
+
+
+@router.post("/config-pushes/{push_id}/rollback")
+def roll_back_push(cloud: TheCloud, caller: Admin, push_id: Id) -> PushStatus:
+    """Open or over. The text from before becomes a new version, which all the tag's devices get at once."""
+    with cloud.database.write() as connection:
+        launch.roll_back(connection, push_id, caller)
+        status = push_status(connection, push_id, caller.at)
+        subject = layers.tag_layer_name(status.tag)
+        audit(connection, caller, "rolled back the config of", subject, f"version {status.version}")
+    staging.announce(cloud, PUSHES)
+    return status
+
+
 def describe(connection: sa.Connection, layer: Layer, now: int) -> LayerStatus:
     online = online_among(connection, layer.devices, now)
-    healths = [(device, health_of(device)) for device in layer.devices if device.revoked_at is None]
+    current = launch.current_push(connection, str(layer.owner["tag"])) if "tag" in layer.owner else None
+    push = push_status(connection, current.id, now) if current else None
+    steps = {each.name: each for each in push.devices} if push else {}
     progress = [
-        Progress(device.name, device.id in online, config.state_of(device, its), config.refusal(device, its))
-        for device, its in healths
+        _progress(device, device.id in online, steps.get(device.name))
+        for device in layer.devices
+        if device.revoked_at is None
     ]
-    return LayerStatus(*layers.current(connection, layer), progress)
+    return LayerStatus(*layers.current(connection, layer), progress, push)
 
 
 def announce(cloud: Cloud, changed: list[Machine]) -> None:
@@ -129,17 +182,33 @@ def announce(cloud: Cloud, changed: list[Machine]) -> None:
     cloud.live.publish("status", None, {})
 
 
-def _push(connection: sa.Connection, caller: Caller, layer: Layer, toml: str, based_on: int | None) -> None:
+def _progress(device: Machine, online: bool, step: PushProgress | None) -> Progress:
+    if step and step.verdict != "passed":
+        return Progress(
+            device.name, online, "pending" if step.verdict == "pending" else "refused", step.reason
+        )
+    health = health_of(device)
+    return Progress(device.name, online, config.state_of(device, health), config.refusal(device, health))
+
+
+def _is_new(connection: sa.Connection, caller: Caller, layer: Layer, toml: str, based_on: int | None) -> bool:
+    """If so, it is entered in the audit log as the next version."""
     version, before = layers.current(connection, layer)
     if toml == before:
-        if refusing := [device for device in layer.devices if config.refusal(device, health_of(device))]:
-            config.renew(connection, refusing)
-            audit(connection, caller, "retried the config of", layer.subject, f"version {version}")
-        return
+        return False
     if based_on is not None and based_on != version:
         raise ConflictError(
             f"someone has saved version {version} since you began: copy your text, and load theirs first"
         )
-    layers.add_version(connection, layer, version + 1, toml, caller)
-    config.renew(connection, layer.devices)
     audit(connection, caller, "changed the config of", layer.subject, f"to version {version + 1}")
+    return True
+
+
+def _retry_refused(
+    connection: sa.Connection, caller: Caller, layer: Layer, *, is_under_way: bool = False
+) -> None:
+    refusing = [device for device in layer.devices if config.refusal(device, health_of(device))]
+    config.renew(connection, refusing)
+    if refusing or is_under_way:
+        version, _ = layers.current(connection, layer)
+        audit(connection, caller, "retried the config of", layer.subject, f"version {version}")

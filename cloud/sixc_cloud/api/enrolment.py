@@ -69,7 +69,7 @@ def _enroll(cloud: Cloud, caller: Caller, new: NewGateway, gateway: Machine | No
     with cloud.database.write() as connection:
         secret = invite(connection, kind, new.name, gateway, expires)
         machine = find(connection, kind, new.name)
-        retag(connection, machine, [*tags_of(connection, machine.id), *new.tags])
+        retag(connection, machine, [*tags_of(connection, machine.id), *new.tags], caller.at)
         where = f"at {gateway.name}" if gateway else ""
         audit(connection, caller, "made a join token for", f"{kind} {new.name}", where)
     announce(cloud, [machine])

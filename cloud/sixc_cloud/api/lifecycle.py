@@ -66,7 +66,7 @@ def _add_routes(kind: Kind) -> None:
             machine = find(connection, kind, name)
             kept = tags_of(connection, machine.id) if change.tags is None else change.tags
             wanted = sorted({*kept, *change.add_tags} - set(change.remove_tags))
-            if lifecycle.retag(connection, machine, wanted):
+            if lifecycle.retag(connection, machine, wanted, caller.at):
                 audit(
                     connection,
                     caller,

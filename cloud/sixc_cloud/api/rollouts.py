@@ -10,23 +10,23 @@ from pydantic import BaseModel, Field
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Admin, Operator, TheCloud, Viewer
 from sixc_cloud.api.selection import Id, Limit, Names, Offset
+from sixc_cloud.api.staging import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.fleet.machines import find
 from sixc_cloud.registry import find_version
 from sixc_cloud.rollouts import start, undo
-from sixc_cloud.rollouts.conductor import announce
 from sixc_cloud.rollouts.inventory import DeviceModel, device_models
 from sixc_cloud.rollouts.launch import choose_targets
 from sixc_cloud.rollouts.progress import RolloutStatus, list_rollouts, rollout_status
-from sixc_cloud.rollouts.records import IS_LIVE
+from sixc_cloud.rollouts.records import IS_LIVE, ROLLOUTS
+from sixc_cloud.staging.job import announce
 from sixc_cloud.store.models_schema import rollout_steps, rollouts
 from sixc_core.batch import MAX_CHANNELS
 from sixc_core.names import MAX_CHANNEL_LENGTH, check_part_name
 
 router = APIRouter(prefix="/api", tags=["roll-outs"])
+add_steering(router, "/rollouts", ROLLOUTS, rollout_status)
 
 _Channel = Annotated[str, Field(min_length=1, max_length=MAX_CHANNEL_LENGTH, pattern=r"^[^\x00]*$")]
-
-_LONGEST_TRIAL_S = 30 * 86_400
 
 
 class NewRollout(BaseModel, extra="forbid"):
@@ -38,7 +38,7 @@ class NewRollout(BaseModel, extra="forbid"):
         {}, max_length=MAX_CHANNELS, description="The channel for each input that is not matched by name."
     )
     trial_s: float = Field(
-        0, ge=0, le=_LONGEST_TRIAL_S, description="For a longer trial than usual, in shadow and in charge."
+        0, ge=0, le=LONGEST_TRIAL_S, description="For a longer trial than usual, in shadow and in charge."
     )
 
 
@@ -54,7 +54,7 @@ def start_rollout(cloud: TheCloud, caller: Admin, new: NewRollout) -> RolloutSta
         names = ", ".join(device.name for device in targets)
         audit(connection, caller, "deployed", f"model {version.id}", f"as {new.name} to {names}")
         status = rollout_status(connection, rollout_id, caller.at)
-    announce(cloud)
+    announce(cloud, ROLLOUTS)
     return status
 
 
@@ -83,7 +83,7 @@ def roll_back(cloud: TheCloud, caller: Operator, rollout_id: Id) -> RolloutStatu
         undo.roll_back(connection, rollout_id, caller.name, caller.at)
         status = rollout_status(connection, rollout_id, caller.at)
         audit(connection, caller, "rolled back", f"roll-out {rollout_id}", f"of {status.name}")
-    announce(cloud)
+    announce(cloud, ROLLOUTS)
     return status
 
 
@@ -99,7 +99,7 @@ def roll_back_device(cloud: TheCloud, caller: Operator, name: str, model: str) -
     with cloud.database.write() as connection:
         undo.roll_back_device(connection, find(connection, "device", name), model, caller.name, caller.at)
         audit(connection, caller, "rolled back", f"device {name}", f"model {model}")
-    announce(cloud)
+    announce(cloud, ROLLOUTS)
 
 
 @router.delete("/devices/{name}/models/{model}", status_code=HTTPStatus.NO_CONTENT)
@@ -108,4 +108,4 @@ def remove_from_device(cloud: TheCloud, caller: Admin, name: str, model: str) ->
     with cloud.database.write() as connection:
         undo.remove_model(connection, find(connection, "device", name), model, caller.name, caller.at)
         audit(connection, caller, "removed", f"model {model}", f"from {name}")
-    announce(cloud)
+    announce(cloud, ROLLOUTS)

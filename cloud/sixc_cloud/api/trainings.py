@@ -21,8 +21,9 @@ from sixc_cloud.learning.defaults import usual_name, usual_start
 from sixc_cloud.learning.deploying import deploy_later
 from sixc_cloud.learning.records import Recipe, Task, TrainingRequest, TrainingStatus
 from sixc_cloud.learning.schedules import Retraining
-from sixc_cloud.rollouts import conductor as rollouts
 from sixc_cloud.rollouts.launch import check_target
+from sixc_cloud.rollouts.records import ROLLOUTS
+from sixc_cloud.staging import job as staging
 from sixc_cloud.store.streams import load_streams
 from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError, RefusedError
@@ -149,7 +150,7 @@ def deploy_results(cloud: TheCloud, caller: Admin, training_id: Id) -> TrainingS
         audit(
             connection, caller, "deployed", f"training {training_id}", f"as {status.name} to {status.scope}"
         )
-    rollouts.announce(cloud)
+    staging.announce(cloud, ROLLOUTS)
     announce(cloud)
     return status
 

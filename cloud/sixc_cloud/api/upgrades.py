@@ -9,18 +9,21 @@ from pydantic import BaseModel, Field
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.api.access import Admin, TheCloud, Viewer
 from sixc_cloud.api.selection import Id, Names, spell_scope
+from sixc_cloud.api.staging import add_steering
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet.found import runs_sixc
 from sixc_cloud.fleet.machines import Machine, find
 from sixc_cloud.fleet.tags import find_tagged
+from sixc_cloud.staging.job import announce
 from sixc_cloud.store.schema import machines
 from sixc_cloud.upgrades import records
-from sixc_cloud.upgrades.conductor import announce
 from sixc_cloud.upgrades.progress import UpgradeStatus, list_upgrades, upgrade_status
+from sixc_cloud.upgrades.records import UPGRADES
 from sixc_core.errors import ConfigError
 from sixc_core.releases.source import check_version
 
 router = APIRouter(prefix="/api/upgrades", tags=["upgrades"])
+add_steering(router, "", UPGRADES, upgrade_status)
 
 
 class NewUpgrade(BaseModel, extra="forbid"):
@@ -44,7 +47,7 @@ def start_upgrade(cloud: TheCloud, caller: Admin, new: NewUpgrade) -> UpgradeSta
         upgrade_id = records.start(connection, version, new.scope(), targets, caller.name, caller.at)
         audit(connection, caller, "upgraded", new.scope(), f"to {version}")
         status = upgrade_status(connection, upgrade_id, caller.at)
-    announce(cloud)
+    announce(cloud, UPGRADES)
     return status
 
 
@@ -64,12 +67,12 @@ def upgrade(cloud: TheCloud, _: Viewer, upgrade_id: Id) -> UpgradeStatus:
 def cancel_upgrade(cloud: TheCloud, caller: Admin, upgrade_id: Id) -> UpgradeStatus:
     """A machine that has already switched over finishes its trial. The others stay as they are."""
     with cloud.database.write() as connection:
-        cancelled = records.cancel(connection, upgrade_id, caller.name)
+        cancelled = records.cancel(connection, upgrade_id, caller.name, caller.at)
         status = upgrade_status(connection, upgrade_id, caller.at)
         if not cancelled:
             raise ConflictError(f"upgrade {upgrade_id} is over")
         audit(connection, caller, "cancelled", f"upgrade {upgrade_id}", f"to {status.version}")
-    announce(cloud)
+    announce(cloud, UPGRADES)
     return status
 
 

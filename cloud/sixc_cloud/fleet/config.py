@@ -5,7 +5,8 @@ version that it runs and the last that it has refused, and the same version neve
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,9 +15,8 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.fleet.layer_check import read_layer, settings_in
-from sixc_cloud.fleet.layers import OWN_LAYER, current_texts, tag_layer_name
+from sixc_cloud.fleet.layers import OWN_LAYER, current_texts, tag_layer_name, tag_texts
 from sixc_cloud.fleet.machines import Machine
-from sixc_cloud.fleet.tags import tags_by_machine
 from sixc_cloud.store.database import upsert
 from sixc_cloud.store.fleet_schema import local_configs
 from sixc_cloud.store.schema import machines
@@ -42,15 +42,25 @@ def renew(connection: sa.Connection, devices: Sequence[Machine]) -> None:
     connection.execute(machines.update().where(chosen).values(config_version=version))
 
 
+@contextmanager
+def renewing(connection: sa.Connection, devices: Sequence[Machine]) -> Iterator[None]:
+    """Renews those of the devices to which the block gives other layers from their tags."""
+    ids = [device.id for device in devices]
+    before = tag_texts(connection, ids)
+    yield
+    after = tag_texts(connection, ids)
+    if changed := [device for device in devices if before[device.id] != after[device.id]]:
+        renew(connection, changed)
+
+
 def layers_for(connection: sa.Connection, devices: Sequence[Machine]) -> dict[int, tuple[ConfigLayer, ...]]:
     """By device id: its tags' layers in the order of their names, then its own."""
     ids = [device.id for device in devices if device.config_version]
     found: dict[int, tuple[ConfigLayer, ...]] = {device.id: () for device in devices}
     if ids:
-        tags, own = tags_by_machine(connection), current_texts(connection, "device_id", ids)
-        shared = current_texts(connection, "tag", list({tag for each in ids for tag in tags[each]}))
+        shared, own = tag_texts(connection, ids), current_texts(connection, "device_id", ids)
         for each in ids:
-            layers = [ConfigLayer(tag_layer_name(tag), shared[tag]) for tag in tags[each] if tag in shared]
+            layers = [ConfigLayer(tag_layer_name(tag), toml) for tag, toml in shared[each].items()]
             found[each] = (*layers, ConfigLayer(OWN_LAYER, own[each])) if each in own else tuple(layers)
     return found
 

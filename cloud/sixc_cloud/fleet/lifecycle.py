@@ -9,9 +9,9 @@ from sixc_cloud.alerts.orphans import resolve_revoked
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet import config
 from sixc_cloud.fleet.commands import cancel_pending
-from sixc_cloud.fleet.layers import current_texts
 from sixc_cloud.fleet.machines import Machine, lookup
 from sixc_cloud.fleet.tags import set_tags, tags_of
+from sixc_cloud.pushes.launch import follow_tags
 from sixc_cloud.store.schema import join_tokens, machines, metadata, streams
 from sixc_core.errors import ConfigError
 from sixc_core.names import check_machine_name
@@ -26,15 +26,16 @@ def rename(connection: sa.Connection, machine: Machine, name: str) -> None:
     connection.execute(machines.update().where(machines.c.id == machine.id).values(name=name))
 
 
-def retag(connection: sa.Connection, machine: Machine, wanted: Collection[str]) -> bool:
+def retag(connection: sa.Connection, machine: Machine, wanted: Collection[str], now: int) -> bool:
     """Say whether that changed anything."""
     if len(set(wanted)) > MAX_TAGS:
         raise ConfigError(f"a {machine.kind} can have at most {MAX_TAGS} tags")
-    changed = list(set(wanted) ^ set(tags_of(connection, machine.id)))
-    set_tags(connection, machine.id, wanted)
-    if machine.kind == "device" and current_texts(connection, "tag", changed):
-        config.renew(connection, [machine])
-    return bool(changed)
+    had = set(tags_of(connection, machine.id))
+    with config.renewing(connection, [machine] if machine.kind == "device" else []):
+        set_tags(connection, machine.id, wanted)
+        if machine.kind == "device":
+            follow_tags(connection, machine, set(wanted) - had, had - set(wanted), now)
+    return had != set(wanted)
 
 
 def revoke(connection: sa.Connection, machine: Machine, now: int) -> list[AlertStatus]:

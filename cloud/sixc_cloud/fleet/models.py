@@ -10,7 +10,10 @@ from sixc_cloud.store.schema import alerts
 from sixc_core.delivery.wire import Health
 
 ROLLOUT_ALERT = "rollout:"
-"""How the alerts for failed roll-outs begin. No rule's can. They say nothing of the machine's condition."""
+"""How the alerts for failed changes begin. No rule's can. They say nothing of the machine's condition.
+
+A model's name follows, or something with another colon for an upgrade or a config push.
+"""
 
 
 def in_charge(health: Health) -> dict[str, str]:
@@ -25,5 +28,6 @@ def load_failures(
     query = query.where(alerts.c.resolved_at.is_(None), alerts.c.rule.startswith(ROLLOUT_ALERT))
     found: defaultdict[int, dict[str, str]] = defaultdict(dict)
     for row in connection.execute(query.where(alerts.c.device_id.in_(device_ids)) if device_ids else query):
-        found[row.device_id][row.rule.removeprefix(ROLLOUT_ALERT)] = row.message
+        if ":" not in (name := row.rule.removeprefix(ROLLOUT_ALERT)):
+            found[row.device_id][name] = row.message
     return found

@@ -16,8 +16,9 @@ from sixc_cloud.learning.job import Job, Outcome, Progressed
 from sixc_cloud.learning.records import Step
 from sixc_cloud.learning.trainer import Limits, Trainer
 from sixc_cloud.registry import Origin, register
-from sixc_cloud.rollouts import conductor as rollouts
 from sixc_cloud.rollouts import deployed
+from sixc_cloud.rollouts.records import ROLLOUTS
+from sixc_cloud.staging import job as staging
 from sixc_cloud.store.retention import pruned_before
 
 _EVERY_S = 0.5
@@ -62,7 +63,7 @@ def next_in_line(cloud: Cloud) -> Step | None:
         for training_id in records.unfinished(connection):  # its last device may have been removed
             conclude(connection, training_id, cloud.now())
         step = records.next_step(connection)
-    rollouts.announce(cloud)
+    staging.announce(cloud, ROLLOUTS)
     announce(cloud)
     return step
 
@@ -130,7 +131,7 @@ def record(cloud: Cloud, step: Step, outcome: Outcome) -> None:
         records.update_step(connection, step, progress=1, digest=digest, **ending)
         rolls_out = conclude(connection, step.training_id, cloud.now())
     if rolls_out:
-        rollouts.announce(cloud)
+        staging.announce(cloud, ROLLOUTS)
     announce(cloud)
 
 

@@ -13,8 +13,9 @@ from sixc_cloud.fleet.status import health_of
 from sixc_cloud.registry import Version, short_id
 from sixc_cloud.rollouts.placements import Deployed, deployed
 from sixc_cloud.rollouts.progress import DeviceProgress, progress_of
-from sixc_cloud.rollouts.records import load_steps
-from sixc_cloud.rollouts.steps import IN_CHARGE, OPEN, Step
+from sixc_cloud.rollouts.records import ROLLOUTS
+from sixc_cloud.rollouts.steps import ModelStep
+from sixc_cloud.staging.steps import IN_FORCE, OPEN
 from sixc_cloud.store.models_schema import rollout_steps, rollouts
 from sixc_cloud.store.schema import machines
 
@@ -73,7 +74,7 @@ def device_models(connection: sa.Connection, device: Machine, now: int) -> list[
     newest = sa.select(sa.func.max(rollouts.c.id)).join_from(rollouts, rollout_steps).where(its_own)
     tops = connection.scalars(newest.group_by(rollouts.c.name, rollout_steps.c.state)).all()
     history = defaultdict(list)
-    for step in load_steps(connection, now, its_own, rollout_steps.c.rollout_id.in_(tops)):
+    for step in ROLLOUTS.load(connection, now, its_own, rollout_steps.c.rollout_id.in_(tops)):
         history[step.name].append(step)
     running, reported = deployed(connection, device.id), health_of(device).models
     expected = [name for name, steps in history.items() if _is_live(steps)]
@@ -85,12 +86,12 @@ def device_models(connection: sa.Connection, device: Machine, now: int) -> list[
     ]
 
 
-def _is_live(steps: Sequence[Step]) -> bool:
-    return any(step.state in OPEN + IN_CHARGE for step in steps)
+def _is_live(steps: Sequence[ModelStep]) -> bool:
+    return any(step.state in OPEN + IN_FORCE for step in steps)
 
 
 def _device_model(
-    name: str, running: Deployed | None, steps: Sequence[Step], now: int, *, configured: bool
+    name: str, running: Deployed | None, steps: Sequence[ModelStep], now: int, *, configured: bool
 ) -> DeviceModel:
     running = running or Deployed("", None, [])
     return DeviceModel(
@@ -101,6 +102,6 @@ def _device_model(
         configured,
         can_roll_back=_is_live(steps),
         previous=next((short_id(step.digest) for step in steps if step.state == "replaced"), ""),
-        rollout=steps[-1].rollout_id if steps else None,
+        rollout=steps[-1].change_id if steps else None,
         progress=progress_of(steps[-1], now) if steps else None,
     )

@@ -10,10 +10,10 @@ from sixc_cloud.fleet.machines import Machine, find
 from sixc_cloud.fleet.status import health_of
 from sixc_cloud.fleet.tags import find_tagged
 from sixc_cloud.registry import Version, find_version
-from sixc_cloud.rollouts.alerting import resolve_alerts
 from sixc_cloud.rollouts.gates import trial_windows
-from sixc_cloud.rollouts.records import IS_IN_CHARGE, IS_OPEN, end, load_steps, of_name
-from sixc_cloud.rollouts.steps import Step
+from sixc_cloud.rollouts.records import IS_IN_CHARGE, IS_OPEN, ROLLOUTS, of_name
+from sixc_cloud.rollouts.steps import ModelStep
+from sixc_cloud.staging.alerting import resolve_alerts
 from sixc_cloud.store.models_schema import rollout_steps, rollouts
 from sixc_cloud.store.schema import machines
 from sixc_core.batch import HEALTH
@@ -47,17 +47,14 @@ def start(
         check_target(device, name)
     rollout_id = _create(connection, name, author, now, inputs)
     theirs = (of_name(name), rollout_steps.c.device_id.in_(digests_by_device))
-    unfinished = [step for step in load_steps(connection, now, *theirs, IS_OPEN) if not _took_charge(step)]
-    end(connection, unfinished, "superseded", f"roll-out {rollout_id} took over", now)
-    waiting = rollout_steps.insert().values(
-        rollout_id=rollout_id, state="waiting", since=now, canary=False, proven=False, reason=""
-    )
+    unfinished = [step for step in ROLLOUTS.load(connection, now, *theirs, IS_OPEN) if not _took_charge(step)]
+    ROLLOUTS.end(connection, unfinished, "superseded", f"roll-out {rollout_id} took over", now)
     windows = {digest: trial_windows(version.summary, trial_s) for digest, version in versions.items()}
     rows = [
         {"device_id": device_id, "digest": versions[digest].digest, "trial_windows": windows[digest]}
         for device_id, digest in digests_by_device.items()
     ]
-    connection.execute(waiting, rows)
+    ROLLOUTS.add_steps(connection, rollout_id, rows, now)
     _skip_unchanged(connection, rollout_id, name, inputs, now)
     resolve_alerts(connection, name, digests_by_device, now)
     return rollout_id
@@ -104,7 +101,7 @@ def _create(connection: sa.Connection, name: str, author: str, now: int, inputs:
     return rollout_id
 
 
-def _took_charge(step: Step) -> bool:
+def _took_charge(step: ModelStep) -> bool:
     """Such a step stays on trial while its successor is in shadow."""
     return step.state == "watched" and step.running is not None
 
@@ -116,12 +113,12 @@ def _skip_unchanged(
     wanted: dict[int, int] = dict(
         connection.execute(holders.where(rollouts.c.name == name, IS_IN_CHARGE)).all()
     )
-    steps = load_steps(connection, now, rollout_steps.c.rollout_id == rollout_id)
-    same = [step for step in steps if _runs_already(step, wanted.get(step.device_id, 0), inputs)]
-    end(connection, same, "unchanged", "it ran this model already", now)
+    steps = ROLLOUTS.load(connection, now, rollout_steps.c.rollout_id == rollout_id)
+    same = [step for step in steps if _runs_already(step, wanted.get(step.machine_id, 0), inputs)]
+    ROLLOUTS.end(connection, same, "unchanged", "it ran this model already", now)
 
 
-def _runs_already(step: Step, wanted_attempt: int, inputs: Mapping[str, str]) -> bool:
+def _runs_already(step: ModelStep, wanted_attempt: int, inputs: Mapping[str, str]) -> bool:
     """With any other attempt than the wanted one, an order to replace it is still on its way."""
     active = step.report.active
     if not active or (active.digest, active.attempt) != (step.digest, wanted_attempt):

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from sixc_cloud.fleet.machines import by_id
 from sixc_cloud.fleet.status import health_of
 from sixc_cloud.registry import Version, list_versions
-from sixc_cloud.rollouts.steps import IN_CHARGE, IN_SHADOW
+from sixc_cloud.rollouts.steps import IN_SHADOW
+from sixc_cloud.staging.steps import IN_FORCE
 from sixc_cloud.store.models_schema import model_versions, rollout_steps, rollouts
 from sixc_cloud.store.schema import machines
 from sixc_core.delivery.deployment import Candidate, ModelOrder
@@ -30,14 +31,14 @@ def wanted_at_site(connection: sa.Connection, gateway_id: int) -> dict[str, dict
         sa.select(rollout_steps, rollouts, machines.c.key, model_versions.c.size_bytes)
         .select_from(rollout_steps.join(rollouts).join(machines))
         .join(model_versions, model_versions.c.digest == rollout_steps.c.digest)
-        .where(rollout_steps.c.state.in_(IN_CHARGE + IN_SHADOW))
+        .where(rollout_steps.c.state.in_(IN_FORCE + IN_SHADOW))
         .where(machines.c.gateway_id == gateway_id, machines.c.verifier.is_not(None))
         .order_by(rollouts.c.name)
     )
     orders: dict[str, dict[str, ModelOrder]] = defaultdict(dict)
     for row in connection.execute(query):
         candidate = Candidate(row.digest, row.size_bytes, row.attempt, row.inputs, row.trial_windows)
-        role, its_orders = "active" if row.state in IN_CHARGE else "shadow", orders[row.key]
+        role, its_orders = "active" if row.state in IN_FORCE else "shadow", orders[row.key]
         its_orders[row.name] = replace(its_orders.get(row.name, ModelOrder()), **{role: candidate})
     return dict(orders)
 

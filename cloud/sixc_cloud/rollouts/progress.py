@@ -1,6 +1,5 @@
 """How far roll-outs have come, as the API and the pages show it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,19 +8,18 @@ import sqlalchemy as sa
 
 from sixc_cloud.errors import NotFoundError
 from sixc_cloud.registry import short_id
-from sixc_cloud.rollouts.records import batches, load_steps
-from sixc_cloud.rollouts.steps import OPEN, State, Step, holdup
-from sixc_cloud.store.models_schema import rollout_steps, rollouts
-from sixc_cloud.times import Instant
+from sixc_cloud.rollouts.records import ROLLOUTS
+from sixc_cloud.rollouts.steps import ModelStep
+from sixc_cloud.staging.progress import ChangeStatus, Progress, progress_fields, status_fields
+from sixc_cloud.staging.stages import holdups, proven_batches
+from sixc_cloud.staging.steps import OPEN, READY, State
+from sixc_cloud.store.models_schema import rollouts
 from sixc_core.delivery.deployment import Running, Trial
 from sixc_core.durations import SECOND, spell
 
 Phase = State | Literal["fetching", "switching"]
-Outcome = Literal["running", "done", "failed", "superseded", "cancelled", "rolled_back", "removed"]
 Stage = Literal["shadow", "canary", "rest"]
 
-# The first of these that any device has come to speaks for a roll-out.
-_SETBACKS: tuple[Outcome, ...] = ("failed", "rolled_back", "superseded")
 _QUIET_S = 10
 
 
@@ -38,35 +36,24 @@ class TrialFigures:
     incumbent_alarms: int
 
 
-@dataclass(slots=True)
-class DeviceProgress:
-    name: str
-    online: bool
+@dataclass(kw_only=True)
+class DeviceProgress(Progress):
     model: str
     """The id of the version that it gets."""
-    canary: bool
     state: Phase
     in_charge: bool
     """The device has confirmed it. While the state is `watched`, the gates can still undo that."""
-    reason: str
-    """What it waits for, or why it ended as it did."""
     trial_windows: int
     shadow_trial: TrialFigures | None
     active_trial: TrialFigures | None
 
 
-@dataclass(slots=True)
-class RolloutStatus:
-    id: int
+@dataclass(kw_only=True)
+class RolloutStatus(ChangeStatus):
     name: str
-    author: str
-    created: Instant
     inputs: dict[str, str]
-    state: Outcome
     stage: Stage
     """The furthest that it has reached."""
-    reason: str
-    """Its first setback, if it had one."""
     can_roll_back: bool
     devices: list[DeviceProgress]
 
@@ -77,19 +64,13 @@ def list_rollouts(
     """Newest first."""
     query = sa.select(rollouts).where(*conditions).order_by(rollouts.c.id.desc())
     rows = connection.execute(query.limit(limit).offset(offset)).all()
-    steps = defaultdict(list)
-    for step in load_steps(connection, now, rollout_steps.c.rollout_id.in_([row.id for row in rows])):
-        steps[step.rollout_id].append(step)
+    steps = ROLLOUTS.load_by_change(connection, now, [row.id for row in rows])
     return [
         RolloutStatus(
-            row.id,
-            row.name,
-            row.author,
-            row.created,
-            row.inputs,
-            state=_outcome(steps[row.id]),
+            **status_fields(row, steps[row.id]),
+            name=row.name,
+            inputs=row.inputs,
             stage=_stage(steps[row.id]),
-            reason=_setback(steps[row.id]),
             can_roll_back=any(step.state in (*OPEN, "active") for step in steps[row.id]),
             devices=_devices(steps[row.id], now),
         )
@@ -103,86 +84,73 @@ def rollout_status(connection: sa.Connection, rollout_id: int, now: int) -> Roll
     return found[0]
 
 
-def progress_of(step: Step, now: int, ahead: Step | None = None) -> DeviceProgress:
-    """`ahead` is the step whose trial it waits for."""
-    phase, reason = _phase(step, now, ahead)
+def progress_of(step: ModelStep, now: int, holdup: str = "") -> DeviceProgress:
+    phase, reason = _phase(step, now, holdup)
+    fields = progress_fields(step, reason)
+    if phase == "switching":
+        fields["verdict"] = "pending"
     return DeviceProgress(
-        step.device,
-        step.online,
-        short_id(step.digest),
-        step.canary,
-        phase,
-        phase in ("watched", "active", "unchanged"),
-        reason,
-        step.trial_windows,
-        _figures(step.trial if phase == "shadow" else step.shadow_trial),
-        _figures(step.trial if phase == "watched" else step.active_trial),
+        **fields,
+        model=short_id(step.digest),
+        state=phase,
+        in_charge=phase in ("watched", "active", "unchanged"),
+        trial_windows=step.trial_windows,
+        shadow_trial=_figures(step.trial if phase == "shadow" else step.shadow_trial),
+        active_trial=_figures(step.trial if phase == "watched" else step.active_trial),
     )
 
 
-def _outcome(steps: Sequence[Step]) -> Outcome:
-    states = {step.state for step in steps}
-    if states.intersection(OPEN):
-        return "running"
-    if setback := next((each for each in _SETBACKS if each in states), None):
-        return setback
-    if states.intersection(("active", "unchanged", "replaced")):
-        return "done"
-    return "removed" if "removed" in states else "cancelled"
+def _stage(steps: Sequence[ModelStep]) -> Stage:
+    return "rest" if proven_batches(steps) else "canary" if any(step.canary for step in steps) else "shadow"
 
 
-def _stage(steps: Sequence[Step]) -> Stage:
-    canaries = [step for step in steps if step.canary]
-    return "rest" if any(step.proven for step in canaries) else "canary" if canaries else "shadow"
+def _devices(steps: Sequence[ModelStep], now: int) -> list[DeviceProgress]:
+    held = holdups(steps)
+    return [progress_of(step, now, held.get(step.machine_id, "")) for step in steps]
 
 
-def _setback(steps: Sequence[Step]) -> str:
-    ended = (step for state in _SETBACKS for step in steps if step.state == state)
-    return next((f"{step.device}: {step.reason}" for step in ended), "")
-
-
-def _devices(steps: Sequence[Step], now: int) -> list[DeviceProgress]:
-    ahead = {digest: holdup(batch, now) for (_, digest), batch in batches(steps).items()}
-    return [progress_of(step, now, ahead[step.digest]) for step in steps]
-
-
-def _phase(step: Step, now: int, ahead: Step | None) -> tuple[Phase, str]:
+def _phase(step: ModelStep, now: int, holdup: str) -> tuple[Phase, str]:
     if step.state == "active" and not step.running:  # as after a roll-back to it, or on a new SD card
         return "switching", _delay(step, now)
     if step.state not in OPEN:
         return step.state, step.reason
-    if step.state in ("waiting", "passed"):
-        turn = f"{ahead.device} {'goes first' if ahead.canary else 'is still in shadow'}" if ahead else ""
-        return step.state, turn if step.online else _delay(step, now)
+    if step.state in READY:
+        return step.state, holdup if step.online else _delay(step, now)
     if step.running:
         return step.state, _delay(step, now)
     is_fetching = step.state == "shadow" or step.report.fetched_percent is not None
     return "fetching" if is_fetching else "switching", _delay(step, now)
 
 
-def _delay(step: Step, now: int) -> str:
+def _delay(step: ModelStep, now: int) -> str:
     if not step.online:
         return "it is offline, and catches up when it returns"
     if step.running:
         return _lack_of_readings(step, step.running, now)
     if (percent := step.report.fetched_percent) is not None:
         return "it is checking the file" if percent == 100 else f"{percent} % of the file has arrived"
-    if step.is_overdue(now):
+    if step.silence or (step.state == "active" and _is_overdue(step, now, step.patience_s)):
         return "it has not taken up the order: see that it and its gateway run the cloud's version of sixc"
     return ""
 
 
-def _lack_of_readings(step: Step, running: Running, now: int) -> str:
+def _lack_of_readings(step: ModelStep, running: Running, now: int) -> str:
     for sensor in sorted({channel.partition(".")[0] for channel in running.inputs}):
         if step.health.sensors.get(sensor) == "ended":
             return f"it gives no readings, as {sensor} has played to its end"
         if fault := step.health.faults.get(sensor):
             return f"it gives no readings ({sensor}: {fault})"
-    if not step.is_overdue(now, _QUIET_S):
+    if not step.silence and not _is_overdue(step, now, _QUIET_S + 2 * step.report_span_s):
         return ""
     amount = "too few" if running.trial and running.trial.windows else "no"
     needed = f"{step.model.window:,} in a row, one every {spell(step.model.period_s)}"
     return f"it gives {amount} readings: the model needs {needed}"
+
+
+def _is_overdue(step: ModelStep, now: int, patience_s: float) -> bool:
+    """Only for a hint. Nothing is decided by the wall clock."""
+    so_far_s = step.model.decides_every_s * (step.trial.windows if step.trial else 0)
+    return now - step.since > (patience_s + 2 * so_far_s) * SECOND
 
 
 def _figures(trial: Trial | None) -> TrialFigures | None:

@@ -9,10 +9,10 @@ from sixc_cloud.fleet.machines import Machine
 from sixc_cloud.fleet.models import load_failures
 from sixc_cloud.fleet.status import health_of
 from sixc_cloud.registry import Version
-from sixc_cloud.rollouts.alerting import resolve_alerts
 from sixc_cloud.rollouts.progress import rollout_status
-from sixc_cloud.rollouts.records import IS_LIVE, end, load_steps, of_name
-from sixc_cloud.rollouts.steps import Step
+from sixc_cloud.rollouts.records import IS_LIVE, ROLLOUTS, of_name
+from sixc_cloud.rollouts.steps import ModelStep
+from sixc_cloud.staging.alerting import resolve_alerts
 from sixc_cloud.store.models_schema import model_versions, rollout_steps
 from sixc_core.errors import SixcError
 from sixc_core.names import check_part_name, suggest
@@ -22,7 +22,7 @@ _IS_REPLACED = rollout_steps.c.state == "replaced"
 
 def roll_back(connection: sa.Connection, rollout_id: int, author: str, now: int) -> None:
     """Open or finished. Devices that a later roll-out has reached stay as they are."""
-    if steps := load_steps(connection, now, rollout_steps.c.rollout_id == rollout_id, IS_LIVE):
+    if steps := ROLLOUTS.load(connection, now, rollout_steps.c.rollout_id == rollout_id, IS_LIVE):
         return _roll_back(connection, steps, author, now)
     states = {device.state for device in rollout_status(connection, rollout_id, now).devices}
     if "replaced" in states:
@@ -43,14 +43,14 @@ def remove_model(connection: sa.Connection, device: Machine, name: str, author: 
     if not steps and name not in load_failures(connection, [device.id])[device.id]:
         raise _not_deployed(device, name)
     _forget_replaced(connection, reason, rollout_steps.c.device_id == device.id, of_name(name))
-    end(connection, steps, "removed", reason, now)
+    ROLLOUTS.end(connection, steps, "removed", reason, now)
     resolve_alerts(connection, name, {device.id}, now)
 
 
 def delete_version(connection: sa.Connection, version: Version, author: str, now: int) -> None:
     its_own = rollout_steps.c.digest == version.digest
-    if steps := load_steps(connection, now, its_own, IS_LIVE):
-        where = steps[0].device + (f" and {len(steps) - 1} more" if len(steps) > 1 else "")
+    if steps := ROLLOUTS.load(connection, now, its_own, IS_LIVE):
+        where = steps[0].machine + (f" and {len(steps) - 1} more" if len(steps) > 1 else "")
         raise ConflictError(
             f"model {version.id} is deployed as {steps[0].name} on {where}: replace or remove it there first"
         )
@@ -58,9 +58,9 @@ def delete_version(connection: sa.Connection, version: Version, author: str, now
     connection.execute(model_versions.delete().where(model_versions.c.digest == version.digest))
 
 
-def _roll_back(connection: sa.Connection, steps: Sequence[Step], author: str, now: int) -> None:
-    end(connection, steps, "rolled_back", f"rolled back by {author}", now)
-    resolve_alerts(connection, steps[0].name, {step.device_id for step in steps}, now)
+def _roll_back(connection: sa.Connection, steps: Sequence[ModelStep], author: str, now: int) -> None:
+    ROLLOUTS.end(connection, steps, "rolled_back", f"rolled back by {author}", now)
+    resolve_alerts(connection, steps[0].name, {step.machine_id for step in steps}, now)
 
 
 def _forget_replaced(connection: sa.Connection, reason: str, *which: sa.ColumnElement[bool]) -> None:
@@ -70,9 +70,9 @@ def _forget_replaced(connection: sa.Connection, reason: str, *which: sa.ColumnEl
     )
 
 
-def _live_steps(connection: sa.Connection, device: Machine, name: str, now: int) -> list[Step]:
+def _live_steps(connection: sa.Connection, device: Machine, name: str, now: int) -> list[ModelStep]:
     its_own = (rollout_steps.c.device_id == device.id, of_name(check_part_name(name)))
-    return load_steps(connection, now, *its_own, IS_LIVE)
+    return ROLLOUTS.load(connection, now, *its_own, IS_LIVE)
 
 
 def _not_deployed(device: Machine, name: str) -> SixcError:

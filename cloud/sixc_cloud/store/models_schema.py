@@ -3,6 +3,7 @@
 from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
 from sixc_cloud.store.schema import metadata
+from sixc_cloud.store.staging_schema import change_columns, step_columns
 
 model_versions = Table(
     "model_versions",
@@ -35,10 +36,8 @@ model_pieces = Table(
 rollouts = Table(
     "rollouts",
     metadata,
-    Column("id", Integer, primary_key=True),
+    *change_columns(),
     Column("name", Text, nullable=False),
-    Column("author", Text, nullable=False),
-    Column("created", BigInteger, nullable=False),
     Column("attempt", BigInteger, nullable=False),
     Column("inputs", JSON, nullable=False),
 )
@@ -50,11 +49,7 @@ rollout_steps = Table(
     Column("device_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
     Column("digest", Text, nullable=False, index=True),  # no link: the record outlives a deleted version
     Column("trial_windows", BigInteger, nullable=False),
-    Column("state", Text, nullable=False, index=True),
-    Column("since", BigInteger, nullable=False),
-    Column("canary", Boolean, nullable=False),
-    Column("proven", Boolean, nullable=False),
-    Column("reason", Text, nullable=False),
+    *step_columns(),
     Column("shadow_trial", JSON),
     Column("active_trial", JSON),
     Index("rollout_steps_by_device", "device_id", "state"),

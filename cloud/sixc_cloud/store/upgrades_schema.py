@@ -1,17 +1,16 @@
 """The tables of upgrades to a new release of sixc."""
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Integer, Table, Text
+from sqlalchemy import Column, ForeignKey, Table, Text
 
 from sixc_cloud.store.schema import metadata
+from sixc_cloud.store.staging_schema import change_columns, step_columns
 
 upgrades = Table(
     "upgrades",
     metadata,
-    Column("id", Integer, primary_key=True),
+    *change_columns(),
     Column("version", Text, nullable=False),
     Column("scope", Text, nullable=False),
-    Column("author", Text, nullable=False),
-    Column("created", BigInteger, nullable=False),
 )
 
 upgrade_steps = Table(
@@ -19,7 +18,5 @@ upgrade_steps = Table(
     metadata,
     Column("upgrade_id", ForeignKey("upgrades.id", ondelete="CASCADE"), primary_key=True),
     Column("machine_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
-    Column("state", Text, nullable=False, index=True),
-    Column("first", Boolean, nullable=False),
-    Column("reason", Text, nullable=False),
+    *step_columns(),
 )

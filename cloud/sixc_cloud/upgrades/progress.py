@@ -6,84 +6,85 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from sixc_cloud.errors import NotFoundError
+from sixc_cloud.staging.progress import ChangeStatus, Progress, progress_fields, status_fields
+from sixc_cloud.staging.records import Row
+from sixc_cloud.staging.stages import holdups
 from sixc_cloud.store.upgrades_schema import upgrades
-from sixc_cloud.times import Instant
-from sixc_cloud.upgrades.records import load_steps
-from sixc_cloud.upgrades.steps import OPEN, Step, holdups
+from sixc_cloud.upgrades.records import UPGRADES
+from sixc_cloud.upgrades.steps import UpgradeStep
 
 _LISTED = 20
 
 Phase = Literal["waiting", "installing", "trying", "done", "failed", "cancelled"]
-Outcome = Literal["running", "done", "failed", "cancelled"]
 
 
-@dataclass(slots=True)
-class MachineProgress:
+@dataclass(kw_only=True)
+class MachineProgress(Progress):
     kind: str
-    name: str
-    online: bool
     version: str
     """The one it runs now."""
     first: bool
+    """The same as `canary`."""
     state: Phase
-    reason: str
 
 
-@dataclass(slots=True)
-class UpgradeStatus:
-    id: int
+@dataclass(kw_only=True)
+class UpgradeStatus(ChangeStatus):
     version: str
     scope: str
-    author: str
-    created: Instant
-    state: Outcome
     machines: list[MachineProgress]
 
 
-def list_upgrades(connection: sa.Connection, now: int, only: int | None = None) -> list[UpgradeStatus]:
+def list_upgrades(connection: sa.Connection, now: int) -> list[UpgradeStatus]:
     """The latest, newest first."""
-    query = sa.select(upgrades).order_by(upgrades.c.id.desc()).limit(_LISTED)
-    rows = connection.execute(query if only is None else query.where(upgrades.c.id == only)).all()
-    steps = load_steps(connection, [row.id for row in rows], now)
-    return [
-        UpgradeStatus(**row._mapping, state=_outcome(steps[row.id]), machines=_machines(steps[row.id]))
-        for row in rows
-    ]
+    rows = connection.execute(sa.select(upgrades).order_by(upgrades.c.id.desc()).limit(_LISTED)).all()
+    steps = UPGRADES.load_by_change(connection, now, [row.id for row in rows])
+    return [_status(row, steps[row.id]) for row in rows]
 
 
 def upgrade_status(connection: sa.Connection, upgrade_id: int, now: int) -> UpgradeStatus:
-    if not (found := list_upgrades(connection, now, upgrade_id)):
-        raise NotFoundError(f"there is no upgrade {upgrade_id}")
-    return found[0]
+    upgrade = UPGRADES.find(connection, upgrade_id)
+    return _status(upgrade, UPGRADES.load(connection, now, upgrades.c.id == upgrade_id))
 
 
-def _outcome(steps: Sequence[Step]) -> Outcome:
-    states = {step.state for step in steps}
-    if states.intersection(OPEN):
-        return "running"
-    return "failed" if "failed" in states else "cancelled" if "cancelled" in states else "done"
-
-
-def _machines(steps: Sequence[Step]) -> list[MachineProgress]:
+def _status(upgrade: Row, steps: Sequence[UpgradeStep]) -> UpgradeStatus:
     held = holdups(steps)
-    return [
-        MachineProgress(
-            step.kind, step.name, step.online, step.health.version, step.first, *_phase(step, held)
-        )
-        for step in steps
-    ]
+    status = UpgradeStatus(
+        **status_fields(upgrade, steps),
+        version=upgrade.version,
+        scope=upgrade.scope,
+        machines=[_progress(step, held.get(step.machine_id, "")) for step in steps],
+    )
+    if status.state == "done" and any(each.state == "cancelled" for each in status.machines):
+        status.state = "cancelled"
+    return status
 
 
-def _phase(step: Step, held: dict[int, str]) -> tuple[Phase, str]:
+def _progress(step: UpgradeStep, holdup: str) -> MachineProgress:
+    phase, reason = _phase(step, holdup)
+    return MachineProgress(
+        **progress_fields(step, reason),
+        kind=step.kind,
+        version=step.health.version,
+        first=step.canary,
+        state=phase,
+    )
+
+
+def _phase(step: UpgradeStep, holdup: str) -> tuple[Phase, str]:
     offline = "" if step.online else "it is offline"
-    if step.state == "waiting":
-        return "waiting", held[step.machine_id] or offline
-    if step.state != "asked":
-        return step.state, step.reason
-    if step.health.version == step.version:
-        return "trying", offline
-    if step.activity:
-        _, _, detail = step.activity.partition(": ")
-        return "installing", detail if step.online else "it is restarting, or offline"
-    return "waiting", offline
+    match step.state:
+        case "waiting":
+            return "waiting", holdup or offline
+        case "active" | "unchanged":
+            return "done", step.reason
+        case "failed":
+            return "failed", step.reason
+        case "watched" if step.health.version == step.version:
+            return "trying", offline
+        case "watched" if step.activity:
+            _, _, detail = step.activity.partition(": ")
+            return "installing", detail if step.online else "it is restarting, or offline"
+        case "watched":
+            return "waiting", offline or ("it has not taken up the order" if step.silence else "")
+    return "cancelled", step.reason

@@ -1,87 +1,66 @@
-"""An upgrade's step for each machine, and the rules for whose turn it is."""
+"""An upgrade's trial on one machine. The machine judges it, and goes back by itself."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal
 
-from sixc_core.delivery.wire import Health
+from sixc_cloud.staging.steps import Step
+from sixc_cloud.staging.timers import Timers
 
-State = Literal["waiting", "asked", "done", "failed", "cancelled"]
-OPEN = ("waiting", "asked")
+SUBJECT = "sixc:upgrade"
+
+# A little beyond the machine's own limits, after which it reports a failure.
+_RESTART_S, _TRIAL_S, _INSTALL_S = 180, 900, 3900
 
 
-@dataclass(slots=True)
-class Step:
-    upgrade_id: int
+@dataclass(kw_only=True)
+class UpgradeStep(Step):
     version: str
-    machine_id: int
-    kind: str
-    name: str
-    gateway_id: int | None
-    joined: bool
-    online: bool
-    health: Health
-    state: State
-    first: bool
-    """It goes, or went, ahead of the others of its kind."""
-    reason: str
+
+    offline_grace_s = _RESTART_S
+
+    @property
+    def subject(self) -> str:
+        return SUBJECT
+
+    @property
+    def title(self) -> str:
+        return f"sixc {self.version}"
 
     @property
     def activity(self) -> str:
         """What the machine says it is busy with, such as `installing`."""
         return "" if self.health.release.refused else self.health.release.reason
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.activity)
+
+    @property
+    def progress(self) -> Hashable:
+        return self.health.version, self.has_begun
+
+    @property
+    def patience_s(self) -> float:
+        if self.health.version == self.version:
+            return _TRIAL_S
+        return _INSTALL_S if self.has_begun else _RESTART_S
+
+    @property
+    def follows(self) -> int | None:
+        """A gateway takes messages from older devices, but not always from newer ones."""
+        return self.gateway_id
+
+    def settle(self, now: int, timers: Timers) -> None:
+        release = self.health.release
+        if release.refused == order(self.version, self.change_id):
+            self.enter("failed", now, release.reason)
+        elif self.health.version == self.version and not self.activity:
+            if self.state == "waiting":
+                self.enter("unchanged", now, "it already had this version")
+            else:
+                self.succeed(now)
+
 
 def order(version: str, upgrade_id: int) -> str:
     """The number tells a machine a second try at a version from a repeat of the first."""
     return f"{version}#{upgrade_id}"
-
-
-def advance(steps: Sequence[Step]) -> None:
-    """Move on the steps of one upgrade, from what the machines have reported."""
-    for step in steps:
-        if step.state in OPEN:
-            _settle(step)
-    if failed := next((step for step in steps if step.first and step.state == "failed"), None):
-        for step in steps:
-            if step.state == "waiting":
-                step.state, step.reason = "cancelled", f"{failed.name} went first and failed"
-    for kind in ("gateway", "device"):
-        _take_turns(steps, kind)
-
-
-def holdups(steps: Sequence[Step]) -> dict[int, str]:
-    """What each waiting machine waits for, by its id."""
-    gateways = {step.machine_id: step for step in steps if step.kind == "gateway" and step.state in OPEN}
-    firsts = {step.kind: step for step in steps if step.first and step.state == "asked"}
-
-    def reasons(step: Step) -> Iterator[str]:
-        # A gateway takes messages from older devices, but not always from newer ones.
-        if step.gateway_id in gateways:
-            yield f"its gateway {gateways[step.gateway_id].name} goes before it"
-        if step.kind in firsts:
-            yield f"{firsts[step.kind].name} goes first"
-        yield ""
-
-    return {step.machine_id: next(reasons(step)) for step in steps if step.state == "waiting"}
-
-
-def _settle(step: Step) -> None:
-    release = step.health.release
-    if not step.joined:
-        step.state, step.reason = "cancelled", "it was revoked"
-    elif release.refused == order(step.version, step.upgrade_id):
-        step.state, step.reason = "failed", release.reason
-    elif step.health.version == step.version and not step.activity:
-        step.reason = "it already had this version" if step.state == "waiting" else ""
-        step.state = "done"
-
-
-def _take_turns(steps: Sequence[Step], kind: str) -> None:
-    held = holdups(steps)
-    free = [step for step in steps if step.kind == kind and held.get(step.machine_id) == ""]
-    if any(step.kind == kind and step.first and step.state == "done" for step in steps):
-        for step in free:
-            step.state = "asked"  # an offline one too: its gateway tells it when it returns
-    elif first := next((step for step in free if step.online), None):
-        first.state, first.first = "asked", True

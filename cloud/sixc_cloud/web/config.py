@@ -10,9 +10,13 @@ from sixc_cloud.api.config import Upto, describe, effective_config
 from sixc_cloud.api.lifecycle import all_tags
 from sixc_cloud.fleet.layers import Layer, device_layer, history, tag_layer
 from sixc_cloud.fleet.status import list_devices
+from sixc_cloud.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.web.render import page_router, render
+from sixc_cloud.web.stages import push_stages
 
 router = page_router()
+
+_TRIALS_S = (DEFAULT_TRIAL_S, 600, 3600, 86_400)
 
 
 @router.get("/devices/{name}/config")
@@ -31,7 +35,12 @@ def device_config(
 def tag_config(cloud: TheCloud, caller: Operator, request: Request, tag: str, upto: Upto = None) -> Response:
     with cloud.database.read() as connection:
         context = _editor(connection, tag_layer(connection, tag), caller.at, upto)
-    return render(request, "tag.html", caller, tag=tag, **context)
+    push = context["layer"].push
+    context |= {
+        "stages": push and push_stages(push),
+        "steps": {each.name: each for each in push.devices} if push else {},
+    }
+    return render(request, "tag.html", caller, tag=tag, trials_s=_TRIALS_S, **context)
 
 
 @router.get("/settings/tags")

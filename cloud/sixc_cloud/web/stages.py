@@ -1,13 +1,17 @@
-"""A roll-out as its three stages, and its devices in the order in which they need a look."""
+"""A change as its stages, and its devices in the order in which they need a look."""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import TypeVar
 
+from sixc_cloud.pushes.progress import PushProgress, PushStatus
 from sixc_cloud.rollouts.progress import DeviceProgress, RolloutStatus
+from sixc_cloud.staging.progress import ChangeStatus, Progress
 from sixc_cloud.web.overview import Stage
 
 _ARRIVING = ("waiting", "fetching", "shadow", "passed", "switching")
-_SETTLED = ("active", "unchanged", "replaced")
+
+_Device = TypeVar("_Device", DeviceProgress, PushProgress)
 
 
 def rollout_stages(rollout: RolloutStatus) -> list[Stage]:
@@ -20,9 +24,27 @@ def rollout_stages(rollout: RolloutStatus) -> list[Stage]:
         Stage(
             "Canary",
             "in charge, on trial",
-            *_in_charge(canaries, changed, has_begun=bool(canaries)),
+            *_in_force(rollout, canaries, changed, has_begun=bool(canaries)),
         ),
-        Stage("Rest", "in charge everywhere", *_in_charge(rest, rest, has_begun=rollout.stage == "rest")),
+        Stage(
+            "Rest", "in charge everywhere", *_in_force(rollout, rest, rest, has_begun=rollout.stage == "rest")
+        ),
+    ]
+
+
+def push_stages(push: PushStatus) -> list[Stage]:
+    canaries = [device for device in push.devices if device.canary]
+    rest = [device for device in push.devices if not device.canary]
+    has_passed = any(device.verdict == "passed" for device in canaries)
+    if not canaries and all(device.verdict == "passed" for device in rest):
+        rest = []
+    return [
+        Stage(
+            "Canary",
+            "one device, on trial",
+            *_in_force(push, canaries, canaries or rest, has_begun=bool(canaries)),
+        ),
+        Stage("Rest", "once that has passed", *_in_force(push, rest, rest, has_begun=has_passed)),
     ]
 
 
@@ -46,20 +68,22 @@ def _shadow(devices: Sequence[DeviceProgress]) -> tuple[str, str]:
     return "neutral", "Not yet" if any(device.state in _ARRIVING for device in devices) else "Not run"
 
 
-def _in_charge(
-    devices: Sequence[DeviceProgress], bound: Sequence[DeviceProgress], *, has_begun: bool
+def _in_force(
+    change: ChangeStatus, devices: Sequence[_Device], bound: Sequence[Progress], *, has_begun: bool
 ) -> tuple[str, str]:
     """`bound` are those that could yet come to this stage."""
     states = [device.state for device in devices]
     if not bound:
         return "neutral", "Not needed"
     if not has_begun:
-        return "neutral", "Not yet" if any(device.state in _ARRIVING for device in bound) else "Not reached"
+        return "neutral", "Not yet" if any(device.verdict == "pending" for device in bound) else "Not reached"
     if failed := states.count("failed"):
         return "critical", f"Failed on {failed:,}"
-    settled = sum(state in _SETTLED for state in states)
-    if any(state in (*_ARRIVING, "watched") for state in states):
-        return "info", f"{settled:,} of {len(states):,} passed"
+    settled = sum(device.verdict == "passed" or device.state == "replaced" for device in devices)
+    if any(device.canary and device.silent for device in devices):
+        return "warning", "Silent"
+    if any(device.verdict == "pending" for device in devices):
+        return "warning" if change.halted else "info", f"{settled:,} of {len(states):,} passed"
     if settled:
         return "ok", f"{settled:,} passed"
     return "neutral", "Rolled back" if "rolled_back" in states else "Ended"
