@@ -5,16 +5,17 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sixc_core.clock import SystemTime
+from sixc_core.config import Table
 from sixc_core.delivery.outbox import MIN_LIMIT_BYTES, Outbox
 from sixc_core.delivery.shelf import Shelf
 from sixc_core.delivery.wire import ConfigLayer, Desired
 from sixc_core.durations import SECOND
-from sixc_core.errors import ConfigError, SixcError
+from sixc_core.errors import ConfigError, SixcError, StorageError
 from sixc_core.events import RunStart
 from sixc_core.folders import claimed
 from sixc_core.releases.upgrader import Upgrader
@@ -22,16 +23,18 @@ from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tokens import JoinToken
 from sixc_core.watchdog import FEED_EVERY_S, Watchdog
 from sixc_core.workers import Workers
+from sixc_device.fallback import fallbacks
 from sixc_device.gateway_link import GatewayLink
+from sixc_device.latch_store import LatchStore
 from sixc_device.models.crashes import trace_crashes, trace_stalls
 from sixc_device.models.deployer import Deployer
 from sixc_device.models.runner import Swap
-from sixc_device.pipeline import MEMORY_NOTE, Memory, Pipeline
+from sixc_device.pipeline import Pipeline
 from sixc_device.plan import Plan, load_base
 from sixc_device.remote_config import RemoteConfig
 from sixc_device.reporter import Reporter
 from sixc_device.runs import note_run
-from sixc_device.safe_levels import record_boot_levels, record_outputs
+from sixc_device.safe_levels import record_boot_levels, record_outputs, recorded_outputs
 from sixc_device.sensors import Sensors
 from sixc_device.tray import Tray
 from sixc_device.vitals import NoticeHandler
@@ -71,7 +74,8 @@ class Agent:
         self._joining = bool(token and not identity.joined_with(token))
         self._link = GatewayLink(identity, token)
         self.outbox = outbox = Outbox(folder / "outbox.sqlite", MIN_LIMIT_BYTES, system or SystemTime())
-        memory = outbox.recall(MEMORY_NOTE, Memory, Memory())
+        self._latches = LatchStore(folder, outbox)
+        memory = self._latches.recall()
         self.pipeline = Pipeline(Tray(), outbox.clock.ticks, outbox.run, memory)
         self.reporter = Reporter(outbox, self._link, self.pipeline, Shelf(folder / "models"))
         self._sensors = Sensors(self.pipeline, workers.fail)
@@ -84,6 +88,8 @@ class Agent:
             folder, self.pipeline.models, self.reporter, self._swap_models, self._news.set
         )
         self._changing = threading.Lock()
+        self._in_fallback = False
+        self.pipeline.on_latches = self._latches.put
         self.pipeline.on_earlier = self._wake.set
         self.reporter.on_desired = self._take_desired
         workers.on_stop(self._wake.set)
@@ -94,6 +100,8 @@ class Agent:
             raise ConfigError("--until-done waits for a gateway, and this device has none: add --join TOKEN")
         with ExitStack() as cleanup:
             cleanup.callback(self.outbox.close)
+            cleanup.callback(self._workers.start("latches", self._latches.run).join)
+            cleanup.callback(self._latches.close)
             cleanup.callback(self.pipeline.close)
             cleanup.callback(self._sensors.keep_only, {})
             lock, stopping = self.pipeline.tray.lock, self._workers.stopping
@@ -117,17 +125,36 @@ class Agent:
             raise SixcError("stopped before the gateway had confirmed everything; the rest stays queued")
 
     def _start_first(self) -> None:
+        recorded: dict[str, Table] = {}
+        with suppress(StorageError):
+            recorded = recorded_outputs(self._folder)
+        if self._remote.is_lost:
+            self._fall_back(None, recorded, "its copy on the device is damaged")
+            return
         try:
             self._follow(self._load(self._remote.layers))
         except SixcError as error:
             # A release on trial must go, rather than the config that the one before it could run.
             if not self._remote.layers or self._upgrader.on_trial:
                 raise
-            self._follow(self._load(()))
-            self._remote.abandon(error)
+            self._fall_back(self._remote.layers, recorded, self._remote.abandon(error))
 
-    def _load(self, layers: Sequence[ConfigLayer]) -> Plan:
-        base = load_base(self._file, layers, self._remote.files)
+    def _fall_back(
+        self, layers: Sequence[ConfigLayer] | None, recorded: Mapping[str, Table], problem: str
+    ) -> None:
+        self._in_fallback = True
+        for outputs, lockout in fallbacks(self._file, layers, recorded, problem):
+            self.pipeline.lock_out(lockout)
+            try:
+                self._follow(self._load((), outputs))
+            except SixcError:
+                if not outputs:
+                    raise
+            else:
+                return
+
+    def _load(self, layers: Sequence[ConfigLayer], outputs: Mapping[str, Table] = {}) -> Plan:
+        base = load_base(self._file, layers, self._remote.files, outputs)
         if news := self._remote.local_news(self.pipeline.ticks()):
             self.pipeline.tray.add_event(news)
         return base
@@ -142,7 +169,7 @@ class Agent:
             self._models.adopt(lineup)
             self._sensors.keep_only(plan.sources)
             record_outputs(self._folder, plan)
-            self.pipeline.apply(plan, lineup.trials)
+            self.pipeline.apply(plan, lineup.trials, provisional=on_trial or self._in_fallback)
             record_boot_levels(self._folder, plan)
             self.reporter.flush_ns = plan.settings.flush.ns
             self.outbox.limit_bytes = plan.settings.outbox_limit
@@ -196,10 +223,18 @@ class Agent:
 
     def _follow_config(self, desired: Desired) -> None:
         before = self._base
-        if not self._remote.try_out(desired, self._trial) and self._base is not before:
+        if self._remote.try_out(desired, self._trial):
+            self._confirm()
+        elif self._base is not before:
             self._follow(before)
         self.reporter.config = self._remote.applied
         self.reporter.report_soon()
+
+    def _confirm(self) -> None:
+        with self._changing:
+            if not self._workers.stopping.is_set():  # or the config may never have started
+                self._in_fallback = False
+                self.pipeline.confirm()
 
     def _trial(self, layers: Sequence[ConfigLayer]) -> None:
         """A config has started when its outputs are claimed and no sensor that it touches has failed."""

@@ -1,21 +1,22 @@
 """Outputs: who decides each one's level, and how soon its hardware may follow."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf
 from typing import Annotated, NamedTuple, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from sixc_core.batch import Channel, Layout
 from sixc_core.config import Settings
 from sixc_core.delivery.wire import Control
 from sixc_core.durations import Duration
 from sixc_core.errors import ConfigError
-from sixc_core.rules.rule import Rule
 from sixc_device.drivers.coil import Coil
 from sixc_device.drivers.modbus_link import Address, Link
 from sixc_device.hardware import Claim
-from sixc_device.pins import DrivenPin, PinNumber, SimulatedPin, claiming, pins_are_simulated
+from sixc_device.pins import DrivenPin, OutputPin, PinNumber, SimulatedPin, claiming, pins_are_simulated
 
 
 class Actuator(Protocol):
@@ -65,26 +66,50 @@ class OutputSettings(Settings, frozen=True, kw_only=True):
         return [] if self.pin is None else [self.pin]
 
     def claims(self) -> Sequence[Claim]:
-        return [Claim(f"coil {self.coil} of {self.link}"), *self.link.claims()] if self.link else []
+        return [Claim(self.terminal), *self.link.claims()] if self.link else []
 
     def channel(self, name: str) -> Channel:
         return Channel(name, kind="output", simulated=pins_are_simulated() and not self.link)
 
-    def open(self, on_health: Callable[[str], object] | None = None) -> Actuator:
-        """Claim the hardware, at the safe level. With `on_health`, a coil is not waited for, but reports."""
+    @property
+    def terminal(self) -> str:
+        """What it switches. Settings with the same one are two versions of one output."""
+        return f"coil {self.coil} of {self.link}" if self.link else f"pin {self.pin}"
+
+    @property
+    def wiring(self) -> tuple[object, ...]:
+        return self.terminal, self.link, self.active_low, self.pwm_hz
+
+    def open(self, on_health: Callable[[str], object] | None = None, level: float | None = None) -> Actuator:
+        """Claim the hardware, at the safe level unless one is given.
+
+        With `on_health`, a coil is not waited for, but reports.
+        """
+        level = float(self.safe) if level is None else level
         if self.pin is None:
             assert self.link
             assert self.coil is not None
-            coil = Coil(self.link, self.coil, self.safe, self.active_low, on_health or (lambda _: None))
+            coil = Coil(self.link, self.coil, level, self.active_low, on_health or (lambda _: None))
             return coil if on_health else coil.confirmed()
         with claiming(self.pin):
             kind = SimulatedPin if pins_are_simulated() else DrivenPin
-            return kind(self.pin, float(self.safe), self.active_low, self.pwm_hz)
+            return kind(self.pin, level, self.active_low, self.pwm_hz)
 
 
 class Manual(NamedTuple):
     level: float
     until: float
+
+
+class Demand(NamedTuple):
+    """What a rule asks of one output."""
+
+    rule: str
+    level: float | None
+    """None stands for the safe level."""
+    interlock: bool = False
+    suspended: bool = False
+    """The rule fires, but its inputs are unknown. It can only keep the others from another level."""
 
 
 class Output:
@@ -106,20 +131,40 @@ class Output:
         self.due: float = inf
         """When `steer` must be called again, even if nothing else changes."""
         self._on_change = on_change
-        self._actuator = settings.open(lambda problem: on_health(self, problem))
+        self._on_health = partial(on_health, self)
+        self._actuator = settings.open(self._on_health)
         # A start counts as a switch, which is how a minimum off-time survives a restart.
         self._switched = now
         self._pulsed = False
         on_change(self)
 
-    def steer(self, rules: Iterable[Rule], now: int) -> None:
+    def reconfigure(self, settings: OutputSettings, now: int) -> None:
+        """Take other settings for the same terminal. The level, its timers and who decides it all stay."""
+        if settings.pwm_hz is None:
+            self.manual = self.manual if self.manual and self.manual.level in (0, 1) else None
+            self.site_rules = {name: wish for name, wish in self.site_rules.items() if wish.level in (0, 1)}
+            if self.level not in (0, 1):
+                self._write(float(settings.safe), now)
+        before, self.settings = self.settings, settings
+        self.control = replace(self.control, dimmable=settings.pwm_hz is not None)
+        if before.wiring == settings.wiring:
+            return
+        if isinstance(self._actuator, OutputPin):
+            self._actuator.retune(settings.active_low, settings.pwm_hz)
+        else:
+            self._actuator.close()
+            self._actuator = settings.open(self._on_health, self.level)
+
+    def steer(self, demands: Sequence[Demand], now: int) -> None:
         if self.manual and now >= self.manual.until:
             self.manual = None
         self.site_rules = {name: wish for name, wish in self.site_rules.items() if now < wish.until}
-        wanted = self._decide(
-            [rule for rule in rules if rule.drives and self.control.name in rule.settings.set]
-        )
-        if wanted != self._wanted:
+        wanted = self._decide(demands)
+        if wanted not in (0, 1) and not self.control.dimmable:  # from a trip that is older than the settings
+            wanted = float(self.settings.safe)
+        # A rule that resumes after a missed reading must not give its pulse a second time.
+        paused = self.control.decided_by == "safe" and any(each.suspended for each in demands)
+        if wanted != self._wanted and not paused:
             self._wanted, self._pulsed = wanted, False
         self.due = min((each.until for each in (self.manual, *self.site_rules.values()) if each), default=inf)
         if self.control.decided_by == "interlock":
@@ -133,22 +178,25 @@ class Output:
         finally:
             self._actuator.close()
 
-    def _decide(self, rules: list[Rule]) -> float:
+    def _decide(self, demands: Sequence[Demand]) -> float:
         """Interlocks beat a manual setting, which beats the other rules. Rules that disagree get safe."""
-        name, dimmable = self.control.name, self.control.dimmable
-        interlocks = [rule for rule in rules if rule.settings.interlock]
-        if self.manual and not interlocks:
+        name, dimmable, safe = self.control.name, self.control.dimmable, float(self.settings.safe)
+        if interlocks := [each for each in demands if each.interlock]:
+            # One that has tripped beats one that cannot decide.
+            interlocks = [each for each in interlocks if each.level is not None] or interlocks
+            self.control = Control(name, dimmable, "interlock", interlocks[0].rule)
+            level = _agreed(interlocks)
+            return safe if level is None else level
+        if self.manual:
             self.control = Control(name, dimmable, "manual")
             return self.manual.level
-        wishes = {rule.name: float(rule.settings.set[name]) for rule in interlocks or rules}
-        if not interlocks:
-            wishes |= {f"site:{rule}": wish.level for rule, wish in self.site_rules.items()}
-        levels = set(wishes.values())
-        if interlocks or len(levels) == 1:
-            self.control = Control(name, dimmable, "interlock" if interlocks else "rule", next(iter(wishes)))
-        else:
+        demands = [*demands, *(Demand(f"site:{rule}", wish.level) for rule, wish in self.site_rules.items())]
+        driver = next((each for each in demands if not each.suspended), None)
+        if not driver or (level := _agreed(demands)) is None:
             self.control = Control(name, dimmable)
-        return levels.pop() if len(levels) == 1 else float(self.settings.safe)
+            return safe
+        self.control = Control(name, dimmable, "rule", driver.rule)
+        return level
 
     def _follow(self, wanted: float, now: int) -> None:
         safe, pulse = float(self.settings.safe), self.settings.pulse
@@ -172,3 +220,8 @@ class Output:
                 self._switched = now
             self.level = level
             self._on_change(self)
+
+
+def _agreed(demands: Sequence[Demand]) -> float | None:
+    levels = {each.level for each in demands}
+    return levels.pop() if len(levels) == 1 else None

@@ -52,7 +52,7 @@ def claiming(*pins: int) -> Iterator[None]:
             raise ConfigError(f"cannot use pin {' or '.join(map(str, pins))}: {error}{hint}") from None
 
 
-class _OutputPin:
+class OutputPin:
     def __init__(self, pin: int, value: float, active_low: bool, pwm_hz: float | None) -> None:
         self._number, self._active_low, self._pwm_hz = pin, active_low, pwm_hz
         self._claim(high=(value >= 1) != active_low)
@@ -83,7 +83,7 @@ class _OutputPin:
         raise NotImplementedError
 
 
-class DrivenPin(_OutputPin):
+class DrivenPin(OutputPin):
     """Through lgpio itself. gpiozero lets a pin float, and drives it low, before its first level."""
 
     _pulsing = False
@@ -106,7 +106,7 @@ class DrivenPin(_OutputPin):
         self._pulsing = 0 < duty < 1
 
 
-class SimulatedPin(_OutputPin):
+class SimulatedPin(OutputPin):
     def _claim(self, high: bool) -> None:
         self._pin = pin_factory().pin(self._number)
         self._pin.output_with_state(high)

@@ -2,47 +2,38 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
-from math import inf
+from math import inf, nan
 
 import msgspec
 
-from sixc_core.batch import Batch, Channel
+from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.delivery.parcel import Lane
 from sixc_core.delivery.wire import Command, Control, SensorState
-from sixc_core.durations import SECOND
-from sixc_core.errors import ConfigError
 from sixc_core.events import Alert
-from sixc_core.names import owner_of, suggest
+from sixc_core.names import owner_of
 from sixc_core.rules.engine import LIVE, Engine
-from sixc_core.rules.incidents import Incident, Incidents, sensor_alert
+from sixc_core.rules.incidents import Incidents, sensor_alert
 from sixc_core.rules.rule import Rule
 from sixc_device.drivers.coil import wait_for_closed_coils
+from sixc_device.memory import MEMORY_NOTE, Latches, Memory
 from sixc_device.models.live_model import Outcome
 from sixc_device.models.runner import Runner, Swap
 from sixc_device.models.trials import TrialCounter
-from sixc_device.outputs import Manual, Output, OutputSettings
+from sixc_device.output_bank import OutputBank
+from sixc_device.outputs import Output
 from sixc_device.plan import Plan, Role
+from sixc_device.rule_book import CONFIG_MISSING, Lockout, RuleBook
 from sixc_device.signals import Signals, Taken
 from sixc_device.sources import Source
 from sixc_device.tray import Tray
 
 log = logging.getLogger(__name__)
 
-MEMORY_NOTE = "pipeline"
 # Rules may read outputs that rules set. This many changes in one step means that they chase each other.
 _MAX_ECHOES = 100
-
-
-class Memory(msgspec.Struct):
-    """What survives a restart."""
-
-    active: set[str] = set()
-    incidents: dict[str, Incident] = {}
-    bookmarks: dict[str, bytes] = {}
-    drift: dict[str, bytes] = {}
 
 
 class Pipeline:
@@ -58,38 +49,54 @@ class Pipeline:
         self.on_earlier: Callable[[], object] = lambda: None
         self.on_state: Callable[[], object] = lambda: None
         self.on_measured: Callable[[list[Batch], bool], object] = lambda _batches, _recorded: None
+        self.on_latches: Callable[[Latches], object] = lambda _: None
+        """It must not wait for a disk."""
         self._engine = Engine(self)
+        self._rules = RuleBook(self._engine, memory)
         self._incidents = Incidents(run, memory.incidents)
         self.signals = Signals()
         self.models = Runner(self._step, self._take_outcome, self._model_out)
         self._starved: dict[str, str] = {}
         """For each model whose results are overdue for want of readings: the sensor that has paused."""
         self._channels: dict[str, Channel] = {}
-        self._outputs: dict[str, Output] = {}
+        self._outputs = OutputBank(
+            ticks, self._rules.demands, self._output_changed, lambda: self.on_state(), self._output_health
+        )
         self._echoes: deque[Batch] = deque()
 
-    def apply(self, plan: Plan, trials: Mapping[Role, TrialCounter] | None = None) -> None:
-        """Follow a plan. What it leaves unchanged keeps its state, and its pins do not move."""
+    def apply(
+        self, plan: Plan, trials: Mapping[Role, TrialCounter] | None = None, *, provisional: bool = False
+    ) -> None:
+        """Follow a plan. What it leaves unchanged keeps its state, and its pins do not move.
+
+        Until it is confirmed, a `provisional` one ends neither a trip nor the alert of a rule that it lacks.
+        """
         swap = self.models.prepare(plan, trials or {})
         with self._step():
-            self._sources = plan.sources
-            self._replace_outputs(plan.outputs)
+            self._sources, self._rules.provisional = plan.sources, provisional
+            self._outputs.apply(plan.outputs)
             self.signals.apply(plan)
             self.swap_models(swap)
+
+    def confirm(self) -> None:
+        with self._step():
+            self._rules.provisional = False
+            self._install_rules(self._plan)
+
+    def lock_out(self, lockout: Lockout) -> None:
+        """From the next plan on, for as long as plans are provisional."""
+        self._rules.lockouts[CONFIG_MISSING] = lockout
 
     def swap_models(self, swap: Swap) -> None:
         """Between two readings. Sensors and outputs stay as they are."""
         plan = swap.plan
         with self._step():
             self._relabel(plan.channels)
-            rules = [self._kept_rule(new) for new in plan.rules.values()]
-            self._engine.install(rules, self.ticks() + plan.warmup_ns)
-            self._forget_all_but(plan)
+            self._install_rules(plan)
             self.models.install(swap, self.memory.drift)
             ended_sources = [source for source in self._ended if source in plan.sources.values()]
             ended = [channel.name for source in ended_sources for channel in source.channels]
             self._engine.retire(self.models.with_results(ended))
-            self._steer(self._outputs)
 
     def take(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
         """Rules act on live readings at once, and models follow. A recording waits for its models."""
@@ -109,6 +116,7 @@ class Pipeline:
             self._note_fault(source.name, problem, now, LIVE)
             self._engine.advance(now)
             lost = self.signals.lose(source)
+            self._revoke_states(lost, now)
             self._engine.lose(lost)
             self.models.lose(lost)
 
@@ -124,21 +132,22 @@ class Pipeline:
         with self._step():
             now = self.ticks()
             self._engine.advance(now)
-            self._steer([name for name, output in self._outputs.items() if output.due <= now])
+            self._outputs.steer_due(now)
 
     def execute(self, command: Command) -> None:
         """Raises `ConfigError` with the reason if the command is refused."""
         with self._step():
             self._engine.advance(self.ticks())
             if command.action == "reset":
-                self._reset(command.target)
+                self._rules.reset(command.target)
+                self._follow_rules()
             elif command.action == "capture":
                 self.signals.capture(command.target)
             else:
-                self._set(command)
+                self._outputs.obey(command)
 
     def controls(self) -> tuple[Control, ...]:
-        return tuple(output.control for output in self._outputs.values())
+        return self._outputs.controls()
 
     def sensors(self) -> dict[str, SensorState]:
         """So that the cloud can tell a dead sensor from one that is removed or has finished."""
@@ -148,24 +157,22 @@ class Pipeline:
         return tuple(self._channels)
 
     def latched(self) -> tuple[str, ...]:
-        return tuple(name for name, rule in self._engine.rules.items() if rule.active and rule.settings.latch)
+        return self._rules.latched()
 
     def close(self) -> None:
         """Leave every output at its safe level."""
         with self.tray.lock:
-            self._replace_outputs({})
+            self._outputs.apply({})
         wait_for_closed_coils()
         self.models.close()
 
     def rule_changed(self, rule: Rule, time: int, timeline: str) -> None:
-        self._steer(rule.settings.set)
-        if rule.active != (rule.name in self.memory.active):
+        self._outputs.steer(rule.settings.set)
+        if self._rules.note(rule):
             log.info("rule %s %s", rule.name, "fired" if rule.active else "cleared")
-            self.memory.active ^= {rule.name}
             self.on_state()
-            # A plain thermostat switches all day, and must not wear the SD card each time.
-            if rule.settings.latch or rule.settings.interlock:
-                self._remember()
+        if rule.settings.lasting:
+            self._record_latches()
         alert = self._fire(rule, time) if rule.active else self._incidents.resolve(rule.name, time)
         self._report(alert, timeline)
 
@@ -194,9 +201,7 @@ class Pipeline:
                     break
                 self._engine.feed([self._echoes.popleft()])
             self._echoes.clear()
-            before, self.due = self.due, self._engine.due()
-            for output in self._outputs.values():
-                self.due = min(self.due, output.due)
+            before, self.due = self.due, min(self._engine.due(), self._outputs.due)
             if self.due < before:
                 self.on_earlier()
 
@@ -238,14 +243,30 @@ class Pipeline:
         """A sensor's alert lasts until the models that it has starved decide again."""
         return self._engine.is_overdue(owner) or owner in self._starved.values()
 
-    def _steer(self, names: Iterable[str]) -> None:
-        now = self.ticks()
-        for name in names:
-            if output := self._outputs.get(name):
-                before = output.control
-                output.steer(self._engine.rules.values(), now)
-                if output.control != before:
-                    self.on_state()
+    def _install_rules(self, plan: Plan) -> None:
+        self._plan = plan
+        self._rules.install(plan.rules, self.ticks() + plan.warmup_ns)
+        self._follow_rules()
+
+    def _follow_rules(self) -> None:
+        """Bring outputs, alerts and the memory into line with the rules and lockouts that now stand."""
+        self._outputs.steer(self._outputs.by_name)
+        self._record_latches()
+        for name, lockout in self._rules.lockouts.items():
+            alert = self._incidents.fire(
+                name, self.ticks(), lockout.severity, lockout.message, advice=lockout.advice
+            )
+            self._report(alert, LIVE)
+        for rule in self._engine.rules.values():
+            if rule.tripped:  # its alert may be lost with the outbox
+                self._report(self._fire(rule, self.ticks()), LIVE)
+        self._forget_all_but(self._plan)
+
+    def _record_latches(self) -> None:
+        if self._rules.revise_latches():
+            self.on_latches(self.memory.latches)
+            self.on_state()
+            self._remember()
 
     def _output_changed(self, output: Output) -> None:
         batch = Batch.row(output.layout, self.ticks() // 1000 * 1000, [output.level])
@@ -255,12 +276,18 @@ class Pipeline:
     def _output_health(self, output: Output, problem: str) -> None:
         name = output.control.name
         with self._step():
-            if self._outputs.get(name) is not output:
+            if self._outputs.by_name.get(name) is not output:
                 return
             if problem:
                 self._note_fault(name, problem, self.ticks(), LIVE)
             else:
                 self._end_fault(name, self.ticks(), LIVE)
+
+    def _revoke_states(self, lost: list[str], now: int) -> None:
+        """A channel that reports only on change never goes stale, so the next tiers have to be told."""
+        for name in lost:
+            if name in self._engine.states and name in self._channels:
+                self.tray.add(Batch.row(Layout((self._channels[name],)), now, [nan]), Lane.URGENT)
 
     def _model_out(self, name: str, problem: str) -> None:
         self._note_fault(name, problem, self.ticks(), LIVE)
@@ -318,7 +345,7 @@ class Pipeline:
         return "recording" if source.sensor.keeps_own_times else "live"
 
     def _kind(self, owner: str) -> str:
-        if owner in self._outputs:
+        if owner in self._outputs.by_name:
             return "output"
         return "sensor" if self.signals.has(owner) else "model"
 
@@ -328,54 +355,17 @@ class Pipeline:
             self._remember()
 
     def _remember(self) -> None:
-        rules = self._engine.rules.values()
-        lasting = {r.name for r in rules if r.settings.latch or r.settings.interlock or r.settings.alert}
-        memory = msgspec.structs.replace(self.memory, active=self.memory.active & lasting)
+        memory = msgspec.structs.replace(self.memory, active=self._rules.worth_remembering())
         self.tray.note(MEMORY_NOTE, msgspec.msgpack.encode(memory))
-
-    def _set(self, command: Command) -> None:
-        if not (output := self._outputs.get(command.target)):
-            raise ConfigError(f"no output {command.target!r}; {suggest(command.target, self._outputs)}")
-        if not command.rule:
-            output.manual = self._manual(output, command) if command.action == "set" else None
-        else:
-            output.settings.check_level(command.level)
-            lasts_ns = (command.hold_s or 0) * SECOND
-            output.site_rules[command.rule] = Manual(command.level, self.ticks() + lasts_ns)
-        self._steer([command.target])
-
-    def _manual(self, output: Output, command: Command) -> Manual:
-        output.settings.check_level(command.level)
-        if output.control.decided_by == "interlock" and command.level != output.level:
-            raise ConfigError(f"the interlock {output.control.rule} holds {command.target}")
-        hold_s = output.settings.pulse or command.hold_s
-        return Manual(command.level, self.ticks() + hold_s * SECOND if hold_s else inf)
-
-    def _reset(self, name: str) -> None:
-        if not (rule := self._engine.rules.get(name)):
-            raise ConfigError(f"no rule {name!r}; {suggest(name, self._engine.rules)}")
-        if not rule.settings.latch:
-            raise ConfigError(f"{name} has no latch: it clears by itself")
-        if rule.active and rule.may_clear(self._engine.values) != 1:
-            raise ConfigError(f"{name} cannot clear yet: its condition still holds, or an input is unknown")
-        self._engine.reset(rule)
-
-    def _replace_outputs(self, wanted: dict[str, OutputSettings]) -> None:
-        with ExitStack() as closing:  # one that fails must not keep the others from their safe level
-            for name in [name for name, old in self._outputs.items() if wanted.get(name) != old.settings]:
-                closing.callback(self._outputs.pop(name).close, self.ticks())
-        for name, settings in wanted.items():
-            if name not in self._outputs:
-                try:
-                    self._outputs[name] = Output(
-                        name, settings, self.ticks(), self._output_changed, self._output_health
-                    )
-                except ConfigError as error:
-                    raise ConfigError(f"outputs.{name}: {error}") from None
 
     def _relabel(self, channels: dict[str, Channel]) -> None:
         """The label that stands must stay the same one where a new model numbers them differently."""
         before, self._channels = self._channels, channels
+        self._engine.states = {
+            name: value
+            for name, value in self._engine.states.items()
+            if name in channels and before.get(name) == channels[name]
+        }
         for name, value in self._engine.values.items():
             old = before[name].labels
             new = channels[name].labels if name in channels else ()
@@ -383,17 +373,8 @@ class Pipeline:
                 label = old[int(value)]
                 self._engine.values[name] = new.index(label) if label in new else -1
 
-    def _kept_rule(self, new: Rule) -> Rule:
-        old = self._engine.rules.get(new.name)
-        new.active = new.name in self.memory.active
-        if not old or old.settings != new.settings:
-            return new
-        old.reword(new)
-        return old
-
     def _forget_all_but(self, plan: Plan) -> None:
         """Alerts of rules and sensors that are gone would otherwise fire for ever."""
-        self.memory.active &= set(plan.rules)
         parts = {
             *plan.all_sources,
             *plan.detectors,
@@ -402,7 +383,7 @@ class Pipeline:
         }
         self.faults = {name: fault for name, fault in self.faults.items() if name in parts}
         self._starved = {name: each for name, each in self._starved.items() if self._engine.is_overdue(name)}
-        valid = {*self.memory.active, *map(sensor_alert, parts)}
+        valid = {*self.memory.active, *self._rules.lockouts, *map(sensor_alert, parts)}
         for name in set(self._incidents.firing) - valid:
             self._report(self._incidents.resolve(name, self.ticks()), LIVE)
         self.on_state()

@@ -123,9 +123,15 @@ def load_plan(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path
     return with_models(load_base(file, layers, files), {})
 
 
-def load_base(file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path()) -> Plan:
-    """The plan without detectors and rules: all that is read from disk, and that a swap leaves as it is."""
+def load_base(
+    file: Path, layers: Sequence[ConfigLayer] = (), files: Path = Path(), outputs: Mapping[str, Table] = {}
+) -> Plan:
+    """The plan without detectors and rules: all that is read from disk, and that a swap leaves as it is.
+
+    `outputs` take the place of those with the same names.
+    """
     settings, top = load_settings(file, layers, files), Place(file)
+    settings.outputs.update(outputs)
     plan = Plan(settings, outputs=load_outputs(settings, file), file=file)
     for name, table, place in _enabled(settings.sensors, top / "sensors"):
         source = plan.sources[name] = _source(name, table, place)

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 _MAX_REASON = 2000
+_LOCAL = "local"
+"""The version while the cloud's config is out of action. Whichever the cloud wants differs from it."""
 
 
 class _State(msgspec.Struct):
@@ -37,10 +39,17 @@ class RemoteConfig:
         self._file = folder / "config.json"
         self._state = _State()
         self._reported: str | None = None
+        self._abandoned: Applied | None = None
         try:
             self._state = read_stored(self._file, _State, VERSION) or _State()
-        except ValueError as error:
+        except (OSError, ValueError) as error:
             log.warning("%s is damaged (%s); the cloud will send its config again", self._file, error)
+            self._state = _State(running=_LOCAL)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether there were layers, and nothing is known of them."""
+        return self._state.running == _LOCAL
 
     @property
     def layers(self) -> tuple[ConfigLayer, ...]:
@@ -48,11 +57,11 @@ class RemoteConfig:
 
     @property
     def applied(self) -> Applied:
-        return Applied(self._state.running, self._state.refused, self._state.reason)
+        return self._abandoned or Applied(self._state.running, self._state.refused, self._state.reason)
 
     def is_new(self, desired: Desired) -> bool:
         """Each reconnect repeats the desired state, which must then change nothing."""
-        state = self._state
+        state = self.applied
         was_refused = bool(state.reason) and desired.config_version == state.refused
         return desired.config_version != state.running and not was_refused
 
@@ -67,20 +76,24 @@ class RemoteConfig:
         except Exception as error:  # noqa: BLE001 (whatever it is, the config from before has to go on)
             log.warning("the config from the cloud is rolled back: %s", self._plain(error))
             self._state = self._refusing(version, self._plain(error))
+            if self._abandoned:
+                self._abandoned = Applied(_LOCAL, version, self._state.reason)
             with suppress(OSError):
                 self._store(self._state)
             return False
+        self._abandoned = None
         log.info("the config from the cloud is running")
         return True
 
-    def abandon(self, error: SixcError) -> None:
+    def abandon(self, error: SixcError) -> str:
         """The layers that ran before no longer do: the local file or the hardware has changed.
 
-        They stay on disk for the next start, as the cause may pass.
+        They stay on disk for the next start, as the cause may pass. Gives the cause.
         """
         log.warning("running without the config from the cloud: %s", self._plain(error))
         reason = f"it ran until a restart, and now only the local file does: {self._plain(error)}"
-        self._state = _State(refused=self._state.running, reason=reason[:_MAX_REASON])
+        self._abandoned = Applied(_LOCAL, self._state.running, reason[:_MAX_REASON])
+        return self._plain(error)
 
     def local_news(self, now: int) -> LocalConfig | None:
         """The local file, if this run has not yet reported it as it is now."""

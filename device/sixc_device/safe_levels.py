@@ -42,6 +42,11 @@ def record_boot_levels(folder: Path, plan: Plan) -> None:
     _write(folder / _BOOT_LEVELS, high)
 
 
+def has_record(folder: Path) -> bool:
+    """Whether an agent has ever had this folder."""
+    return (folder / _OUTPUTS).exists()
+
+
 def recorded_outputs(folder: Path) -> dict[str, Table]:
     """The settings of each output that the agent last had."""
     file = ram_copy(folder / _OUTPUTS) or folder / _OUTPUTS

@@ -14,9 +14,10 @@ from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError, SixcError
 from sixc_core.instants import iso
 from sixc_core.names import headings, suggest
+from sixc_device.memory import Memory
 from sixc_device.outputs import OutputSettings
 from sixc_device.pins import claiming, pin_factory
-from sixc_device.pipeline import Memory, Pipeline
+from sixc_device.pipeline import Pipeline
 from sixc_device.plan import Plan
 from sixc_device.sensors import LONGEST_READ_NS, Sensors
 from sixc_device.sources import Source

@@ -2,18 +2,21 @@ from math import nan
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sixc_core import config
 from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.durations import SECOND
+from sixc_core.errors import ConfigError
 from sixc_core.rules.engine import LIVE, Engine
 from sixc_core.rules.rule import Rule, RuleSettings
 
 HEAT = Layout((Channel("heat", period_ns=SECOND),))
 SCORE = Layout((Channel("score", period_ns=SECOND),))
 DOOR = Layout((Channel("door", kind="state"),))
+DUMP = {"dump": True}
 
 
 class Bench:
@@ -111,12 +114,52 @@ def test_interlock_trips_at_once_on_unknown():
     assert Bench(interlock=True, for_="10s").feed([1, nan, 1]).log == [("fired", 1), ("cleared", 2)]
 
 
-def test_interlock_holds_its_outputs_before_the_first_reading_without_firing():
-    bench = Bench(interlock=True, latch=True)
-    assert bench.rule.drives
+def test_interlock_keeps_its_outputs_safe_before_the_first_reading_without_firing():
+    bench = Bench(interlock=True, latch=True, set=DUMP)
+    assert (bench.rule.keeps_safe, bench.rule.drives) == (True, False)
     bench.feed([1])
-    assert not bench.rule.drives
+    assert (bench.rule.keeps_safe, bench.rule.drives) == (False, False)
     assert bench.log == []
+
+
+@pytest.mark.parametrize(("first", "trips"), [(7, False), (9, True)])
+def test_interlock_whose_input_never_reports_alerts_but_trips_only_for_a_reading(first, trips):
+    bench = Bench(interlock=True, latch=True, clear="heat < 6", set=DUMP)
+    bench.engine.advance(60 * SECOND)
+    assert (bench.log, bench.rule.keeps_safe, bench.rule.drives) == ([("fired", 30)], True, False)
+    bench.feed([first], start=60)
+    assert (bench.rule.active, bench.rule.drives, bench.rule.keeps_safe) == (trips, trips, False)
+
+
+@pytest.mark.parametrize(
+    ("settings", "last", "outcome"),
+    [
+        ({}, 9, "fires"),
+        ({"on_unknown": "hold"}, 9, "fires drives"),
+        ({"on_unknown": "hold"}, 1, ""),
+        ({"latch": True}, 9, "fires drives"),
+        ({"interlock": True}, 1, "fires drives"),
+        ({"interlock": True, "on_unknown": "safe"}, 1, "safe"),
+        ({"interlock": True, "on_unknown": "safe"}, 9, "fires drives"),
+        ({"interlock": True, "on_unknown": "hold"}, 1, ""),
+    ],
+)
+def test_what_a_rule_does_once_its_input_has_gone_stale(settings, last, outcome):
+    bench = Bench(set=DUMP, **settings).feed([last])
+    bench.engine.advance(6 * SECOND)
+    state = {"fires": bench.rule.active, "drives": bench.rule.drives, "safe": bench.rule.keeps_safe}
+    assert [word for word, holds in state.items() if holds] == outcome.split()
+
+
+def test_rule_that_has_let_go_resumes_only_if_its_condition_still_holds():
+    assert Bench(set=DUMP, for_="1s").feed([9, 9, nan, 9]).rule.drives
+    rule = Bench(set=DUMP, clear_for="1m").feed([9, nan, 1]).rule
+    assert (rule.active, rule.drives) == (True, False)
+
+
+def test_only_an_interlock_can_be_told_to_trip():
+    with pytest.raises(ConfigError, match="only an interlock can trip"):
+        Bench(on_unknown="trip")
 
 
 def test_rule_over_a_recording_and_a_live_input_runs_on_the_recordings_time():

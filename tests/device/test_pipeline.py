@@ -2,102 +2,16 @@
 
 from math import nan
 
-import msgspec
 import numpy as np
 import pytest
 
-from sixc_core.batch import Batch
-from sixc_core.delivery.wire import Command
 from sixc_core.durations import SECOND
 from sixc_core.errors import ConfigError
-from sixc_core.events import Alert
 from sixc_device.drivers.simulated import Pump
 from sixc_device.pins import pin_factory
-from sixc_device.pipeline import MEMORY_NOTE, Memory, Pipeline
-from sixc_device.plan import load_plan
-from sixc_device.tray import Tray
 from sixc_models.training import Recording, train_anomaly
 
-from support.clocks import FakeSystem
-
-ROOM = """
-[sensors.air]
-driver = "simulated_cold_room"
-every = "1s"
-[outputs.heater]
-pin = 17
-"""
-THERMOSTAT = """
-[rules.cold]
-when = "air.temperature < 5"
-set = { heater = true }
-"""
-GUARD = """
-[rules.damp]
-when = "air.humidity > 95"
-interlock = true
-set = { heater = false }
-"""
-
-
-class Device:
-    def __init__(self, folder):
-        self.file = folder / "device.toml"
-        self.system = FakeSystem()
-        self.pipeline = None
-        self.memory = Memory()
-        self.alerts = []
-
-    def start(self, toml):
-        """A start after a kill: only what was noted is remembered."""
-        if self.pipeline:
-            self.pipeline.close()
-        self.file.write_text(toml)
-        self.plan = load_plan(self.file)
-        self.pipeline = Pipeline(
-            Tray(),
-            self.system.ticks,
-            self.system.now,
-            msgspec.convert(msgspec.to_builtins(self.memory), Memory),
-        )
-        self.pipeline.apply(self.plan)
-        self.wait(0)
-
-    def read(self, *values, sensor="air"):
-        source = self.plan.sources[sensor]
-        self.pipeline.take(source, Batch.row(source.layout, self.system.now, values))
-        self.pipeline.models.wait()
-        self.wait(1)
-
-    def wait(self, seconds):
-        self.system.advance(seconds)
-        if self.pipeline.due < self.system.now:
-            self.pipeline.tick()
-        load = self.pipeline.tray.empty()
-        self.alerts += [event for event in load.events[False] if isinstance(event, Alert)]
-        if MEMORY_NOTE in load.notes:
-            self.memory = msgspec.msgpack.decode(load.notes[MEMORY_NOTE], type=Memory)
-
-    def command(self, action, target, level=0, hold_s=None):
-        self.pipeline.execute(Command("", 1, 0, action, target, level, hold_s))
-        self.wait(0)
-
-    @property
-    def pin(self):
-        return pin_factory().pin(17).state
-
-    @property
-    def story(self):
-        return [(alert.rule, alert.firing) for alert in self.alerts]
-
-
-@pytest.fixture
-def device(tmp_path, monkeypatch):
-    monkeypatch.setenv("GPIOZERO_PIN_FACTORY", "mock")
-    device = Device(tmp_path)
-    yield device
-    if device.pipeline:
-        device.pipeline.close()
+from support.stepped_device import GUARD, ROOM, THERMOSTAT
 
 
 def test_output_is_safe_at_start_when_the_rule_clears_and_at_exit(device):
@@ -142,8 +56,8 @@ def test_manual_setting_times_out_and_hands_back(device):
     assert not device.pin
 
 
-def test_silent_sensor_keeps_a_rules_state_and_raises_one_alert(device):
-    device.start(ROOM + THERMOSTAT)
+def test_silent_sensor_raises_one_alert_and_a_rule_that_is_told_to_hold_keeps_its_output(device):
+    device.start(ROOM + THERMOSTAT + 'on_unknown = "hold"')
     device.read(1, 50)
     device.wait(60)
     assert device.pin
@@ -269,3 +183,10 @@ def test_mistake_in_the_config_is_named(device, toml, message):
         device.start(toml)
     assert str(raised.value).startswith(str(device.file))
     assert message in str(raised.value)
+
+
+def test_rule_and_interlock_that_fire_on_one_reading_never_move_the_pin(device):
+    device.start(ROOM + THERMOSTAT + GUARD)
+    device.read(9, 50)
+    device.read(1, 99)
+    assert not any(device.moves)

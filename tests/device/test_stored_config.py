@@ -55,7 +55,7 @@ def test_config_that_cannot_be_stored_is_not_started(remote, tmp_path):
 
 def test_config_that_failed_at_one_start_is_tried_at_the_next(remote, tmp_path):
     remote.abandon(ConfigError("pin 5 is busy"))
-    assert (remote.applied.running, remote.applied.refused, remote.is_new(GOOD)) == ("", "good", False)
+    assert (remote.applied.running, remote.applied.refused, remote.is_new(GOOD)) == ("local", "good", False)
     assert start_in(tmp_path).layers == GOOD.layers
 
 
@@ -65,3 +65,19 @@ def test_damaged_file_is_fetched_again_and_a_newer_one_left_alone(tmp_path):
     (tmp_path / "config.json").write_text('{"version": 2}')
     with pytest.raises(NewerFormatError):
         start_in(tmp_path)
+
+
+def test_layers_that_do_not_load_outlive_a_refused_push_and_end_with_any_that_runs(remote, tmp_path):
+    remote.abandon(ConfigError("pin 5 is busy"))
+    assert not remote.try_out(RISKY, failing(ConfigError("no such driver")))
+    assert remote.applied == Applied("local", "risky", "no such driver")
+    assert start_in(tmp_path).layers == GOOD.layers
+    assert remote.is_new(Desired("d"))
+    assert remote.try_out(Desired("d"), list)
+    assert remote.applied == Applied()
+
+
+def test_lost_layers_stay_known_as_lost_after_a_refused_push(tmp_path):
+    (tmp_path / "config.json").write_text("{")
+    assert not start_in(tmp_path).try_out(RISKY, failing(ConfigError("no such driver")))
+    assert start_in(tmp_path).is_lost

@@ -168,9 +168,11 @@ def test_backlog_shows_only_its_end_and_fires_no_rule_for_what_is_over(chain):
     assert (shown, any(leases())) == ([0], False)
 
 
-def test_rule_waits_for_its_hold_renews_its_lease_and_keeps_its_state_without_an_input(chain):
+def test_rule_waits_for_its_hold_renews_its_lease_and_can_be_told_to_hold_without_an_input(chain):
     meter = add_source(chain, stale_after=Duration(30))
-    leases = add_rule(chain, when="cold_room.mode == 'run' and meter.power > 100", hold=Duration(10))
+    leases = add_rule(
+        chain, when="cold_room.mode == 'run' and meter.power > 100", hold=Duration(10), on_unknown="hold"
+    )
     report(chain, MODE, 1)
     meter.publish("meter", {"power": 500})
     chain.flow(8, uplink=False)
@@ -182,6 +184,20 @@ def test_rule_waits_for_its_hold_renews_its_lease_and_keeps_its_state_without_an
     assert "meter.power has no valid reading" in chain.gateway.health().faults["rule r"]
     report(chain, MODE, 0)
     assert leases()[-1] == 0
+
+
+@pytest.mark.parametrize("trouble", ["stale", "failed sensor"])
+def test_rule_lets_go_of_its_output_and_keeps_its_alert_without_an_input(chain, trouble):
+    meter = add_source(chain, stale_after=Duration(20 if trouble == "stale" else 3600))
+    leases = add_rule(chain, when="cold_room.door and meter.power > 100", alert="warning")
+    report(chain, DOOR, 1)
+    meter.publish("meter", {"power": 500})
+    assert leases()[-1] == 30
+    if trouble == "failed sensor":
+        chain.device._pipeline.faults["door"] = "unplugged"
+    chain.flow(45, uplink=False)
+    assert leases()[-1] == 0
+    assert [alert.rule for alert in chain.steward.board[KEY].firing.values()] == ["r"]
 
 
 @pytest.mark.parametrize(

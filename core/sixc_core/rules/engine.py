@@ -42,6 +42,9 @@ class Engine:
     def __init__(self, observer: Observer) -> None:
         self.rules: dict[str, Rule] = {}
         self.values: dict[str, float] = {}
+        self.states: dict[str, float] = {}
+        """Of every live channel that reports only on change. A rule that comes later would wait in vain."""
+        self._state_lines: dict[int, list[tuple[int, str]]] = {}
         self._observer = observer
         self._inputs: dict[str, _Input] = {}
         self._columns: dict[int, list[_Column]] = {}
@@ -53,14 +56,17 @@ class Engine:
         """Replace the rules. Inputs that were needed before keep their values."""
         self.rules = {rule.name: rule for rule in rules}
         needed = sorted({channel for rule in self.rules.values() for channel in rule.channels})
-        self.values = {channel: self.values.get(channel, nan) for channel in needed}
-        self._inputs = {name: self._inputs.get(name) or _Input(name, first_readings_due) for name in needed}
+        self.values = {name: self.values.get(name, self.states.get(name, nan)) for name in needed}
+        self._inputs = {
+            name: self._inputs.get(name) or self._new_input(name, first_readings_due) for name in needed
+        }
         self._timelines = dict.fromkeys(self.rules.values(), LIVE)
         for source in self._inputs.values():
             source.rules = {rule: None for rule in self.rules.values() if source.channel in rule.channels}
             if source.timeline != LIVE:
                 self._timelines.update(dict.fromkeys(source.rules, source.timeline))
         self._columns.clear()
+        self._state_lines.clear()
         self._due[LIVE] = min(self.due(), first_readings_due if needed else inf)
         self._judge_all(self.rules.values())
 
@@ -88,6 +94,8 @@ class Engine:
                 self._take(source, lines[line][position], stale_after, timeline)
                 touched |= source.rules
         self._judge_all(touched)
+        if timeline == LIVE:
+            self._keep_states(batches)
 
     def advance(self, time: int, timeline: str = LIVE) -> None:
         """Let time pass, ending holds and readings in the order in which they run out."""
@@ -99,12 +107,12 @@ class Engine:
 
     def lose(self, channels: Iterable[str]) -> None:
         """Their sensor has failed."""
-        for source in self._known(channels):
+        for source in self._ended(channels):
             self._mark_overdue(source)
 
     def retire(self, channels: Iterable[str]) -> None:
         """Their recording has ended: they are unknown from now on, which is nobody's fault."""
-        for source in self._known(channels):
+        for source in self._ended(channels):
             self.values[source.channel], source.expires, source.awaited = nan, inf, False
             self._judge_all(source.rules)
 
@@ -113,7 +121,23 @@ class Engine:
         timeline = self._timelines[rule]
         self._observer.rule_changed(rule, self._now.get(timeline, 0), timeline)
 
-    def _known(self, channels: Iterable[str]) -> list[_Input]:
+    def _new_input(self, channel: str, first_reading_due: int) -> _Input:
+        known = self.values[channel] == self.values[channel]
+        return _Input(channel, inf if known else first_reading_due, awaited=not known)
+
+    def _keep_states(self, batches: Sequence[Batch]) -> None:
+        for batch in batches:
+            if (lines := self._state_lines.get(batch.layout.id)) is None:
+                channels = enumerate(batch.layout.channels)
+                lines = [(line, each.name) for line, each in channels if each.stale_after_ns is None]
+                self._state_lines[batch.layout.id] = lines
+            for line, name in lines if len(batch) else ():
+                self.states[name] = float(batch.values[line, -1])
+
+    def _ended(self, channels: Iterable[str]) -> list[_Input]:
+        """Their readings no longer stand. Gives those that a rule needs."""
+        for channel in (channels := list(channels)):
+            self.states.pop(channel, None)
         return [self._inputs[channel] for channel in channels if channel in self._inputs]
 
     def _rows(self, batches: Sequence[Batch]) -> Iterable[_Row]:
@@ -180,14 +204,18 @@ class Engine:
             self._judge_all(source.rules)
 
     def _judge_all(self, rules: Iterable[Rule]) -> None:
+        """All before any is acted on, or an output could move for an instant between two of them."""
+        changed = []
         for rule in rules:
             timeline = self._timelines[rule]
-            now, before = self._now.get(timeline, 0), (rule.active, rule.drives)
+            now, before = self._now.get(timeline, 0), rule.state
             rule.judge(self.values, now, warming_up=not rule.decided and self._only_awaits(rule))
             if rule.deadline is not None and rule.deadline < self.due(timeline):
                 self._due[timeline] = rule.deadline
-            if (rule.active, rule.drives) != before:
-                self._observer.rule_changed(rule, now, timeline)
+            if rule.state != before:
+                changed.append((rule, now, timeline))
+        for change in changed:
+            self._observer.rule_changed(*change)
 
     def _only_awaits(self, rule: Rule) -> bool:
         return all(

@@ -1,6 +1,7 @@
 """One rule: its settings, and when it fires and clears."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import msgspec
 
@@ -18,6 +19,8 @@ class RuleSettings(Settings, frozen=True, kw_only=True):
     clear_for: Duration = Duration(0)
     latch: bool = False
     interlock: bool = False
+    on_unknown: Literal["safe", "hold", "trip"] | None = None
+    """Left out, an interlock trips and any other rule lets go of its outputs."""
     set: dict[str, bool | float] = {}
     alert: Severity | None = None
     advice: Text = ""
@@ -27,6 +30,13 @@ class RuleSettings(Settings, frozen=True, kw_only=True):
             raise ConfigError(
                 'this rule does nothing: give it `set = { output = true }` or `alert = "warning"`'
             )
+        if self.on_unknown == "trip" and not self.interlock:
+            raise ConfigError('only an interlock can trip: add `interlock = true`, or write "safe" or "hold"')
+
+    @property
+    def lasting(self) -> bool:
+        """Whether it stays in force once it has fired, whatever becomes of its inputs and of the agent."""
+        return self.latch or self.interlock
 
 
 class Rule:
@@ -44,17 +54,35 @@ class Rule:
         self.active = False
         self.decided = False
         """Whether its inputs have given an answer since the start."""
+        self.unconfirmed = False
+        """An interlock fires when its inputs never report. That is an alert, but not yet a trip."""
+        self._suspended = True
+        """Whether `set` has to wait for the inputs."""
         self.deadline: int | None = None
         """When the condition that is now true will have been so for long enough."""
         self._remaining: int | None = None
         """How much longer it had to go when its inputs became unknown."""
 
     @property
+    def tripped(self) -> bool:
+        """Whether it is a latch or an interlock that is in force."""
+        return self.active and self.settings.lasting and not self.unconfirmed
+
+    @property
     def drives(self) -> bool:
-        """Whether `set` is in force. After a restart, only caution and latches act before the inputs do."""
-        if self.settings.interlock:
-            return self.active or not self.decided
-        return self.active and (self.decided or self.settings.latch)
+        """Whether `set` is in force."""
+        if self.settings.lasting:
+            return self.tripped and bool(self.settings.set)
+        return self.active and not self._suspended and bool(self.settings.set)
+
+    @property
+    def keeps_safe(self) -> bool:
+        """Whether it is an interlock that cannot decide, and so keeps its outputs at their safe level."""
+        return self.settings.interlock and self._suspended and not self.tripped
+
+    @property
+    def state(self) -> tuple[bool, ...]:
+        return self.active, self.tripped, self.drives, self.keeps_safe
 
     def may_clear(self, values: Mapping[str, float]) -> float:
         over = negate(self._when.evaluate(values))
@@ -62,15 +90,18 @@ class Rule:
 
     def judge(self, values: Mapping[str, float], now: int, *, warming_up: bool) -> None:
         """`warming_up` says that the unknown inputs are only those that have yet to report."""
-        wanted = self.may_clear(values) if self.active else self._when.evaluate(values)
+        firing = self.active and not self.unconfirmed
+        wanted = self.may_clear(values) if firing else self._when.evaluate(values)
         if wanted != wanted:
-            if self.settings.interlock and not self.active and not warming_up:
-                self._switch()
-            elif self.deadline is not None:  # unknown time neither counts towards a hold nor resets it
-                self._remaining = self.deadline - now
-                self.deadline = None
+            self._judge_unknown(now, warming_up)
             return
         self.decided = True
+        if self.unconfirmed:
+            self.active, self.unconfirmed = bool(wanted), False
+            self._suspended = False
+            return
+        # Inputs that return only to clear the rule must not switch its outputs on again for `clear_for`.
+        self._suspended = self._suspended and firing and bool(wanted)
         if not wanted or (self.active and self.settings.latch):
             self.deadline = self._remaining = None
             return
@@ -84,14 +115,31 @@ class Rule:
         """Take the expressions of a rule with these settings: a label may stand for another number now."""
         self._when, self._clear = same._when, same._clear
 
+    def inherit(self, old: "Rule") -> None:
+        """Go on from an earlier version of this rule, so that its outputs do not move."""
+        self.active = old.active
+        self.unconfirmed = old.unconfirmed and self.settings.interlock
+        if self.channels <= old.channels:
+            self.decided, self._suspended = old.decided, old._suspended
+
     def reset(self) -> None:
-        self.active = False
+        self.active = self.unconfirmed = False
+        self._suspended = False
         self.forget_hold()
 
     def forget_hold(self) -> None:
         self.deadline = self._remaining = None
 
+    def _judge_unknown(self, now: int, warming_up: bool) -> None:
+        policy = self.settings.on_unknown or ("trip" if self.settings.interlock else "safe")
+        self._suspended = self._suspended or policy != "hold"
+        if policy == "trip" and not self.active and not warming_up:
+            self.active, self.unconfirmed = True, not self.decided
+            self.forget_hold()
+        elif self.deadline is not None:  # unknown time neither counts towards a hold nor resets it
+            self._remaining = self.deadline - now
+            self.deadline = None
+
     def _switch(self) -> None:
-        self.active = not self.active
-        self.decided = True
+        self.active, self._suspended = not self.active, False
         self.forget_hold()

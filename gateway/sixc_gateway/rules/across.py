@@ -17,7 +17,7 @@ from sixc_core.durations import SECOND
 from sixc_core.errors import ConfigError
 from sixc_core.events import Alert
 from sixc_core.instants import LATEST
-from sixc_core.names import channel_name, suggest
+from sixc_core.names import channel_name, owner_of, suggest
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.incidents import Incident, Incidents
 from sixc_core.rules.rule import Rule, RuleSettings
@@ -142,6 +142,8 @@ class RulesAcross:
     def _install(self, rules: list[Rule]) -> None:
         for rule in rules:
             rule.active = rule.name in self._memory.active
+            if old := self._engine.rules.get(rule.name):
+                rule.inherit(old)
         self._engine.install(rules, LATEST)
 
     def _follow_names(self) -> None:
@@ -186,10 +188,13 @@ class RulesAcross:
         """An absent device's channels are unknown. One that returns has what it reports only on change."""
         owner, _, channel = name.partition(".")
         device = self._keys.get(owner, "")
-        if not self._board.presence(device):
+        if not (presence := self._board.presence(device)):
             self._engine.lose([name])
             return
         reading = self._board[device].latest.get(channel)
+        if reading and not reading.channel.period_ns and owner_of(channel) in presence.health.faults:
+            self._engine.lose([name])  # it would never go stale
+            return
         if not reading or reading.channel.period_ns or self._board.is_behind(device):
             return
         if not self._board.is_current(device, reading):
@@ -232,7 +237,7 @@ class RulesAcross:
             if channel not in (latest := self._board[self._keys[owner]].latest):
                 return f"{owner} has not reported {channel!r}; {suggest(channel, latest)}"
             if isnan(self._engine.values[name]):
-                return f"{name} has no valid reading, so the rule keeps its state"
+                return f"{name} has no valid reading, so the rule cannot decide"
         for target, level in rule.settings.set.items():
             owner, _, output = target.partition(".")
             if not (presence := self._board.presence(self._keys.get(alias(owner), ""))):

@@ -1,0 +1,73 @@
+"""What pins and latches do when the config changes under them."""
+
+import pytest
+
+from sixc_core.errors import ConfigError
+
+from support.stepped_device import GUARD, ROOM, THERMOSTAT
+
+LATCH = GUARD + 'latch = true\nalert = "critical"\n'
+
+
+@pytest.mark.parametrize("setting", ['min_on = "11m"', 'min_off = "1m"', "pwm_hz = 100", "safe = true"])
+def test_changed_output_setting_does_not_move_the_pin(device, setting):
+    device.start(ROOM + THERMOSTAT)
+    device.read(1, 50)
+    moves = device.moves
+    device.push(f"{ROOM}{setting}\n{THERMOSTAT}")
+    assert (device.pin, device.moves) == (1, moves)
+
+
+def test_changed_output_keeps_its_manual_setting_and_its_time_on(device):
+    device.start(ROOM + 'min_on = "10s"\n')
+    device.command("set", "heater", 1)
+    device.wait(9)
+    device.push(ROOM + 'min_on = "11s"\n')
+    assert device.pipeline.controls()[0].decided_by == "manual"
+    device.command("release", "heater")
+    assert device.pin
+    device.wait(2.1)
+    assert not device.pin
+
+
+def test_output_that_can_no_longer_be_dimmed_goes_safe(device):
+    device.start(ROOM + "pwm_hz = 100\n")
+    device.command("set", "heater", 0.5)
+    device.push(ROOM)
+    assert (device.pin, device.pipeline.controls()[0].dimmable) == (0, False)
+
+
+def test_changed_rule_keeps_its_output_while_it_waits_to_clear(device):
+    device.start(ROOM + THERMOSTAT + 'clear_for = "1m"')
+    device.read(1, 50)
+    device.read(9, 50)
+    device.push(ROOM + THERMOSTAT + 'clear_for = "2m"')
+    assert device.pin
+
+
+@pytest.mark.parametrize("tried", ["", GUARD, LATCH.replace("false", "true")], ids=["gone", "no latch", "on"])
+def test_latch_holds_through_a_trial_and_its_rollback(device, tried):
+    device.start(ROOM + THERMOSTAT + LATCH)
+    device.read(1, 99)
+    device.push(ROOM + THERMOSTAT + tried, provisional=True)
+    device.read(1, 50)
+    with pytest.raises(ConfigError, match="the config that has this rule is not running"):
+        device.command("reset", "damp")
+    device.push(ROOM + THERMOSTAT + LATCH)
+    device.read(1, 50)
+    assert (any(device.moves), device.story) == (False, [("damp", True)])
+    device.command("reset", "damp")
+    assert device.pin
+
+
+def test_latch_outlives_a_crash_during_a_trial_and_ends_once_its_removal_is_confirmed(device):
+    device.start(ROOM + THERMOSTAT + LATCH)
+    device.read(1, 99)
+    device.push(ROOM + THERMOSTAT, provisional=True)
+    device.start(ROOM + THERMOSTAT + LATCH)
+    device.read(1, 50)
+    device.push(ROOM + THERMOSTAT, provisional=True)
+    assert not device.pin
+    device.pipeline.confirm()
+    device.wait(0)
+    assert (device.pin, device.story) == (1, [("damp", True), ("damp", False)])

@@ -1,0 +1,95 @@
+"""A device's pipeline on simulated pins and a clock that the test moves."""
+
+import msgspec
+
+from sixc_core.batch import Batch
+from sixc_core.delivery.wire import Command
+from sixc_core.events import Alert
+from sixc_device.memory import MEMORY_NOTE, Memory
+from sixc_device.pins import pin_factory
+from sixc_device.pipeline import Pipeline
+from sixc_device.plan import load_plan
+from sixc_device.tray import Tray
+
+from support.clocks import FakeSystem
+
+ROOM = """
+[sensors.air]
+driver = "simulated_cold_room"
+every = "1s"
+[outputs.heater]
+pin = 17
+"""
+THERMOSTAT = """
+[rules.cold]
+when = "air.temperature < 5"
+set = { heater = true }
+"""
+GUARD = """
+[rules.damp]
+when = "air.humidity > 95"
+interlock = true
+set = { heater = false }
+"""
+
+
+class Device:
+    def __init__(self, folder):
+        self.file = folder / "device.toml"
+        self.system = FakeSystem()
+        self.pipeline = None
+        self.memory = Memory()
+        self.alerts = []
+
+    def start(self, toml):
+        """A start after a kill: only what was noted is remembered."""
+        if self.pipeline:
+            self.pipeline.close()
+        self.file.write_text(toml)
+        self.plan = load_plan(self.file)
+        self.pipeline = Pipeline(
+            Tray(),
+            self.system.ticks,
+            self.system.now,
+            msgspec.convert(msgspec.to_builtins(self.memory), Memory),
+        )
+        self.pipeline.apply(self.plan)
+        self.wait(0)
+
+    def push(self, toml, *, provisional=False):
+        self.file.write_text(toml)
+        self.plan = load_plan(self.file)
+        self.pipeline.apply(self.plan, provisional=provisional)
+        self.wait(0)
+
+    @property
+    def moves(self):
+        """Every level that the pin has had."""
+        return [float(each.state) for each in pin_factory().pin(17).states]
+
+    def read(self, *values, sensor="air"):
+        source = self.plan.sources[sensor]
+        self.pipeline.take(source, Batch.row(source.layout, self.system.now, values))
+        self.pipeline.models.wait()
+        self.wait(1)
+
+    def wait(self, seconds):
+        self.system.advance(seconds)
+        if self.pipeline.due < self.system.now:
+            self.pipeline.tick()
+        load = self.pipeline.tray.empty()
+        self.alerts += [event for event in load.events[False] if isinstance(event, Alert)]
+        if MEMORY_NOTE in load.notes:
+            self.memory = msgspec.msgpack.decode(load.notes[MEMORY_NOTE], type=Memory)
+
+    def command(self, action, target, level=0, hold_s=None):
+        self.pipeline.execute(Command("", 1, 0, action, target, level, hold_s))
+        self.wait(0)
+
+    @property
+    def pin(self):
+        return pin_factory().pin(17).state
+
+    @property
+    def story(self):
+        return [(alert.rule, alert.firing) for alert in self.alerts]
