@@ -17,12 +17,14 @@ from sixc_core.delivery.link import Link
 from sixc_core.delivery.open_alerts import list_open
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.packer import Packer
+from sixc_core.delivery.parcel import Lane
 from sixc_core.delivery.sender import Sender
 from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND
 from sixc_core.errors import ConfigError
 from sixc_core.events import Alert, CommandResult
 from sixc_device import vitals
+from sixc_device.held_states import HeldStates
 from sixc_device.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 _SAVE_AFTER_NS = 500 * MILLISECOND
 _VITALS_EVERY_NS = 60 * SECOND
 _COMMANDS_NOTE = "commands"
+_COMMANDS_REMEMBERED = 256
 
 
 class Reporter(Courier):
@@ -56,7 +59,8 @@ class Reporter(Courier):
         self._retry_save = self.clock.ticks()
         self._vitals_due = self.clock.ticks() + _VITALS_EVERY_NS
         self._obeyed = outbox.recall(_COMMANDS_NOTE, dict[int, int], {})
-        """When each command that has been run expires."""
+        """The commands that were heard last, with their expiry. No clock decides when one is forgotten."""
+        self._states, self._clock_steps = HeldStates(), self.clock.steps
         self._tray.on_news = lambda: self.post(lambda: None)
         pipeline.on_state = self.report_soon
 
@@ -90,6 +94,8 @@ class Reporter(Courier):
     def _work(self, now: int) -> int | None:
         if self._ended:
             self._part()
+        elif self._clock_steps != self.clock.steps:
+            self._repeat_states()
         elif self._tray.urgent or now >= self._vitals_due:
             self._pack(now)
         elif now >= self._pack_due():
@@ -130,10 +136,20 @@ class Reporter(Courier):
                 self._hasten_hello()  # the health that lists the open alerts must not lag behind them
         for (_, lane, recorded), batches in load.batches.items():
             self._packer.pack(Batch.join(batches), lane, recorded=recorded)
+            if not recorded:
+                self._states.note(batches[-1])
         for key, content in load.notes.items():
             self.outbox.note(key, msgspec.Raw(content))
         if load.notes:
             self.save()
+
+    def _repeat_states(self) -> None:
+        self._clock_steps, now = self.clock.steps, self.clock.ticks()
+        self._pack(now)
+        health = self.health()
+        working = {*health.sensors, *(each.name for each in health.controls)} - health.faults.keys()
+        for row in self._states.repeat(now, working):
+            self._packer.pack(row, Lane.LIVE)
 
     def _end_run(self) -> None:
         self._pack(self.clock.ticks())
@@ -147,16 +163,17 @@ class Reporter(Courier):
             with suppress(ConfigError):  # the gateway checks it against our health, and reports the fault
                 if not self._ended:
                     self._pipeline.execute(order)
-        elif isinstance(order, wire.Command) and order.id not in self._obeyed and not self._ended:
+        elif isinstance(order, wire.Command) and order.id in self._obeyed:
+            self._obeyed[order.id] = self._obeyed.pop(order.id)  # one that is still repeated stays known
+        elif isinstance(order, wire.Command) and not self._ended:
             self._tray.add_event(self._run_command(order))
 
     def _run_command(self, command: wire.Command) -> CommandResult:
-        now, utc = self.clock.ticks(), self.clock.utc()
-        self._obeyed = {each: expires for each, expires in self._obeyed.items() if expires >= utc}
-        self._obeyed[command.id] = command.expires
-        if not self.clock.exact:
+        now, deadline = self.clock.ticks(), self._deadline_of(command)
+        self._obeyed = dict([*self._obeyed.items(), (command.id, command.expires)][-_COMMANDS_REMEMBERED:])
+        if deadline is None:
             return CommandResult(now, command.id, "refused", "the device does not know the time yet")
-        if utc > command.expires:
+        if now > deadline:
             return CommandResult(now, command.id, "expired")
         # On disk first, so that a crash cannot make it run twice.
         self.outbox.note(_COMMANDS_NOTE, self._obeyed)

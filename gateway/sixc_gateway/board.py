@@ -18,7 +18,7 @@ from sixc_core.delivery.wire import OpenAlert, Presence
 from sixc_core.encoding import decode_events
 from sixc_core.errors import DamagedError
 from sixc_core.events import Alert, RunStart
-from sixc_core.instants import clamp
+from sixc_core.instants import CLOCK_SLACK_NS, LATEST, clamp, is_future
 from sixc_core.rules.site_rule import Reading
 from sixc_gateway.attendance import lateness_ns
 from sixc_gateway.relay import Relay
@@ -43,6 +43,7 @@ class Board:
         self._standings: dict[str, Standing] = {}
         self._unread: dict[str, dict[tuple[int, Lane], Parcel]] = defaultdict(dict)
         self._alerted: set[str] = set()
+        self._clock_steps, self._own_offset = relay.clock.steps, relay.clock.anchor.offset
 
     def __getitem__(self, device: str) -> Standing:
         if device not in self._standings:
@@ -80,7 +81,7 @@ class Board:
                     self._keep_only(parcel.device, event.firing, by_agent=True)
 
     def unpack(self, parcel: Parcel) -> Batch | None:
-        """With its times in UTC, or our best estimate of it."""
+        """With its times on our own clock."""
         try:
             batch = parcel.unpack(self._outbox.layouts[parcel.layout])
         except DamagedError:
@@ -91,13 +92,15 @@ class Board:
     def settle(self) -> set[str]:
         """Gives the devices with news. A backlog counts once it is over, so nobody sees it replayed."""
         self._reconcile()
+        self._follow_clock()
+        now = self._relay.clock.utc() if self._relay.clock.exact else LATEST
         news, self._alerted = self._alerted, set()
         for device in list(self._unread):
             standing, unread, behind = self._renewed(device), self._unread[device], self.is_behind(device)
             for stream in [each for each in unread if not (behind and each[1] is Lane.BULK)]:
                 if batch := self.unpack(unread.pop(stream)):
                     news.add(device)
-                    if _observe(standing, batch):
+                    if _observe(standing, batch, now, stream[1]):
                         self._note(device)
             if not unread:
                 del self._unread[device]
@@ -157,21 +160,50 @@ class Board:
 
     def _offset(self, parcel: Parcel) -> int:
         if parcel.clock in (UTC, ESTIMATED):
-            return 0
+            return -self._skew_ns(parcel)
         anchor = self._relay.clock.resolve(parcel.clock, parcel.device)
         return clamp(anchor.offset) if anchor else 0
+
+    def _skew_ns(self, parcel: Parcel) -> int:
+        """How far its device is ahead of us, if one of the two clocks is wrong."""
+        ours, theirs = self._relay.clock, self._relay.device_clocks.get(parcel.device)
+        presence = self.presence(parcel.device)
+        if not (
+            ours.exact
+            and theirs
+            and theirs.anchor.basis == UTC
+            and presence
+            and presence.health.run == parcel.run
+        ):
+            return 0
+        skew_ns = clamp(theirs.lead + theirs.anchor.offset - ours.anchor.offset)
+        return skew_ns if abs(skew_ns) > CLOCK_SLACK_NS else 0
+
+    def _follow_clock(self) -> None:
+        """A step of our clock makes no reading older or newer."""
+        clock = self._relay.clock
+        step_ns, self._own_offset = clock.anchor.offset - self._own_offset, clock.anchor.offset
+        if clock.steps != self._clock_steps:
+            self._clock_steps = clock.steps
+            for device, standing in self._standings.items():
+                for name, each in standing.latest.items():
+                    standing.latest[name] = Reading(each.channel, clamp(each.time + step_ns), each.value)
+                self._note(device)
 
     def _note(self, device: str) -> None:
         self._outbox.note(f"board/{device}", self[device])
 
 
-def _observe(standing: Standing, batch: Batch) -> bool:
+def _observe(standing: Standing, batch: Batch, now: int, lane: Lane) -> bool:
     """Say whether a channel has changed that may not report again for a long time."""
     row, lasting = int(len(batch) - 1 - batch.times[::-1].argmax()), False
-    time = int(batch.times[row])
+    if is_future(time := int(batch.times[row]), now):  # from a wrong clock
+        if lane is Lane.BULK:
+            return False
+        time = now
     for channel, value in zip(batch.layout.channels, batch.values[:, row].tolist(), strict=True):
         known = standing.latest.get(channel.name)
-        if not channel.is_waveform and (not known or known.time <= time):
+        if not channel.is_waveform and (not known or known.time <= time or is_future(known.time, now)):
             standing.latest[channel.name] = Reading(channel, time, value)
             lasting |= not known or (not channel.period_ns and known.value != value)
     return lasting

@@ -65,30 +65,33 @@ class Tariff:
     def __init__(self, outbox: Outbox, sender: Sender, meter: Meter, budget_bytes: int) -> None:
         """A budget of 0 is none."""
         self.days = outbox.recall(_DAYS_NOTE, list[LinkDay], [])
-        """Oldest first."""
+        """In the order in which they were last current."""
         self.budget_bytes = budget_bytes
         self.holding: Holding = ""
         self.watched_until = 0
+        """In ticks."""
         self._outbox = outbox
         self._sender = sender
         self._meter = meter
         self._counted = (0, 0)
+        self._clock_steps = outbox.clock.steps
+        self._carried_bytes = 0
+        """Spent today under another date, before the clock stepped."""
 
     def apply(self) -> None:
-        utc = self._outbox.clock.utc()
-        today, totals = self._day(utc // DAY), self._meter.totals()
+        today, totals = self._today(), self._meter.totals()
         if totals != self._counted:
             today.sent += totals[0] - self._counted[0]
             today.received += totals[1] - self._counted[1]
             self._counted = totals
             self._outbox.note(_DAYS_NOTE, self.days)
-        share = (today.sent + today.received) / self.budget_bytes if self.budget_bytes else 0
+        share = self._spent_bytes() / self.budget_bytes if self.budget_bytes else 0
         holding: Holding = "live" if share >= 1 else "bulk" if share >= _BULK_SHARE else ""
         if self.holding != holding:
             self.holding = holding
             log.warning("%s", self.problem or "the link's daily budget is fresh: the backlog follows")
         flush_ns = self._sender.flush_ns
-        hurried = utc < self.watched_until and not holding
+        hurried = self._outbox.clock.ticks() < self.watched_until and not holding
         self._sender.pace(min(flush_ns, _WATCHED_FLUSH_NS) if hurried else flush_ns, _LAST_LANE[holding])
 
     @property
@@ -108,10 +111,16 @@ class Tariff:
             f"the daily budget of {budget} is {state}: {held} at the site until 00:00 UTC; alerts still pass"
         )
 
-    def _day(self, number: int) -> LinkDay:
+    def _spent_bytes(self) -> int:
+        return sum(day.sent + day.received for day in self.days[-1:]) + self._carried_bytes
+
+    def _today(self) -> LinkDay:
+        """Midnight renews the budget. A step of the clock does not, and forgets no day's count."""
+        clock = self._outbox.clock
+        number, stepped = clock.utc() // DAY, clock.steps != self._clock_steps
+        self._clock_steps = clock.steps
         if not self.days or self.days[-1].day != number:
-            # A clock that was ahead may have left days that have not yet come.
-            self.days = [each for each in self.days if each.day <= number][-_DAYS_KEPT:]
-            if not self.days or self.days[-1].day != number:
-                self.days.append(LinkDay(number))
+            today = next((each for each in self.days if each.day == number), LinkDay(number))
+            self._carried_bytes = max(0, self._spent_bytes() - today.sent - today.received) if stepped else 0
+            self.days = [*(each for each in self.days[-_DAYS_KEPT:] if each is not today), today]
         return self.days[-1]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sixc_core.delivery.deployment import files_of, mark_of
 from sixc_core.delivery.outbox import Outbox
+from sixc_core.delivery.peer_clock import PeerClock
 from sixc_core.delivery.wire import Command, Desired, Health, Roster
 
 _ROSTER_NOTE = "roster"
@@ -20,15 +21,16 @@ class Orders:
         """The devices that have been seen to follow what is kept for them."""
         # This folder may be an old copy. They hear these orders again only once the cloud has repeated them.
         self._maybe_stale = set(self._followed)
-        # Only in memory: after a restart the time may be unknown, and the cloud repeats what is pending.
-        self._commands: dict[str, dict[tuple[bool, str], Command]] = {}
+        # Only in memory: their deadlines are our ticks, and the cloud repeats what is pending.
+        self._commands: dict[str, dict[tuple[bool, str], tuple[Command, int]]] = {}
 
-    def take(self, order: Roster | Desired | Command) -> bool:
+    def take_command(self, command: Command, deadline: int) -> None:
+        """A newer command replaces an older, so that a returning device never runs them out of order."""
+        waiting = self._commands.setdefault(command.device, {})
+        waiting[command.action == "reset", command.target] = command, deadline
+
+    def take(self, order: Roster | Desired) -> bool:
         """Say whether there is now something new to save."""
-        if isinstance(order, Command):
-            # A newer command replaces an older, so that a returning device never runs them out of order.
-            self._commands.setdefault(order.device, {})[order.action == "reset", order.target] = order
-            return False
         if isinstance(order, Roster):
             # A new card does not know which commands the old one has run.
             for device, _ in self.verifiers.items() - order.verifiers.items():
@@ -57,16 +59,15 @@ class Orders:
         """The size of each model file that it is ordered to have."""
         return files_of(desired.models) if (desired := self._desired.get(device)) else {}
 
-    def outstanding(self, device: str, health: Health, utc: int) -> Iterator[Desired | Command]:
+    def outstanding(self, device: str, health: Health, clock: PeerClock) -> Iterator[Desired | Command]:
         """Repeated at each hello. The device ignores what it has seen."""
         desired = self._desired.get(device)
         if desired and device not in self._maybe_stale and not _is_settled(desired, health):
             yield desired
         if commands := self._commands.get(device):
-            self._commands[device] = {
-                target: each for target, each in commands.items() if each.expires >= utc
-            }
-            yield from self._commands[device].values()
+            now = self._outbox.clock.ticks()
+            self._commands[device] = {target: each for target, each in commands.items() if each[1] >= now}
+            yield from (clock.address(*each) for each in self._commands[device].values())
 
 
 def _is_settled(desired: Desired, health: Health) -> bool:

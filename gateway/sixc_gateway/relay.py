@@ -16,6 +16,7 @@ from sixc_core.delivery.mqtt import MqttLink, down_topic
 from sixc_core.delivery.open_alerts import Raised, list_open
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.parcel import EVENTS, Lane, Parcel
+from sixc_core.delivery.peer_clock import PeerClock
 from sixc_core.delivery.sender import Sender
 from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND
@@ -38,6 +39,7 @@ log = logging.getLogger(__name__)
 _GATHER_NS = 40 * MILLISECOND
 # Beyond this, frames are dropped unacknowledged, and wait in their devices' outboxes instead of our memory.
 _MAX_UNSAVED_BYTES = 8 * 1024 * 1024
+_LONGEST_WATCH_NS = 120 * SECOND
 
 
 class Relay(Courier):
@@ -70,6 +72,7 @@ class Relay(Courier):
         self._site = site
         self._opening = wire.Site(entrance, keepalive_s=float(settings.keepalive))
         self.attendance = Attendance()
+        self.device_clocks: dict[str, PeerClock] = {}
         self.warden = Warden(outbox)
         self.raisers: list[Callable[[], Iterable[Raised]]] = [self.warden.open_incidents]
         """Whatever raises alerts here. The cloud ends those that the gateway does not name."""
@@ -93,8 +96,12 @@ class Relay(Courier):
         self._confirmations.append(confirm)
 
     def command(self, command: wire.Command) -> None:
-        """One that comes from the site itself."""
-        self._obey(command)
+        """One that comes from the site itself, and expires by our clock."""
+        self._obey(
+            replace(
+                command, deadline=wire.Deadline(self.clock.boot, command.expires - self.clock.anchor.offset)
+            )
+        )
 
     def vouch(self, device: str, presence: wire.Presence) -> None:
         """For a device that a source has found. The cloud hears of it before it gets its readings."""
@@ -163,8 +170,13 @@ class Relay(Courier):
         return wire.Hello(self.clock.ticks(), self.clock.anchor, news, None if site == wire.Site() else site)
 
     def _obey(self, order: wire.Roster | wire.Desired | wire.Command) -> None:
+        if isinstance(order, wire.Command):
+            deadline = self._deadline_of(order)
+            self.orders.take_command(
+                order, self.clock.ticks_at(order.expires) if deadline is None else deadline
+            )
         with self.roster_changed:
-            changed = self.orders.take(order)
+            changed = not isinstance(order, wire.Command) and self.orders.take(order)
             if changed and isinstance(order, wire.Roster):
                 self.on_roster(order.verifiers)
                 self.roster_changed.notify_all()
@@ -179,7 +191,9 @@ class Relay(Courier):
 
     def _adopt(self, order: wire.GatewayOrder) -> None:
         if isinstance(order, wire.Watched):
-            self.tariff.watched_until = order.until
+            self.tariff.watched_until = min(
+                self.clock.ticks_at(order.until), self.clock.ticks() + _LONGEST_WATCH_NS
+            )
         elif isinstance(order, wire.Names):
             if self.directory.install(order):
                 self.save()
@@ -206,7 +220,10 @@ class Relay(Courier):
 
     def _greet(self, device: str, hello: wire.Hello) -> None:
         self.clock.meet(device, hello.anchor, hello.ticks)
-        self.tell(device, wire.Welcome(hello.ticks, self.clock.utc(), self.clock.exact))
+        self.device_clocks[device] = PeerClock.of(hello, self.clock.ticks())
+        self.tell(
+            device, wire.Welcome(hello.ticks, self.clock.utc(), self.clock.exact, self.clock.synchronised)
+        )
         if self.warden.hears(device, hello):
             self.save()
         if hello.health:
@@ -217,8 +234,9 @@ class Relay(Courier):
             self._pass_orders(device, hello.health)
 
     def _pass_orders(self, device: str, health: wire.Health) -> None:
-        for order in self.orders.outstanding(device, health, self.clock.utc()):
-            self.tell(device, order)
+        if clock := self.device_clocks.get(device):
+            for order in self.orders.outstanding(device, health, clock):
+                self.tell(device, order)
 
     def _accept(self, device: str, frame: wire.Frame) -> None:
         self.attendance.still_there(device, self.clock.ticks())

@@ -4,6 +4,7 @@ import numpy as np
 
 from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.errors import ConfigError, DataError
+from sixc_core.instants import EARLIEST, is_future
 from sixc_gateway.relay import Relay
 from sixc_gateway.scribe import Scribe
 from sixc_gateway.settings import SiteModelSettings
@@ -44,7 +45,9 @@ class SiteModel:
         assert self._detector
         # In ticks, which do not jump when the gateway learns the time.
         batch = Batch(batch.layout, batch.times - np.int64(self._relay.clock.anchor.offset), batch.values)
-        if not (batch := batch[batch.times > self._front.get(batch.layout.id, -(2**63))]):
+        if is_future(front := self._front.get(batch.layout.id, EARLIEST), self._relay.clock.ticks()):
+            front = EARLIEST  # a wrong clock has put it there
+        if not (batch := batch[batch.times > front]):
             return
         self._front[batch.layout.id] = int(batch.times[-1])
         monitor = self._detector.watch(self._lookout.memory_of(self._name))

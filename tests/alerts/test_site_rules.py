@@ -227,3 +227,25 @@ def test_readings_that_no_rule_needs_are_never_decoded(fridge, monkeypatch):
         fridge.read(DOOR, 1)
         fridge.play([9] * 3, uplink=False)
     assert decoded == [DOOR]
+
+
+@pytest.mark.parametrize("error_s", [365 * 86_400, -3600])
+def test_step_of_the_clock_neither_ends_a_hold_nor_hides_what_follows(fridge, error_s):
+    def step_to(seconds):
+        fridge.cloud_error = seconds * SECOND
+        fridge.connect_gateway()
+        fridge.flow(11)
+
+    def set_door(level):
+        fridge.tray.add(Batch.row(DOOR, fridge.device_system.now, [level]), Lane.URGENT)
+        fridge.flow(1)
+
+    fridge.order(OPEN)
+    set_door(1)
+    step_to(error_s)
+    set_door(0)
+    step_to(0)
+    assert fridge.incidents() == []
+    set_door(1)
+    fridge.flow(45)
+    assert fridge.incidents() == [(54, None)]

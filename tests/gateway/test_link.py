@@ -151,3 +151,16 @@ def test_site_behind_an_http_proxy_shows_its_bytes_and_hurries_for_an_open_page(
         assert metric(gateway, "link_today_bytes", direction="sent") > today["sent_bytes"]
         proxy.close()
         link.close()
+
+
+@pytest.mark.parametrize("error_days", [365, -365])
+def test_wrong_date_does_not_renew_the_budget(chain_with, error_days):
+    chain = chain_with(daily_budget=Size(1_000_000))
+    spend(chain, 1)
+    for error in (0, error_days * DAY, 0):
+        chain.cloud_error = error
+        chain.connect_gateway()
+        chain.flow(1)
+        assert chain.gateway.clock.utc() // DAY == (chain.gateway_system.true_time() + error) // DAY
+        assert chain.gateway.tariff.holding == "live"
+    assert chain.gateway.tariff.days[-1].sent == 1_000_000

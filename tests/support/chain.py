@@ -80,8 +80,9 @@ class Chain:
         self.device_system, self.gateway_system = FakeSystem(), FakeSystem()
         self.to_gateway, self.to_device, self.to_cloud, self.from_cloud = Wire(), Wire(), Wire(), Wire()
         self.database = new_database(local_url(folder))
-        self.intake = Intake(self.database, Live())
+        self.intake = Intake(self.database, Live(), self.cloud_time)
         self.layouts = {}
+        self.cloud_error, self.cloud_synchronised = 0, False
         self.taken = {}
         """The true time of each reading, by its value."""
         self.start_device()
@@ -209,6 +210,9 @@ class Chain:
                 link.take_all()
             self.wait(0.25)
 
+    def cloud_time(self):
+        return self.gateway_system.true_time() + self.cloud_error
+
     def stored(self):
         """(value, time) of each stored reading, in the order of an export."""
         with self.database.read() as connection:
@@ -226,13 +230,12 @@ class Chain:
 
     def latest(self):
         with self.database.read() as connection:
-            return list_devices(connection, 0)[0].channels["serial"].value
+            return list_devices(connection, self.cloud_time())[0].channels["serial"].value
 
     def _reach_cloud(self, message):
         if isinstance(message, wire.Hello):
-            self.from_cloud.send(
-                wire.encode(wire.Welcome(message.ticks, self.gateway_system.true_time(), True))
-            )
+            utc = self.cloud_time()
+            self.from_cloud.send(wire.encode(wire.Welcome(message.ticks, utc, True, self.cloud_synchronised)))
             return
         self.layouts |= {layout.id: layout for layout in message.layouts}
         committed = self.intake.submit(GATEWAY_ID, message, self.layouts)

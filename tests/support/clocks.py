@@ -11,6 +11,8 @@ class FakeSystem:
         self.now = 5 * SECOND
         self.is_synchronised = synchronised
         self.boot_id = kernel_boot
+        self.error = 0
+        """Added to the wall clock."""
 
     def advance(self, seconds):
         self.now += round(seconds * SECOND)
@@ -22,7 +24,7 @@ class FakeSystem:
         return self.now
 
     def wall(self):
-        return self.true_time() if self.is_synchronised else self.now
+        return self.error + (self.true_time() if self.is_synchronised else self.now)
 
     def synchronised(self):
         return self.is_synchronised

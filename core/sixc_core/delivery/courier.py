@@ -121,13 +121,14 @@ class Courier(ABC):
         return True
 
     def health(self) -> wire.Health:
+        wrong_clock = self.clock.problem(self.link.peer)
         return wire.Health(
             run=self.outbox.run,
             version=VERSION,
             started=self._started + self.clock.anchor.offset,
-            clock_exact=self.clock.exact,
+            clock_exact=self.clock.exact and not self.clock.doubtful,
             queue=self.outbox.queue(older_than_ns=self._backlog_age_ns()),
-            faults=self._delivery_faults(),
+            faults=self._delivery_faults() | ({"clock": wrong_clock} if wrong_clock else {}),
             release=self.release,
             withheld=tuple(sorted(self.sender.set_aside.reasons)),
         )
@@ -200,7 +201,7 @@ class Courier(ABC):
         self._told_reasons = reasons
         # The receiver may have missed the first hello, and people watch a backlog shrink.
         shrinking = health.queue.size_bytes and self.sender.last_lane is Lane.BULK
-        hurry = first or shrinking or not health.clock_exact
+        hurry = first or shrinking or not self.clock.exact
         self._hello_due = now + (min(2 * SECOND, self._heartbeat_ns) if hurry else self._heartbeat_ns)
 
     def _receive(self, payload: bytes) -> None:
@@ -226,13 +227,22 @@ class Courier(ABC):
             or not self._unanswered_since <= welcome.asked <= self.clock.ticks()
         ):
             return  # it answers another connection's hello
-        was_exact = self.clock.exact
-        self.clock.learn(welcome.asked, welcome.utc, welcome.exact)
+        before = self._clock_state()
+        self.clock.learn(welcome.asked, welcome.utc, welcome.exact, welcome.synchronised)
         self._unanswered_since = None
-        if self.clock.exact and not was_exact:
+        if self._clock_state() != before:
             self.save()  # queued readings depend on this anchor
             self._hasten_hello()
         self._welcomed = True
+
+    def _clock_state(self) -> object:
+        return self.clock.exact, self.clock.steps, bool(self.clock.problem(self.link.peer))
+
+    def _deadline_of(self, command: wire.Command) -> int | None:
+        """In our ticks. None if it comes from an older release or for another boot, and we have no time."""
+        if command.deadline and command.deadline.boot == self.clock.boot:
+            return command.deadline.ticks
+        return self.clock.ticks_at(command.expires) if self.clock.exact else None
 
     def _set_connected(self, connected: bool) -> None:
         self._connected, self._welcomed = connected, False

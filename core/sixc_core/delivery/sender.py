@@ -251,7 +251,8 @@ class Sender:
         anchor = anchor or Anchor(parcel.clock, self._clock.anchor.offset, ESTIMATED)
         if anchor.basis == UTC or self._last_hop:
             offset = min(max(parcel.offset + anchor.offset, -(2**63)), 2**63 - 1)
-            return replace(parcel, clock=anchor.basis, offset=offset)
+            doubtful = parcel.clock == self._clock.boot and self._clock.doubtful
+            return replace(parcel, clock=ESTIMATED if doubtful else anchor.basis, offset=offset)
         if anchor.boot not in self._told:
             self._told.add(anchor.boot)
             anchors.append(anchor)

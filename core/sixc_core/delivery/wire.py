@@ -195,6 +195,8 @@ class Welcome(Message, tag=2):
     asked: Ticks
     utc: Ticks
     exact: bool
+    synchronised: bool = False
+    """Whether this time outvotes a system clock that it has never agreed with."""
 
 
 class Ack(Message, tag=3):
@@ -231,6 +233,13 @@ class Desired(Message, tag=5):
     models: dict[Name, ModelOrder] = {}
 
 
+class Deadline(msgspec.Struct, frozen=True, array_like=True):
+    """In the ticks of one boot of the receiver."""
+
+    boot: Int63
+    ticks: Nanoseconds
+
+
 class Command(Message, tag=6):
     device: Name
     id: Int63
@@ -243,6 +252,8 @@ class Command(Message, tag=6):
     """How long a `set` lasts before the rules take over again; None for good."""
     rule: Name = ""
     """The gateway's rule that wants this for `hold_s`. It counts as a rule, and has no result."""
+    deadline: Deadline | None = None
+    """It takes the place of `expires`."""
 
 
 class SiteRules(Message, tag=7):

@@ -13,6 +13,7 @@ from starlette.routing import Route
 
 from sixc_core.durations import DAY, SECOND
 from sixc_core.errors import StorageError
+from sixc_core.instants import is_future
 from sixc_gateway.board import Board
 from sixc_gateway.local import page
 from sixc_gateway.local.snapshot import Snapshot, take_snapshot
@@ -80,7 +81,8 @@ class LocalSite:
         session = request.cookies.get(_COOKIE, "")
         expires = session.partition(".")[0]
         if _same(session, self._session(expires)):
-            return self._relay.clock.utc() < int(expires)
+            now = self._relay.clock.utc()
+            return now < int(expires) and not is_future(int(expires) - _SESSION_NS, now)
         return _same(request.headers.get("Authorization", ""), f"Bearer {self._token}")
 
     def _session(self, expires: str) -> str:

@@ -10,7 +10,7 @@ from contextlib import suppress
 import msgspec
 
 from sixc_core.batch import Batch
-from sixc_core.clock import ESTIMATED, UTC, Anchor
+from sixc_core.clock import ESTIMATED, UTC, Anchor, is_step
 from sixc_core.delivery import wire
 from sixc_core.delivery.open_alerts import Raised
 from sixc_core.delivery.outbox import Outbox
@@ -92,6 +92,7 @@ class _Device:
         self._watches: dict[str, Watch] = {}
         self._alerts: list[Alert | None] = []
         self._hellos_behind = 0
+        self._last_anchor: Anchor | None = None
 
     def assign(self, specs: Sequence[SiteRule], states: Sequence[Reading], *, announce: bool = True) -> None:
         """A rule that is changed keeps its incident, until it clears by its new terms."""
@@ -110,6 +111,10 @@ class _Device:
         anchor = hello.anchor if hello.anchor.basis == UTC else self._anchor(hello.anchor.boot)
         self._follow_clock(anchor.basis == UTC)
         recordings = {name for name, state in health.sensors.items() if state != "live"}
+        before, self._last_anchor = self._last_anchor, anchor
+        stepped = before is not None and before.boot == anchor.boot and is_step(before.offset, anchor.offset)
+        for watch in self._watches.values():
+            watch.check_clock(clamp(hello.ticks + anchor.offset), recordings, stepped=stepped)
         self._hellos_behind = self._hellos_behind + 1 if health.queue.age_s else 0
         for watch in self._watches.values():
             watch.holding = 0 < self._hellos_behind <= _PATIENCE_HELLOS
@@ -125,7 +130,8 @@ class _Device:
         anchors = [self._anchor(parcel.clock) for parcel in parcels]
         exact = all(anchor.basis == UTC for anchor in anchors)
         if lane is Lane.LIVE:
-            self._follow_clock(exact)
+            # Only a device that doubts its clock marks times as estimates itself, and those do not step.
+            self._follow_clock(exact or parcels[0].clock == ESTIMATED)
         batches = [batch for pair in zip(parcels, anchors, strict=True) for batch in self._unseen(*pair)]
         for watch in self._watches.values():
             watch.take(batches, lane)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sixc_core.batch import Batch, Channel, Layout
 from sixc_core.delivery.parcel import Lane
 from sixc_core.errors import ConfigError
-from sixc_core.instants import EARLIEST, LATEST
+from sixc_core.instants import EARLIEST, LATEST, is_future
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.rule import Rule
 from sixc_core.rules.site_rule import Reading, SiteRule
@@ -110,7 +110,7 @@ class Watch:
         """Everything up to this time has arrived. It ends the holds on inputs that report only on change."""
         self.holding, self._late_judge, self._late_start = False, None, None
         self.release()
-        if any(name.partition(".")[0] in recordings for name in self.spec.channels):
+        if self._reads_any(recordings):
             return  # they have a time of their own
         on_change = any(not each.channel.period_ns for each in self.memory.latest.values())
         if on_change and (judge := self._started(time)):
@@ -125,11 +125,22 @@ class Watch:
                 self.memory.latest[state.channel.name] = state
                 self._judge = None
 
+    def check_clock(self, now: int, recordings: Container[str], *, stepped: bool) -> None:
+        """`now` is the device's time. A state that is dated beyond it would overtake all that follow."""
+        states = [each.time for each in self.memory.latest.values() if not each.channel.period_ns]
+        misdated = states and is_future(max(self.memory.now or EARLIEST, *states), now)
+        if (stepped or misdated) and not self._reads_any(recordings):
+            self.release()
+            self.clock_stepped(now)
+
     def clock_stepped(self, to: int) -> None:
         """A step is no time that has passed: holds go on where they were."""
         self._judge, self.memory.now = None, None
         for name, each in self.memory.latest.items():
             self.memory.latest[name] = Reading(each.channel, min(each.time, to), each.value)
+
+    def _reads_any(self, sensors: Container[str]) -> bool:
+        return any(name.partition(".")[0] in sensors for name in self.spec.channels)
 
     def _front(self, layout: Layout) -> int:
         known = (self.memory.latest.get(channel.name) for _, channel in self.reads(layout))
