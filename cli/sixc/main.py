@@ -48,6 +48,7 @@ COMMANDS = {
     "upgrade": Command("upgrade", "Move gateways and devices to another version."),
     "export": Command("readings", "Write a device's readings as CSV or Parquet."),
     "import": Command("readings", "Add a file's readings to a device.", "train"),
+    "delete": Command("storage", "Delete readings, or a device with all its history."),
     "retention": Command("storage", "Show or set how long readings are kept."),
     "backup": Command("storage", "Save the whole cloud to a file."),
     "label": Command("labels", "Label spans of a device's history, for training."),

@@ -1,14 +1,21 @@
 """The store's background work, in short transactions between those of the ingest."""
 
+import logging
 import threading
 from collections.abc import Iterator
 
 from sixc_cloud.background import attempt, rounds_on_duty
 from sixc_cloud.cloud import Cloud
+from sixc_cloud.fleet.machines import by_id
 from sixc_cloud.store.compaction import compact
+from sixc_cloud.store.database import cause_of
+from sixc_cloud.store.deletion import carry_out, close_deletion, pending_deletions
 from sixc_cloud.store.retention import prune
 
+log = logging.getLogger(__name__)
+
 _ROUND_S = 5
+_DELETION_ROUND_S = 0.5
 _ROUNDS_PER_SWEEP = 60
 _ROUNDS_PER_PRUNING = 720
 
@@ -19,6 +26,30 @@ def keep_house(cloud: Cloud, stopping: threading.Event) -> None:
             for _ in _round(cloud, number):
                 if stopping.wait(0.001):  # the pause lets a waiting writer take its turn
                     return
+
+
+def run_deletions(cloud: Cloud, stopping: threading.Event) -> None:
+    for _ in rounds_on_duty(cloud, stopping, _DELETION_ROUND_S):
+        try:
+            for _step in finish_deletions(cloud):
+                if stopping.wait(0.001):
+                    return
+        except Exception as error:  # noqa: BLE001 (it stays listed, and must not end the cloud at each start)
+            log.error("cannot go on deleting readings now: %s", cause_of(error))
+            stopping.wait(_ROUND_S)
+
+
+def finish_deletions(cloud: Cloud) -> Iterator[None]:
+    with cloud.database.read() as connection:
+        pending = pending_deletions(connection)
+    for deletion in pending:
+        yield from carry_out(cloud.database, deletion, cloud.now())
+        yield from cloud.disk.give_back()
+        with cloud.database.write() as connection:
+            close_deletion(connection, deletion)
+            name = by_id(connection, deletion.device_id).name
+        for kind in ("backlog", "status"):
+            cloud.live.publish(kind, name, {"device": name})
 
 
 def watch_disk(cloud: Cloud, stopping: threading.Event) -> None:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from sixc_cloud.alerts.duty import stand_watch
 from sixc_cloud.app import build_app
 from sixc_cloud.cloud import Cloud
-from sixc_cloud.housekeeping import keep_house, watch_disk
+from sixc_cloud.housekeeping import keep_house, run_deletions, watch_disk
 from sixc_cloud.learning.conductor import conduct_trainings
 from sixc_cloud.staging.job import stage_changes
 from sixc_core.addresses import Address, check_url, is_loopback
@@ -73,6 +73,7 @@ def start_cloud(
     cleanup.callback(workers.start("staging", partial(stage_changes, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("trainings", partial(conduct_trainings, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("housekeeping", partial(keep_house, cloud, workers.stopping)).join)
+    cleanup.callback(workers.start("deletions", partial(run_deletions, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("disk", partial(watch_disk, cloud, workers.stopping)).join)
     cleanup.callback(workers.stop)
     # Hellos are the keep-alive.

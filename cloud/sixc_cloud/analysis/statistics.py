@@ -11,6 +11,7 @@ from math import ceil
 import numpy as np
 import sqlalchemy as sa
 
+from sixc_cloud.analysis.scaling import scale_of
 from sixc_cloud.store.chunks import unpack
 from sixc_cloud.store.schema import chunks
 from sixc_cloud.store.series import History, Series
@@ -85,6 +86,7 @@ def analyse(histories: Sequence[History], start: int, end: int, now: int) -> Sta
 def _describe(history: History, series: Series, start: int, end: int) -> ChannelStatistics:
     channel, count = history.channel, int(series.count.sum())
     low, high = float(series.min.min()), float(series.max.max())
+    scale = scale_of(series.mean)
     # A channel is not missed before it first reported.
     due = (end - max(start, history.first_time)) / channel.period_ns + 1 if channel.period_ns else None
     return ChannelStatistics(
@@ -92,7 +94,7 @@ def _describe(history: History, series: Series, start: int, end: int) -> Channel
         unit=channel.unit,
         count=count,
         min=low,
-        mean=float(np.clip(np.average(series.mean, weights=series.count), low, high)),
+        mean=float(np.clip(scale * np.average(series.mean / scale, weights=series.count), low, high)),
         max=high,
         distribution=_distribution(_sample(history, start, end), count),
         completeness=min(1.0, count / due) if due else None,
@@ -125,10 +127,14 @@ def _sample(history: History, start: int, end: int) -> Values:
 def _distribution(values: Values, count: int) -> Distribution | None:
     if not len(values):
         return None
-    low, p5, median, p95, high = np.percentile(values, [0, 5, 50, 95, 100]).tolist()
-    places = np.nan_to_num((values - low) / (high - low), nan=0.5)
+    scale = scale_of(values)
+    values = values / scale
+    low, p5, median, p95, high = (scale * np.percentile(values, [0, 5, 50, 95, 100])).tolist()
+    places = np.nan_to_num((values - values.min()) / np.ptp(values), nan=0.5)
     histogram = np.histogram(places, _BINS, (0, 1))[0].tolist()
-    return Distribution(float(values.std()), p5, median, p95, len(values) < count, histogram, low, high)
+    return Distribution(
+        scale * float(values.std()), p5, median, p95, len(values) < count, histogram, low, high
+    )
 
 
 def _coverage(series: Series, start: int, end: int, period_ns: int) -> list[float]:
@@ -148,13 +154,15 @@ def _coverage(series: Series, start: int, end: int, period_ns: int) -> list[floa
 
 def _means(history: History, series: Series, start: int, end: int) -> Values:
     """On a grid that all channels share. A channel that reports on change holds its value."""
+    levels = series.mean if series.last is None else series.last
+    levels = levels / scale_of(levels)  # which no correlation depends on
     cell_ns = (end - start) / _CORRELATION_CELLS + 1
     if not history.channel.period_ns:
         held = np.searchsorted(series.time - start, (np.arange(_CORRELATION_CELLS) + 0.5) * cell_ns) - 1
-        return np.where(held >= 0, (series.mean if series.last is None else series.last)[held], np.nan)
+        return np.where(held >= 0, levels[held], np.nan)
     middles = series.time - start + series.width_ns / 2
     cells = np.minimum(middles // cell_ns, _CORRELATION_CELLS - 1).astype(int)
-    totals = np.bincount(cells, series.mean * series.count, _CORRELATION_CELLS)
+    totals = np.bincount(cells, levels * series.count, _CORRELATION_CELLS)
     return np.asarray(totals / np.bincount(cells, series.count, _CORRELATION_CELLS))
 
 

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sixc_cloud.analysis.scaling import scale_of
 from sixc_cloud.store.series import History
 from sixc_cloud.times import Instant
 from sixc_core.durations import SECOND
 
 _FEWEST_SAMPLES = 8
+_LARGEST = float(np.finfo(np.float64).max)
 # Drivers stamp a FIFO's samples in bursts, so some jitter is normal.
 _BREAK_PERIODS = 4
 
@@ -41,16 +43,17 @@ def latest_waveform(history: History, start: int, end: int, samples: int) -> Wav
         return None
     times, values = times[runs[-1][-samples:]], values[runs[-1][-samples:]]
     rate_hz = (len(times) - 1) * SECOND / int(times[-1] - times[0])
-    swing, window = values - values.mean(), np.hanning(len(values))
+    scale = scale_of(values)
+    swing, window = values / scale - (values / scale).mean(), np.hanning(len(values))
     amplitudes = np.abs(np.fft.rfft(swing * window)) * 2 / window.sum()
     resolution_hz = rate_hz / len(values)
     return Waveform(
         start=int(times[0]),
         rate_hz=rate_hz,
         values=values.tolist(),
-        rms=float(swing.std()),
-        peak=float(np.abs(swing).max()),
-        amplitudes=amplitudes.tolist(),
+        rms=scale * float(swing.std()),
+        peak=min(scale * float(np.abs(swing).max()), _LARGEST),
+        amplitudes=np.minimum(scale * amplitudes, _LARGEST).tolist(),
         resolution_hz=resolution_hz,
         strongest_hz=int(amplitudes.argmax()) * resolution_hz,
     )

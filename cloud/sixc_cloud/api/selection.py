@@ -35,7 +35,11 @@ async def _time_range(
     start: Annotated[str, Query(alias="from", description=_TIME_HELP)] = "",
     end: Annotated[str, Query(alias="to", description=_TIME_HELP)] = "",
 ) -> TimeRange:
-    now = cloud.now()
+    return time_range(start, end, cloud.now())
+
+
+def time_range(start: str, end: str, now: int) -> TimeRange:
+    """An end that is left empty is open."""
     chosen = TimeRange(
         parse_instant(start, now) if start else EARLIEST, parse_instant(end, now) if end else LATEST
     )

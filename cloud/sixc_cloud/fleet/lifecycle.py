@@ -1,4 +1,4 @@
-"""What happens to a machine after it is enrolled: new names and tags, revocation and removal."""
+"""What happens to a machine after it is enrolled: new names and tags, revocation, removal and deletion."""
 
 from collections.abc import Collection
 
@@ -9,10 +9,14 @@ from sixc_cloud.alerts.orphans import resolve_revoked
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet import config
 from sixc_cloud.fleet.commands import cancel_pending
-from sixc_cloud.fleet.machines import Machine, lookup
+from sixc_cloud.fleet.found import runs_sixc
+from sixc_cloud.fleet.machines import DELETED, Machine, lookup
 from sixc_cloud.fleet.tags import set_tags, tags_of
 from sixc_cloud.pushes.launch import follow_tags
-from sixc_cloud.store.schema import join_tokens, machines, metadata, streams
+from sixc_cloud.store.deletion_schema import deletions
+from sixc_cloud.store.fleet_schema import former_sites
+from sixc_cloud.store.models_schema import model_versions
+from sixc_cloud.store.schema import channels, join_tokens, machines, metadata, streams, tallies
 from sixc_core.errors import ConfigError
 from sixc_core.names import check_machine_name
 
@@ -52,12 +56,55 @@ def revoke(connection: sa.Connection, machine: Machine, now: int) -> list[AlertS
 def remove(connection: sa.Connection, machine: Machine) -> None:
     """For a name that was enrolled by mistake."""
     if not is_removable(connection, machine):
-        raise ConflictError(f"{machine.name} has joined or has readings, so it is kept: revoke it instead")
+        or_delete = ", or delete it with `sixc delete`" if machine.kind == "device" else ""
+        raise ConflictError(
+            f"{machine.name} has joined or has readings, so it is kept: revoke it instead{or_delete}"
+        )
+    _delete_records(connection, machine)
+    connection.execute(machines.delete().where(machines.c.id == machine.id))
+
+
+def delete_device(connection: sa.Connection, device: Machine, now: int) -> None:
+    """All but its readings, which take longer. Its row stays under another kind, so that its key is known.
+
+    What its queues still hold is then dropped on arrival, and its gateway keeps it out.
+    """
+    if not _may_return(device):
+        revoke(connection, device, now)
+    _delete_records(connection, device, spared=(streams, channels, tallies, deletions, former_sites))
+    gone = {
+        "kind": DELETED,
+        "name": f"{device.name} (deleted, {device.key})",
+        "verifier": None,
+        "health": None,
+    }
+    connection.execute(machines.update().where(machines.c.id == device.id).values(gone))
+
+
+def effect_of_deleting(device: Machine) -> str:
+    if not device.verifier:
+        return ""
+    if runs_sixc(device):
+        return (
+            "It is shut out, and needs a new join token to return. Its rules go on running on it, unwatched."
+        )
+    if _may_return(device):
+        return "If it sends again, it appears as a new device."
+    return "It is still sending, so it is also revoked: its gateway will ignore it."
+
+
+def _may_return(device: Machine) -> bool:
+    """Another vendor's device that has fallen silent."""
+    return bool(device.verifier) and not runs_sixc(device) and not device.online_until
+
+
+def _delete_records(connection: sa.Connection, machine: Machine, spared: Collection[sa.Table] = ()) -> None:
+    """A model that learned from it may be running elsewhere, and stays."""
+    connection.execute(model_versions.update().filter_by(device_id=machine.id).values(device_id=None))
     for table in reversed(metadata.sorted_tables):
         for link in table.foreign_keys:
-            if link.references(machines):
+            if link.references(machines) and table not in spared:
                 connection.execute(table.delete().where(link.parent == machine.id))
-    connection.execute(machines.delete().where(machines.c.id == machine.id))
 
 
 def is_removable(connection: sa.Connection, machine: Machine) -> bool:

@@ -15,6 +15,7 @@ from sixc_cloud.store.schema import chunks
 from sixc_cloud.store.streams import Stream
 from sixc_core.batch import Times, Values
 from sixc_core.encoding import Label, attach_label, decode_rows, detach_label, encode_rows
+from sixc_core.errors import DamagedError
 
 
 class Stage(IntEnum):
@@ -97,12 +98,19 @@ def scan(
     start: int,
     end: int,
     stages: Iterable[Stage] = Stage,
+    *,
+    skip_damaged: bool = False,
 ) -> Iterator[Rows]:
     """The rows from `start` to `end`, a chunk at a time and in no order."""
     columns = (chunks.c.rows, chunks.c.body, chunks.c.first_time, chunks.c.last_time)
     query = sa.select(*columns).where(overlapping([stream.id], start, end, stages))
     for count, body, first, last in connection.execute(query):
-        rows = unpack(stream, count, body, lines)
+        try:
+            rows = unpack(stream, count, body, lines)
+        except DamagedError:
+            if skip_damaged:
+                continue
+            raise
         yield (
             rows
             if start <= first and last <= end

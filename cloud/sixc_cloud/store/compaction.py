@@ -12,9 +12,10 @@ import sqlalchemy as sa
 
 from sixc_cloud.store.chunks import ROLLED_UP, Rows, Stage, in_order, merged_chunk, overlapping, scan, unpack
 from sixc_cloud.store.database import Database
+from sixc_cloud.store.deletion_schema import deletions
 from sixc_cloud.store.retention import pruned_before
 from sixc_cloud.store.rollups import roll_up
-from sixc_cloud.store.schema import chunks
+from sixc_cloud.store.schema import chunks, streams
 from sixc_cloud.store.spans import finest_span_s
 from sixc_cloud.store.streams import Stream, load_stream, save_finest_span
 from sixc_core.durations import SECOND
@@ -42,6 +43,9 @@ _SMALLEST = _SIZES.order_by(chunks.c.rows)
 _CHOSEN = chunks.c.id.in_(sa.bindparam("ids", expanding=True))
 _BODIES = sa.select(chunks.c.rows, chunks.c.body).where(_CHOSEN).order_by(chunks.c.id)
 _DELETE = chunks.delete().where(_CHOSEN)
+_NOT_BEING_DELETED = sa.select(streams.c.id).where(
+    streams.c.id == sa.bindparam("stream"), streams.c.device_id.not_in(sa.select(deletions.c.device_id))
+)
 
 
 def compact(database: Database, *, everything: bool = False) -> Iterator[None]:
@@ -59,7 +63,8 @@ def compact(database: Database, *, everything: bool = False) -> Iterator[None]:
         while more:
             try:
                 with database.write(f"stream {stream_id}") as connection:
-                    more = _step(connection, load_stream(connection, stream_id), estimated)
+                    is_free = connection.scalar(_NOT_BEING_DELETED, {"stream": stream_id})
+                    more = bool(is_free) and _step(connection, load_stream(connection, stream_id), estimated)
             except DamagedError as error:
                 log.error("stream %d is damaged on disk, and is left as it is: %s", stream_id, error)
                 break

@@ -32,7 +32,7 @@ def read_table(
             # A stream that has been deleted meanwhile may have left its id to another.
             filled = sa.select(chunks.c.stream_id).where(overlapping(ids, first, last))
             query = sa.select(streams.c.id, streams.c.device_id, streams.c.layout_id)
-            found = set(connection.execute(query.where(streams.c.id.in_(filled))).tuples())
+            found = set(map(tuple, connection.execute(query.where(streams.c.id.in_(filled)))))
             there = {each.id for each in of_device if (each.id, each.device_id, each.layout.id) in found}
             parts = [
                 read_channels(connection, [each for each in sources if each.id in there], group, first, last)

@@ -15,9 +15,13 @@ from sixc_cloud.store.streams import Stream
 from sixc_core.batch import Values
 from sixc_core.durations import SECOND
 
-# No sum of these overflows, which PostgreSQL would refuse. Minima and maxima are not clipped.
+# No sum of these overflows, which PostgreSQL would refuse. What a value has beyond it goes into `excess`.
 _HUGE = 1e290
-_FIELDS = ("channel_id", "start_s", "count", "min", "sum", "max")
+# A power of two changes no digit, and this one keeps any sum finite.
+_SCALE = 2.0**-64
+_FIELDS = ("channel_id", "start_s", "count", "min", "sum", "max", "excess")
+STATISTICS = tuple(rollups.c[name] for name in _FIELDS[2:])
+_TOTALS = tuple(getattr(sa.func, c.name if c.name in ("min", "max") else "sum")(c) for c in STATISTICS)
 _CHANNEL_IDS = sa.select(channels.c.name, channels.c.id).where(channels.c.device_id == sa.bindparam("device"))
 
 
@@ -27,15 +31,26 @@ class Summary(NamedTuple):
     bucket: NDArray[np.int64]
     count: Values  # type: ignore[assignment]
     min: Values
-    sum: Values
+    scaled_sum: Values
     max: Values
+
+    @property
+    def mean(self) -> Values:
+        bounded = np.clip(self.scaled_sum / self.count, self.min * _SCALE, self.max * _SCALE)
+        return np.clip(bounded / _SCALE, self.min, self.max)
+
+    @classmethod
+    def of_rollups(cls, buckets: NDArray[np.int64], statistics: Values) -> "Summary":
+        """`statistics` has a line for each of `STATISTICS`."""
+        count, low, total, high, excess = statistics
+        return cls(buckets, count, low, np.nan_to_num(total) * _SCALE + excess, high)
 
     @classmethod
     def of(cls, buckets: NDArray[np.int64], values: Values) -> "Summary":
         finite = np.isfinite(values)
         if not finite.all():
             buckets, values = buckets[finite], values[finite]
-        return cls(buckets, np.ones(len(values)), values, values.clip(-_HUGE, _HUGE), values).condensed()
+        return cls(buckets, np.ones(len(values)), values, values * _SCALE, values).condensed()
 
     @classmethod
     def combined(cls, parts: Sequence["Summary"]) -> "Summary":
@@ -50,7 +65,7 @@ class Summary(NamedTuple):
             order = np.argsort(self.bucket, kind="stable")
             return Summary._make(column[order] for column in self).condensed()
         starts = _firsts(self.bucket)
-        total = np.add.reduceat(self.sum, starts)
+        total = np.add.reduceat(self.scaled_sum, starts)
         low, high = np.minimum.reduceat(self.min, starts), np.maximum.reduceat(self.max, starts)
         return Summary(self.bucket[starts], np.add.reduceat(self.count, starts), low, total, high)
 
@@ -61,15 +76,20 @@ def roll_up(connection: sa.Connection, stream: Stream, rows: Rows, spans_s: Sequ
     finite = np.isfinite(values)
     lows = highs = values if finite.all() else np.where(finite, values, np.nan)
     starts_s, counts, sums = rows.times // SECOND, finite, np.where(finite, values.clip(-_HUGE, _HUGE), 0)
+    excess = (np.where(finite, values, 0) - sums) * _SCALE
     records = []
     for span_s in spans_s:  # each from the one before
         starts_s = starts_s // span_s * span_s
         cuts = _firsts(starts_s)
         starts_s, counts = starts_s[cuts], np.add.reduceat(counts, cuts, axis=1, dtype=np.int64)
         lows, highs = np.fmin.reduceat(lows, cuts, axis=1), np.fmax.reduceat(highs, cuts, axis=1)
-        sums = np.add.reduceat(sums, cuts, axis=1)
+        sums, excess = np.add.reduceat(sums, cuts, axis=1), np.add.reduceat(excess, cuts, axis=1)
         lines, places = filled = np.nonzero(counts)
-        columns = ids[lines], starts_s[places], counts[filled], lows[filled], sums[filled], highs[filled]
+        columns = (
+            ids[lines],
+            starts_s[places],
+            *(each[filled] for each in (counts, lows, sums, highs, excess)),
+        )
         records += [
             dict(zip(_FIELDS, row, strict=True), span_s=span_s)
             for row in zip(*(column.tolist() for column in columns), strict=True)
@@ -89,21 +109,28 @@ def read_rollups(
 ) -> Summary:
     """The rollups that start `within_s`, in buckets of `width_s` counted from `origin_s`."""
     bucket = ((rollups.c.start_s - origin_s) // width_s).label("bucket")
-    statistics = (
-        sa.func.sum(rollups.c["count"]),
-        sa.func.min(rollups.c.min),
-        sa.func.sum(rollups.c.sum),
-        sa.func.max(rollups.c.max),
-    )
     query = (
-        sa.select(bucket, *statistics)
+        sa.select(bucket, *_TOTALS)
         .join(channels)
         .where(channels.c.device_id == device_id, channels.c.name == name, rollups.c.span_s == span_s)
         .where(rollups.c.start_s >= within_s.start, rollups.c.start_s < within_s.stop)
         .group_by(bucket)
     )
-    table = np.array([tuple(row) for row in connection.execute(query)], np.float64).reshape(-1, 5).T
-    return Summary(table[0].astype(np.int64), *table[1:])
+    table = np.array([tuple(row) for row in connection.execute(query)], np.float64).reshape(-1, 6).T
+    return Summary.of_rollups(table[0].astype(np.int64), table[1:])
+
+
+def add_from_finer(
+    connection: sa.Connection, channel_ids: Sequence[int], finer_s: int, span_s: int, start_s: int
+) -> None:
+    """Make one rollup for each of these channels out of its finer ones."""
+    totals = (
+        sa.select(rollups.c.channel_id, sa.literal(start_s), *_TOTALS, sa.literal(span_s))
+        .where(rollups.c.channel_id.in_(channel_ids), rollups.c.span_s == finer_s)
+        .where(rollups.c.start_s.between(start_s, start_s + span_s - 1))
+        .group_by(rollups.c.channel_id)
+    )
+    connection.execute(rollups.insert().from_select([*_FIELDS, "span_s"], totals))
 
 
 def _firsts(buckets: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -120,6 +147,7 @@ def _accumulate(dialect: str) -> sa.Insert:
         set_={
             "count": old["count"] + new["count"],
             "sum": old.sum + new.sum,
+            "excess": old.excess + new.excess,
             "min": sa.case((new.min < old.min, new.min), else_=old.min),
             "max": sa.case((new.max > old.max, new.max), else_=old.max),
         },

@@ -95,6 +95,7 @@ rollups = Table(
     Column("channel_id", ForeignKey("channels.id"), primary_key=True),
     Column("span_s", Integer, primary_key=True),
     Column("start_s", BigInteger, primary_key=True),
+    Column("excess", Double, nullable=False, server_default="0"),  # what `sum` lacks of huge values
     Column("count", BigInteger, nullable=False),
     Column("min", Double, nullable=False),
     Column("sum", Double),

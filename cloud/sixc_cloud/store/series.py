@@ -145,8 +145,7 @@ class _Buckets:
 
     def series(self, summary: Summary) -> Series:
         times = np.maximum(self._origin + summary.bucket * self._width_ns, self._start)
-        mean = np.clip(np.nan_to_num(summary.sum / summary.count), summary.min, summary.max)
-        series = Series(times, summary.min, mean, summary.max, summary.count, self._width_ns)
+        series = Series(times, summary.min, summary.mean, summary.max, summary.count, self._width_ns)
         if not self._history.channel.period_ns and self.can_unpack():
             every = self._history.readings(self._start, self._end)
             ends = np.searchsorted((every.times - self._origin) // self._width_ns, summary.bucket, "right")

@@ -19,7 +19,9 @@ MAX_LAYOUTS = 2000
 MAX_CHANNELS_EVER = 4096
 """Both per device, over its whole history."""
 
-_NEVER = EARLIEST - 1
+NEVER = EARLIEST - 1
+DELETED = NEVER - 1
+"""Both stand for the time of a latest reading. A deleted channel is not listed, until it reports again."""
 
 _ALL = sa.select(streams).order_by(streams.c.id)
 _OF_DEVICES = _ALL.where(streams.c.device_id.in_(sa.bindparam("devices", expanding=True)))
@@ -53,14 +55,14 @@ class Stream:
         self.first_time = min(self.first_time, int(batch.times.min()))
         self.last_time = max(self.last_time, int(times))
         if np.isnan(values).any():
-            known = np.where(np.isnan(batch.values), _NEVER, batch.times)
+            known = np.where(np.isnan(batch.values), NEVER, batch.times)
             cells = np.arange(len(values)), len(batch) - 1 - known[:, ::-1].argmax(axis=1)
             times, values = known[cells], batch.values[cells]
         horizon = now + CLOCK_SLACK_NS
-        misdated = (self.latest_times > horizon) & (times != _NEVER)
+        misdated = (self.latest_times > horizon) & (times != NEVER)
         newer = misdated | (times >= self.latest_times)
         if backlog:
-            newer &= misdated | (times <= horizon) | (self.latest_times == _NEVER)
+            newer &= misdated | (times <= horizon) | (self.latest_times <= NEVER)
         self.latest_times = np.where(newer, np.where(times > horizon, now, times), self.latest_times)
         self.latest_values = np.where(newer, values, self.latest_values)
 
@@ -68,7 +70,7 @@ class Stream:
         """A copy for showing the present: it ends before rows that a wrong clock has put in the future."""
         if not is_future(self.last_time, now):
             return self
-        times = [time for time in self.latest_times.tolist() if time != _NEVER and not is_future(time, now)]
+        times = [time for time in self.latest_times.tolist() if time > NEVER and not is_future(time, now)]
         return replace(self, last_time=max(self.first_time, *times)) if times else self
 
 
@@ -104,7 +106,7 @@ def has_room(known: Collection[Layout], new: Layout) -> bool:
 
 
 def create_stream(connection: sa.Connection, device_id: int, layout: Layout) -> Stream:
-    nothing = np.full(len(layout.channels), _NEVER), np.full(len(layout.channels), np.nan)
+    nothing = np.full(len(layout.channels), NEVER), np.full(len(layout.channels), np.nan)
     stream = Stream(0, device_id, layout, LATEST, EARLIEST, *nothing, finest_span_s(layout))
     fields = {
         "device_id": device_id,
@@ -140,11 +142,11 @@ def latest_readings(of_device: Iterable[Stream], now: int = LATEST) -> dict[str,
         )
         for channel, time, value in readings:
             known = latest.get(channel.name)
-            dated = time != _NEVER and not is_future(time, now)
+            dated = time > NEVER and not is_future(time, now)
             if dated and (not known or known.time is None or time >= known.time):
                 latest[channel.name] = Latest(channel, time, value)
-            elif not known and stream.first_time <= stream.last_time:
-                latest[channel.name] = Latest(channel, None, None if time == _NEVER else value)
+            elif not known and time != DELETED and stream.first_time <= stream.last_time:
+                latest[channel.name] = Latest(channel, None, None if time == NEVER else value)
     return latest
 
 

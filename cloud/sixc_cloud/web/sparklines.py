@@ -8,7 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.store.chunks import ROLLED_UP, Stage, joined, scan
-from sixc_cloud.store.rollups import Summary
+from sixc_cloud.store.rollups import STATISTICS, Summary
 from sixc_cloud.store.schema import channels, rollups
 from sixc_cloud.store.streams import Stream, load_streams
 from sixc_core.durations import SECOND
@@ -23,9 +23,7 @@ _FEW_ROWS = 1500
 _YOUNG_NS, _FEW_YOUNG_ROWS = 600 * SECOND, 5000
 
 _MINUTES = (
-    sa.select(
-        channels.c.name, rollups.c.start_s, rollups.c["count"], rollups.c.min, rollups.c.sum, rollups.c.max
-    )
+    sa.select(channels.c.name, rollups.c.start_s, *STATISTICS)
     .join(channels)
     .where(
         channels.c.device_id == sa.bindparam("device"),
@@ -94,14 +92,15 @@ def _from_rollups(
     ):
         rows[row[0]].append(row[1:])
     for name in names:
-        starts_s, *statistics = np.array(rows[name], np.float64).reshape(-1, 5).T
-        yield Summary((starts_s.astype(np.int64) * SECOND - start) // width, *statistics).condensed()
+        table = np.array(rows[name], np.float64).reshape(-1, 1 + len(STATISTICS)).T
+        yield Summary.of_rollups((table[0].astype(np.int64) * SECOND - start) // width, table[1:]).condensed()
 
 
 def _draw(summary: Summary, longest_step: int) -> Sparkline:
-    low, high = summary.min.min(), summary.max.max()
+    levels = np.array([summary.min, summary.mean, summary.max]) / 2  # so that no difference overflows
+    low, high = levels.min(), levels.max()
     with np.errstate(all="ignore"):
-        heights = (high - np.array([summary.min, summary.sum / summary.count, summary.max])) / (high - low)
+        heights = (high - levels) / (high - low)
     lows, means, highs = (HEIGHT * np.nan_to_num(heights, nan=0.5).clip(0, 1)).astype(int).tolist()
     xs = (summary.bucket * WIDTH // summary.bucket[-1]).tolist()
     breaks = (np.flatnonzero(np.diff(summary.bucket) > longest_step) + 1).tolist()

@@ -8,6 +8,15 @@ down_revision = "0011"
 
 
 def upgrade() -> None:
+    op.add_column("rollups", sa.Column("excess", sa.Double, nullable=False, server_default="0"))
+    op.create_table(
+        "deletions",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("device_id", sa.Integer, sa.ForeignKey("machines.id"), nullable=False),
+        sa.Column("channels", sa.JSON, nullable=False),
+        sa.Column("first_time", sa.BigInteger, nullable=False),
+        sa.Column("last_time", sa.BigInteger, nullable=False),
+    )
     op.add_column("alerts", sa.Column("end_assumed", sa.Boolean, nullable=False, server_default=sa.false()))
     _stage_alike()
     _add_config_pushes()
