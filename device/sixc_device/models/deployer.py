@@ -186,7 +186,7 @@ class Deployer:
         self._check_others(lineup, but=name)
         swap = self._runner.prepare(lineup.plan, lineup.trials)
         model = swap.models[role]
-        model.wait()
+        model.worker.wait()
         if model.problem:
             raise DataError(model.problem)
         model.detector.check_latency(self._library.latencies_ns.get(candidate.digest, 0))

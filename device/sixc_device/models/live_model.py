@@ -3,23 +3,17 @@
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from functools import partial
-from time import monotonic_ns, thread_time_ns
+from time import thread_time_ns
 from typing import TYPE_CHECKING, NamedTuple
 
 from sixc_core.batch import Batch
-from sixc_core.durations import SECOND, spell
 from sixc_core.events import InputReport
 from sixc_device.models.crashes import signed
 from sixc_device.models.trials import Incumbent, TrialCounter
-from sixc_device.models.worker import Worker
 
 if TYPE_CHECKING:
     from sixc_models.detector import Detector
     from sixc_models.drift import Monitor
-
-_SHORTEST_LAG_NS = 5 * SECOND
-# So that a model which keeps falling behind raises one alert, and not one each time.
-_LAGS_TO_RECOVER = 12
 
 
 class Outcome(NamedTuple):
@@ -36,14 +30,13 @@ class LiveModel:
     """Its public methods only leave jobs for that thread. Whatever they raise becomes its `problem`."""
 
     def __init__(self, detector: "Detector", on_failure: Callable[[], object]) -> None:
-        detector.start()
+        from sixc_models.worker import Worker  # a device without models does without the interpreter
+
         self.detector = detector
         self.primed_to: int | None = 0
         """The serial of the last batch that it has had; None once it is at work."""
-        self.worker = Worker(detector.name, lambda: detector.progress, detector.hangs_after_ns, on_failure)
+        self.worker = Worker(detector, on_failure)
         self._feed = signed(detector)
-        self._longest_lag_ns = max(_SHORTEST_LAG_NS, 3 * detector.allowed_ns)
-        self._behind_until = 0
         self._trial: TrialCounter | None = None
         self._monitor: Monitor | None = None
         self._latest: list[Batch] = []
@@ -54,20 +47,6 @@ class LiveModel:
     @property
     def problem(self) -> str:
         return self.worker.problem
-
-    @property
-    def backlog(self) -> float:
-        """At 1 its decisions would come too late to be true, or what waits would take too much memory."""
-        return self.worker.backlog(self._longest_lag_ns)
-
-    @property
-    def lag_problem(self) -> str:
-        if monotonic_ns() >= self._behind_until:
-            return ""
-        return (
-            f"it cannot keep up with a decision every {spell(self.detector.allowed_ns / SECOND)}, and skips "
-            "readings: use a smaller model, or one that decides less often"
-        )
 
     def reads(self, batches: list[Batch]) -> list[Batch]:
         return [batch for batch in batches if self.detector.inputs.lines_in(batch.layout)]
@@ -105,19 +84,9 @@ class LiveModel:
         self._standing = self.worker.submit(decide, deliver, after=theirs, values=values)
         return self._standing
 
-    def skip_backlog(self) -> None:
-        """No window may span the readings that are left out."""
-        self.worker.drop_backlog()
-        self.worker.submit(self.detector.start)
-        self._behind_until = monotonic_ns() + _LAGS_TO_RECOVER * self._longest_lag_ns
-
     def lose(self, channels: Collection[str]) -> None:
         if any(each.name in channels for each in self.detector.inputs.channels):
             self.worker.submit(partial(self.detector.inputs.drop, channels))
-
-    def wait(self) -> None:
-        """Until it has done what it has been given, or has failed."""
-        self.worker.submit(lambda: None).result()
 
     def _decide(self, batches: list[Batch], incumbent: Incumbent | None) -> Outcome:
         began = thread_time_ns() if self._trial else 0

@@ -57,12 +57,14 @@ class Runner:
 
     @property
     def congested(self) -> bool:
-        return any(model.backlog > _CONGESTED for model in self._models.values())
+        return any(model.worker.backlog > _CONGESTED for model in self._models.values())
 
     @property
     def problems(self) -> dict[str, str]:
         """Of the models in charge that still give results."""
-        return {name: problem for name, model in self._in_charge.items() if (problem := model.lag_problem)}
+        return {
+            name: problem for name, model in self._in_charge.items() if (problem := model.worker.lag_problem)
+        }
 
     def prepare(self, plan: Plan, trials: Mapping[Role, TrialCounter]) -> Swap:
         """A model that is here already keeps its state. The others are primed while readings go on."""
@@ -102,10 +104,10 @@ class Runner:
         self._recent.add(batches)
         for role, model in self._models.items():
             if read := model.reads(batches):
-                if may_skip and model.backlog >= 1:
-                    model.skip_backlog()
+                if may_skip and model.worker.backlog >= 1:
+                    model.worker.skip_backlog()
                     if not role.in_shadow:
-                        self._on_outage(role.name, model.lag_problem)
+                        self._on_outage(role.name, model.worker.lag_problem)
                 model.feed(read, self._incumbent(role), partial(self._deliver, model))
 
     def wait_for_outcomes(self, batches: list[Batch], conclude: Callable[[list[Outcome]], object]) -> None:
@@ -130,7 +132,7 @@ class Runner:
     def wait(self) -> None:
         """Until the models have decided on all that they have been given."""
         for model in list(self._models.values()):
-            model.wait()
+            model.worker.wait()
 
     def close(self) -> None:
         """It waits a little, as a process that ends in the middle of a decision may crash."""
@@ -157,7 +159,7 @@ class Runner:
 
     def starved_by(self, name: str, faulty: Collection[str]) -> str | None:
         """The sensor or model for want of whose readings this one gives no decision."""
-        if not (model := self._in_charge.get(name)) or name in faulty or model.backlog > _CONGESTED:
+        if not (model := self._in_charge.get(name)) or name in faulty or model.worker.backlog > _CONGESTED:
             return None
         inputs: Sequence[str] = [owner_of(channel.name) for channel in model.detector.inputs.channels]
         return next((each for each in inputs if each in faulty), owner_of(model.detector.lacking.name))

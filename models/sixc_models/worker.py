@@ -10,10 +10,14 @@ from typing import Any, TypeVar
 
 from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError, describe
+from sixc_models.detector import Detector
 
 T = TypeVar("T")
 
 _WATCH_EVERY_S: float = 1
+_SHORTEST_LAG_NS = 5 * SECOND
+# So that a model which keeps falling behind raises one alert, and not one each time.
+_LAGS_TO_RECOVER = 12
 _MOST_WAITING_VALUES = 1_000_000
 # What a small batch and its job take up, counted in values.
 _OVERHEAD_VALUES = 300
@@ -32,14 +36,14 @@ class _Job:
 class Worker:
     """Does its jobs in order. Every future comes to an end: with None if its job failed or was dropped."""
 
-    def __init__(
-        self, name: str, progress: Callable[[], int], patience_ns: int, on_failure: Callable[[], object]
-    ) -> None:
-        """A job hangs if `progress` stays the same for `patience_ns`."""
+    def __init__(self, detector: Detector, on_failure: Callable[[], object]) -> None:
+        detector.start()
         self.problem = ""
         """Why it has stopped for good."""
-        self._progress = progress
-        self._patience_ns = patience_ns
+        self.hangs = False
+        self._detector = detector
+        self._longest_lag_ns = max(_SHORTEST_LAG_NS, 3 * detector.allowed_ns)
+        self._behind_until = 0
         self._on_failure = on_failure
         self._changed = threading.Condition()
         self._stopped = threading.Event()
@@ -47,9 +51,9 @@ class Worker:
         self._waiting_values = 0
         self._current: _Job | None = None
         self._working = False
-        self._thread = threading.Thread(target=self._run, name=f"model {name}", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=f"model {detector.name}", daemon=True)
         self._thread.start()
-        threading.Thread(target=self._watch, name=f"watch {name}", daemon=True).start()
+        threading.Thread(target=self._watch, name=f"watch {detector.name}", daemon=True).start()
 
     def submit(
         self,
@@ -70,20 +74,37 @@ class Worker:
                 self._changed.notify()
         return job.done
 
-    def backlog(self, longest_ns: int) -> float:
-        """As a share of what is allowed, by the age or the size of what waits."""
+    def wait(self) -> None:
+        """Until it has done what it has been given, or has failed."""
+        self.submit(lambda: None).result()
+
+    @property
+    def backlog(self) -> float:
+        """At 1 its decisions would come too late to be true, or what waits would take too much memory."""
         with self._changed:
             if not self._waiting_values:
                 return 0
             age_ns = monotonic_ns() - next(job.since for job in self._waiting if job.values)
-            return max(age_ns / longest_ns, self._waiting_values / _MOST_WAITING_VALUES)
+            return max(age_ns / self._longest_lag_ns, self._waiting_values / _MOST_WAITING_VALUES)
 
-    def drop_backlog(self) -> None:
+    @property
+    def lag_problem(self) -> str:
+        if monotonic_ns() >= self._behind_until:
+            return ""
+        return (
+            f"it cannot keep up with a decision every {spell(self._detector.allowed_ns / SECOND)}, and skips "
+            "readings: use a smaller model, or one that decides less often"
+        )
+
+    def skip_backlog(self) -> None:
+        """It begins a new window, since none may span the readings that are left out."""
+        self._behind_until = monotonic_ns() + _LAGS_TO_RECOVER * self._longest_lag_ns
         with self._changed:
             for job in self._waiting:
                 if job.values:
                     self._end(job, None)
             self._waiting, self._waiting_values = deque(job for job in self._waiting if not job.values), 0
+        self.submit(self._detector.start)
 
     def stop(self) -> None:
         """It does not wait. A thread that hangs cannot be ended, only left behind."""
@@ -128,12 +149,13 @@ class Worker:
 
     def _watch(self) -> None:
         """It counts its own rounds, so that a pause of the whole process is not held against the model."""
-        before, rounds = None, 0
+        before, rounds, patience_ns = None, 0, self._detector.hangs_after_ns
         while not self._stopped.wait(_WATCH_EVERY_S):
-            state = (self._current, self._progress()) if self._working else None
+            state = (self._current, self._detector.progress) if self._working else None
             before, rounds = state, rounds + 1 if state and state == before else 0
-            if rounds * SECOND >= self._patience_ns:
-                self._fail(f"it hangs: a decision has taken more than {spell(self._patience_ns / SECOND)}")
+            if rounds * SECOND >= patience_ns:
+                self.hangs = True
+                self._fail(f"it hangs: a decision has taken more than {spell(patience_ns / SECOND)}")
 
     def _fail(self, problem: str) -> None:
         if not self._stopped.is_set():
