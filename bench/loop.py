@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.measuring import percentile, report, rss_mb, scratch_site, spread_ms, timed
+from bench.slow_model import slow_model
 from sixc.demo.scenes import simulated_site
 from sixc_core.trust.tokens import JoinToken
 from sixc_core.workers import Workers
@@ -33,6 +34,17 @@ when = "door"
 set = { lamp = true }
 alert = "warning"
 """
+# A reading a second keeps a model of that length busy all the time.
+_SLOW_MODEL = """
+[sensors.tape]
+driver = "replay"
+file = "tape.csv"
+rate = 1
+timestamps = "now"
+[models.slow]
+file = "slow.tflite"
+sensor = "tape"
+"""
 _NOTE_ALERTS = """() => {
   window.shownAt = [];
   new MutationObserver((changes) => {
@@ -51,7 +63,35 @@ def main() -> None:
         _memory(site, pump)
         with agent_in_process(site, pump + _DOOR) as (door, lamp):
             _alert_to_browser(site, door)
-            _edge_to_pin(door, lamp)
+            _edge_to_pin(door, lamp, "a quick model")
+            with _busy_python():
+                _edge_to_pin(door, lamp, "a thread that holds the GIL")
+        _beside_slow_model(site)
+
+
+def _beside_slow_model(site: Site) -> None:
+    model, seconds = slow_model(1)
+    (site.folder / "slow.tflite").write_bytes(model.content)
+    (site.folder / "tape.csv").write_text("x\n" + "0.5\n0.25\n" * 500)
+    with agent_in_process(site, _SLOW_MODEL + _DOOR, "cellar") as (door, lamp):
+        wait_for(lambda: site.value("cellar", "slow.value") is not None)
+        _edge_to_pin(door, lamp, f"a model that takes {seconds:.1f} s")
+
+
+@contextmanager
+def _busy_python() -> Iterator[None]:
+    """The interpreter lets go of the GIL while a network runs. Features in pure Python would not."""
+    over = threading.Event()
+
+    def spin() -> None:
+        while not over.is_set():
+            pass
+
+    threading.Thread(target=spin).start()
+    try:
+        yield
+    finally:
+        over.set()
 
 
 def _start_up() -> None:
@@ -82,32 +122,35 @@ def _memory(site: Site, config: str) -> None:
 
 
 @contextmanager
-def agent_in_process(site: Site, config: str) -> Iterator[tuple[Any, Any]]:
+def agent_in_process(site: Site, config: str, name: str = "room") -> Iterator[tuple[Any, Any]]:
     """In this process, where its pins can be reached. A model runs beside the door."""
     os.environ["GPIOZERO_PIN_FACTORY"] = "mock"
     logging.getLogger().addHandler(logging.NullHandler())
     sys.setswitchinterval(0.001)  # as `sixc device run` does
-    (file := site.folder / "room.toml").write_text(config)
-    (folder := site.folder / "room").mkdir()
-    workers, token = Workers(), JoinToken.parse(site.enroll("device", "room", gateway="plant"), "device")
+    (file := site.folder / f"{name}.toml").write_text(config)
+    (folder := site.folder / name).mkdir()
+    workers, token = Workers(), JoinToken.parse(site.enroll("device", name, gateway="plant"), "device")
     thread = threading.Thread(target=Agent(file, folder, token, workers).run)
     thread.start()
     try:
-        wait_for(lambda: site.value("room", "door") == 0)
+        wait_for(lambda: site.value(name, "door") == 0)
         yield pin_factory().pin(27), pin_factory().pin(5)
     finally:
         workers.stop()
         thread.join()
 
 
-def _edge_to_pin(door: Any, lamp: Any) -> None:
+def _edge_to_pin(door: Any, lamp: Any, beside: str) -> None:
+    """From the moment that the edge is due, since its thread has to wake up and get the GIL too."""
     delays = []
     for number in range(2000):
+        due = time.monotonic() + 0.005
         time.sleep(0.005)
         lamp.clear_states()  # the pin's history then counts from now
+        late = time.monotonic() - due
         (door.drive_high if number % 2 else door.drive_low)()
-        delays.append(lamp.states[-1].timestamp)
-    report("Input edge to output pin, 2,000 edges", spread_ms(delays), "p99 under 5 ms")
+        delays.append(late + lamp.states[-1].timestamp)
+    report(f"Input edge to pin, beside {beside}", spread_ms(delays), "p99 under 5 ms")
 
 
 def _alert_to_browser(site: Site, door: Any) -> None:

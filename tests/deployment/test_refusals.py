@@ -15,7 +15,8 @@ from sixc_core.durations import SECOND
 from sixc_core.errors import DataError, NewerFormatError
 from sixc_device.models import slots
 from sixc_device.models.library import Library
-from sixc_models import Model, probe
+from sixc_models import Model, probe, worker
+from sixc_models import detector as detectors
 from sixc_models.detector import Detector
 from sixc_models.metadata import Windowing
 from sixc_models.training import train_cluster
@@ -150,6 +151,37 @@ def test_model_that_raises_on_recent_readings_never_takes_over(start, break_mode
     break_model(detector(2))
     state = device.deploy(detector(2), 2)
     assert (state.active.attempt, state.refused) == (0, 2)
+
+
+def test_model_that_hangs_on_recent_readings_is_refused_and_holds_up_nothing(start, monkeypatch):
+    device, feed = start(PUMP + INTERLOCK, detector()), Detector.feed
+    device.feed(30)
+    hung, over = threading.Event(), threading.Event()
+
+    def hanging(self, batch):
+        if self.digest == digest_of(detector(2)):
+            hung.set()
+            over.wait()
+        return feed(self, batch)
+
+    monkeypatch.setattr(Detector, "feed", hanging)
+    monkeypatch.setattr(worker, "_WATCH_EVERY_S", 0.1)
+    device.tell(device.offer(detector(2), 2))
+    wait_for(lambda: device.agent.reporter.post(device._supply) or hung.is_set())
+    device.feed(5)
+    assert device.seconds("health.score")[-1] == 34
+    state = device.settle()
+    assert (state.active.attempt, state.reason) == (0, "it hangs: a decision has taken more than 10 s")
+    assert not device.configure('flush = "2s"').reason
+    over.set()
+
+
+def test_pushed_config_that_brings_a_slow_model_is_refused(start, monkeypatch):
+    device = start(configured=detector())
+    monkeypatch.setattr(detectors, "time_decisions", lambda *_: SECOND)
+    assert not device.configure('flush = "2s"').reason
+    reason = device.configure('sensors.pump.stale_after = "2h"').reason
+    assert "models.health: it is too slow for this device" in reason
 
 
 def test_model_in_charge_that_raises_makes_way_for_those_before_it(start, break_model):

@@ -277,3 +277,14 @@ def test_export_of_a_device_with_models_is_learned_without_their_results():
     trained = train_anomaly([Recording(names, healthy.times, values, headings=headings)])
     assert trained.model.inputs == healthy.names
     assert "The column health_score is a model's result, so it was left out." in trained.report.warnings
+
+
+def test_machine_that_reports_in_short_bursts_is_judged_within_each(example):
+    whole = machine()
+    bursts = Recording(whole.names, whole.times + np.arange(len(whole)) // 15 * 600 * 10**9, whole.values)
+    model = train_anomaly([bursts]).model
+    alarms = predict(model, changed(bursts, "flow", slice(1500, None), 1e4))["anomaly"]
+    assert (alarms[14:1500:15] == 0).all()
+    assert (alarms[1514::15] == 1).all()
+    with pytest.raises(DataError, match="no stretch without a gap is long enough"):
+        evaluate(example("anomaly")[0].model, [bursts])

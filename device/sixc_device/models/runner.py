@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _STOP_TIMEOUT_S = 2
 # The share of its backlog limit at which a model asks the sources that can wait to do so.
 _CONGESTED = 0.25
+# The share from which a late decision is the model's own fault.
+_BEHIND = 0.02
 
 
 class Failure(NamedTuple):
@@ -159,7 +161,7 @@ class Runner:
 
     def starved_by(self, name: str, faulty: Collection[str]) -> str | None:
         """The sensor or model for want of whose readings this one gives no decision."""
-        if not (model := self._in_charge.get(name)) or name in faulty or model.worker.backlog > _CONGESTED:
+        if not (model := self._in_charge.get(name)) or name in faulty or model.worker.backlog > _BEHIND:
             return None
         inputs: Sequence[str] = [owner_of(channel.name) for channel in model.detector.inputs.channels]
         return next((each for each in inputs if each in faulty), owner_of(model.detector.lacking.name))

@@ -6,6 +6,7 @@ import numpy as np
 
 from sixc_core.batch import Times, Values
 from sixc_core.durations import SECOND, spell
+from sixc_core.errors import DataError
 from sixc_models.heads import AnomalyDecider
 from sixc_models.metadata import Anomaly
 from sixc_models.model import Model
@@ -31,6 +32,8 @@ def assess_alarms(model: Model, data: Dataset, faulty: Values | None) -> Report:
     """`faulty` has 1, 0 or NaN for each row of `data`."""
     data.ends(model.metadata.windowing)
     scores, alarms = data.predict(model)
+    if np.isnan(scores).all():
+        raise DataError("too little data: no stretch without a gap is long enough for the model to decide")
     known = ~np.isnan(scores if faulty is None else scores + faulty)
     truth = np.zeros(len(scores), bool) if faulty is None else faulty > 0
     pause_ns = max(data.timing.max_gap_ns, 5 * model.window * model.period_ns)

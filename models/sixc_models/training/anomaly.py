@@ -96,7 +96,10 @@ def _fit(data: Dataset, windowing: Windowing, patience: int | None, seed: int, p
     progress("Finding operating modes", 0.3)
     normal = _learn_normal(data, extractor, ends, features, seed)
     progress("Setting the threshold", 0.6)
-    needed = min(patience or _patience(windowing), len(ends) // (2 if patience else 8))
+    # A machine that reports in short bursts has to be judged within one.
+    in_half_a_stretch = (int(data.ages.max()) + 1 - windowing.window) // windowing.hop // 2 + 1
+    usual = min(_patience(windowing), in_half_a_stretch)
+    needed = min(patience or usual, len(ends) // (2 if patience else 8))
     scalings = tuple(mode.scaling for mode in normal.modes)
     head = Anomaly(scalings, rounded(normal.rarity, 3), patience=needed, memory=round(1.35 * needed))
     modes = "1 operating mode" if len(scalings) == 1 else f"{len(scalings)} operating modes"

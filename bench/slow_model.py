@@ -1,0 +1,48 @@
+"""A real network that keeps the interpreter busy for as long as is wanted."""
+
+import numpy as np
+
+from bench.measuring import timed
+from sixc_models import Model
+from sixc_models.metadata import Execution
+from sixc_models.network import Network
+from sixc_models.training import Wrapping, wrap
+from sixc_models.training.export import _Graph
+
+_WIDTH = 2048
+_TRIED_LAYERS = 200
+
+
+def slow_model(seconds: float) -> tuple[Model, float]:
+    """It reads `x` once a second. Gives the time that one run really takes too."""
+    content = _network(round(_TRIED_LAYERS * seconds / _run_s(_network(_TRIED_LAYERS))))
+    return wrap(content, Wrapping(inputs=["x"], outputs=["value"])), _run_s(content)
+
+
+def _run_s(content: bytes) -> float:
+    network = Network(content, Execution(dense=False, accelerated=True))
+    return min(timed(lambda: network.run(np.zeros((1, 1))), 3))
+
+
+def _network(layers: int) -> bytes:
+    """The layers share their weights, so that the file stays small."""
+    graph = _Graph()
+    flowing, scale = graph.activation(1, (-1, 1))
+
+    def weights(inputs: int, units: int) -> list[int]:
+        steps = np.full(units, 1 / 127 / inputs)
+        return [
+            graph.constant(np.ones((units, inputs), np.int8), steps),
+            graph.constant(np.zeros(units, "<i4"), scale * steps),
+        ]
+
+    shared = weights(_WIDTH, _WIDTH)
+    for units, constants in [
+        (_WIDTH, weights(1, _WIDTH)),
+        *[(_WIDTH, shared)] * layers,
+        (1, weights(_WIDTH, 1)),
+    ]:
+        result, _ = graph.activation(units, (-1, 1))
+        graph.fully_connected([flowing, *constants], result, relu=False)
+        flowing = result
+    return graph.finish()
