@@ -58,6 +58,19 @@ def test_replay_at_full_speed_waits_for_a_small_outbox_and_a_second_run_adds_not
     assert site.device("pump")["gaps_after"] == []
 
 
+def test_a_damaged_seed_does_not_make_a_joined_device_use_its_token_again(site):
+    site.start_gateway()
+    agent = site.start_device("room", '[sensors.air]\ndriver = "simulated_cold_room"')
+    agent.wait_for_log("connected to the gateway")
+    assert agent.stop() == 0
+    (agent.folder / "seed").write_bytes(bytes(32))
+
+    agent.start()
+
+    wait_for(lambda: agent.log.count("connected to the gateway") == 2 or agent.popen.poll())
+    assert agent.stop() == 0, agent.log
+
+
 def test_device_works_alone_and_delivers_once_it_has_joined(site):
     file = site.folder / "room.toml"
     file.write_text(

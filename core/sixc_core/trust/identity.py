@@ -20,6 +20,7 @@ from sixc_core.trust.tokens import VERIFIER_PATTERN, JoinToken, verifier
 
 VERSION = 1
 MAX_JOIN_BYTES = 8192
+_SEED_BYTES = 32
 
 
 class JoinRequest(msgspec.Struct, omit_defaults=True):
@@ -60,6 +61,8 @@ class Identity(msgspec.Struct):
     addresses: tuple[str, ...]
     """The cloud's URL, or HOST:PORT of the gateway's broker with the one that last answered first."""
     gateway: str
+    token_digest: str = ""
+    """Of the token that it came from, so that a damaged seed does not make that token look new."""
 
 
 class IdentityFile:
@@ -78,8 +81,11 @@ class IdentityFile:
 
     def joined_with(self, token: JoinToken) -> bool:
         """A service keeps its `--join` across restarts, which must not join again."""
-        identity = self.load()
-        return identity is not None and identity.secret == self._secret_for(token)
+        if not (identity := self.load()):
+            return False
+        if identity.token_digest:
+            return identity.token_digest == _digest(token)
+        return identity.secret == self._secret_for(token)
 
     def join(self, token: JoinToken, public_key: str = "") -> Identity:
         """Try each of the token's addresses. Another server at one of them does not end the search."""
@@ -105,12 +111,16 @@ class IdentityFile:
         if token.kind == "device":
             hosts = dict.fromkeys(urlsplit(each).hostname or "" for each in (url, *token.urls))
             addresses = [str(Address(host, admission.mqtt_port)) for host in hosts]
-        identity = Identity(VERSION, admission, secret, ca, tuple(addresses), token.gateway)
+        identity = Identity(VERSION, admission, secret, ca, tuple(addresses), token.gateway, _digest(token))
         self.save(identity)
         return identity
 
     def _secret_for(self, token: JoinToken) -> str:
         """Our own, and the same on each try: if the reply is lost, the token can be shown again."""
-        if not self._seed_file.exists():
-            write_private(self._seed_file, secrets.token_bytes(32))
+        if not self._seed_file.exists() or self._seed_file.stat().st_size != _SEED_BYTES:
+            write_private(self._seed_file, secrets.token_bytes(_SEED_BYTES))
         return hmac.new(self._seed_file.read_bytes(), token.secret, hashlib.sha256).hexdigest()
+
+
+def _digest(token: JoinToken) -> str:
+    return hashlib.sha256(token.secret).hexdigest()
