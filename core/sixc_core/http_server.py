@@ -1,13 +1,12 @@
 """Serving HTTP from a worker thread, for the gateway and the cloud."""
 
-import resource
 import socket
 import threading
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import uvicorn
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sixc_core.errors import ConfigError
 from sixc_core.turnstile import Turnstile
@@ -25,9 +24,6 @@ def serve_http(
     **options: Any,
 ) -> threading.Thread:
     """Serve until the workers stop. `tls` is a certificate file and a key file."""
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # the usual 1,024 open files would be the real limit
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     certificate, key = tls or (None, None)
     config = uvicorn.Config(
         app,
@@ -45,7 +41,36 @@ def serve_http(
         config.load()
     except OSError as error:
         raise ConfigError(f"cannot use {certificate} with {key} as certificate and key: {error}") from None
+    turnstile = Turnstile(listener, max_connections)
+    # Outside uvicorn's own middleware, which replaces the peer's address with what a proxy says.
+    config.loaded_app = _keeping_places(config.loaded_app, turnstile)
     server = uvicorn.Server(config)
     workers.on_stop(lambda: setattr(server, "should_exit", True))
     server.should_exit = workers.stopping.is_set()
-    return workers.start("http", lambda: server.run([Turnstile(listener, max_connections)]))
+    return workers.start("http", lambda: server.run([turnstile]))
+
+
+def _keeping_places(app: ASGIApp, turnstile: Turnstile) -> ASGIApp:
+    """A connection is in use while its request is served, but not while the peer keeps that waiting."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        ends = scope["client"], scope["server"]
+        more_body = any(name in (b"content-length", b"transfer-encoding") for name, _ in scope["headers"])
+
+        async def receive_body() -> Message:
+            nonlocal more_body
+            if not more_body:  # it only listens for the connection's end
+                return await receive()
+            with turnstile.idle(*ends):
+                message = await receive()
+            more_body = message.get("more_body", False)
+            return message
+
+        async def send_reply(message: Message) -> None:
+            with turnstile.idle(*ends):
+                await send(message)
+
+        with turnstile.in_use(*ends):
+            await app(scope, *((receive_body, send_reply) if scope["type"] == "http" else (receive, send)))
+
+    return serve

@@ -2,7 +2,6 @@
 
 import json
 import re
-import resource
 import select
 import socket
 import time
@@ -18,6 +17,7 @@ from websockets.sync.client import connect
 from sixc_core import http_server
 from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tls import unverified_context
+from sixc_core.turnstile import allow_many_files
 from sixc_gateway import brokers, door
 from sixc_gateway.brokers import embedded
 
@@ -25,6 +25,7 @@ from support.site import BROKERS, Site
 from support.waiting import wait_for
 
 FLOOD_MB = 300
+SYSTEM = '[sensors.system]\ndriver = "system"'
 
 
 @pytest.fixture(scope="module")
@@ -118,24 +119,36 @@ def is_kept(address):
         return not select.select([connection], [], [], 0.5)[0]
 
 
+def has_ended(connection):
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    return bool(poll.poll(0))
+
+
 @pytest.mark.parametrize(
     ("tier", "port", "limit"),
     [
-        ("embedded", "mqtt_port", embedded.SPARE_CONNECTIONS),
+        ("embedded", "mqtt_port", embedded.SPARE_CONNECTIONS + 1),
         ("mosquitto", "mqtt_port", brokers.MAX_CONNECTIONS),
         ("mosquitto", "https_port", door.MAX_CONNECTIONS),
         ("cloud", None, http_server.MAX_CONNECTIONS),
     ],
 )
-def test_crowd_is_turned_away_in_bounded_memory(site, tier, port, limit):
-    process = site.gateways.get(tier, site.cloud)
+def test_idle_crowd_takes_bounded_memory_and_keeps_no_device_from_joining(site, tier, port, limit):
+    process, gateway = site.gateways.get(tier, site.cloud), tier if port else "embedded"
     address = "127.0.0.1", getattr(process, port) if port else site.port
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_many_files()
     with growing_by_less_than(100, process), ExitStack() as opened:
+        crowd = []
         for _ in range(limit + 50):
-            last = opened.enter_context(socket.create_connection(address, 60))
+            crowd.append(opened.enter_context(socket.create_connection(address, 60)))
             time.sleep(0.001)  # a full backlog would cost a second
-        last.settimeout(5)  # shorter than any deadline for a silent connection
-        assert last.recv(1) == b""
-    wait_for(lambda: is_kept(address))
+        # Shorter than any deadline for a silent connection.
+        wait_for(lambda: sum(map(has_ended, crowd)) >= 50, "the limit", timeout=5)
+        if (tier, port) != ("mosquitto", "mqtt_port"):
+            assert is_kept(address)
+        device = site.start_device(name := f"{tier}-{port}", SYSTEM, gateway=gateway)
+        wait_for(lambda: site.device(name)["online"], "the device")
+        device.stop()
+    assert is_kept(address)
+    assert site.gateways[gateway].log.count("connected to the cloud") == 1

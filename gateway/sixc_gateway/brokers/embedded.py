@@ -70,8 +70,9 @@ class _Reader(StreamReaderAdapter):
 
 
 class _GuardedBroker(Broker):
-    def __init__(self) -> None:
+    def __init__(self, turnstile: Turnstile) -> None:
         super().__init__({"listeners": {_LISTENER: {"type": "external"}}, "plugins": {}})
+        self._turnstile = turnstile
         self._verifiers: Mapping[str, str] = {}
         self._connections: dict[str, tuple[asyncio.WriteTransport, asyncio.Event]] = {}
 
@@ -87,7 +88,8 @@ class _GuardedBroker(Broker):
             with suppress(AMQTTError, MQTTError, NoDataError, OSError, EOFError, ValueError):
                 connect = await asyncio.wait_for(ConnectPacket.from_stream(reader), CONNECT_DEADLINE_S)
                 if self._is_welcome(connect):
-                    await self._serve(connect, reader, adapter, writer.transport)
+                    with self._turnstile.in_use(*map(writer.get_extra_info, ("peername", "sockname"))):
+                        await self._serve(connect, reader, adapter, writer.transport)
                 else:
                     await ConnackPacket.build(0, NOT_AUTHORIZED).to_stream(adapter)
         finally:
@@ -164,7 +166,7 @@ class EmbeddedBroker:
         self.admit({})
 
     async def _start(self, tls: ssl.SSLContext) -> _GuardedBroker:
-        broker = _GuardedBroker()
+        broker = _GuardedBroker(self._turnstile)
         await broker.start()
         self._server = await asyncio.start_server(
             broker.accept, sock=self._turnstile, ssl=tls, ssl_handshake_timeout=CONNECT_DEADLINE_S
