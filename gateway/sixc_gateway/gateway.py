@@ -94,7 +94,7 @@ class Gateway:
         upgrader = Upgrader(self._workers, relay, lambda: {"broker": site.problem} if site.problem else {})
         relay.on_desired = lambda desired: upgrader.want(desired.release)
         services = Services(self._settings, relay, access, identity.admission.key)
-        broker = self._start_broker(credentials, access)
+        broker = self._start_broker(credentials, access, relay)
         relay.on_roster = lambda verifiers: broker.admit(verifiers | site.account)
         relay.on_roster(relay.orders.verifiers)
         for close in (broker.close, uplink.close, site.close, start("courier", relay.run).join, relay.stop):
@@ -128,12 +128,14 @@ class Gateway:
         tls = credentials.certificate_file, credentials.key_file
         serve_http(door, self._https_listener, tls, self._workers, MAX_CONNECTIONS, ws="none", lifespan="off")
 
-    def _start_broker(self, credentials: Credentials, access: Access) -> Broker:
+    def _start_broker(self, credentials: Credentials, access: Access, relay: Relay) -> Broker:
         if self._settings.broker == "mosquitto":
             from sixc_gateway.brokers.mosquitto import Mosquitto
 
             self._mqtt_listener.close()
-            return Mosquitto(self._mqtt, credentials, self._folder, self._workers, access.grants, self._plain)
+            child = Mosquitto(self._mqtt, credentials, self._folder, self._workers, access.grants, self._plain)
+            child.on_problem = lambda problem: relay.post(partial(relay.show_fault, "broker", problem))
+            return child
         from sixc_gateway.brokers.embedded import EmbeddedBroker
 
         return EmbeddedBroker(self._mqtt_listener, credentials.server_context(), self._workers)

@@ -1,13 +1,19 @@
+import os
+import signal
 import threading
 from contextlib import closing, contextmanager
 
+import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from sixc_cloud.authority import Authority
 from sixc_core.addresses import Address
+from sixc_core.delivery.mqtt import Login
+from sixc_core.trust.tls import unverified_context
 from sixc_core.trust.tokens import verifier
 from sixc_core.workers import Workers
+from sixc_gateway.brokers import mosquitto as module
 from sixc_gateway.brokers.access import Grant
 from sixc_gateway.brokers.mosquitto import Mosquitto
 from sixc_gateway.credentials import Credentials
@@ -48,3 +54,56 @@ def test_what_is_published_between_the_brokers_start_and_a_sources_return_waits_
             mosquitto_pub(plain.port, "plug", "m/a", text)
         source(until="third")
     assert [each for each in heard if each != "subscribed"] == ["first", "second", "third"]
+
+
+@pytest.fixture
+def broker(tmp_path, monkeypatch):
+    need_mosquitto()
+    monkeypatch.setattr(threading, "excepthook", threading.excepthook)
+    credentials = Credentials(None, *Authority(tmp_path).certify_cloud(["127.0.0.1"]))
+    address = Address("127.0.0.1", free_port())
+    with closing(Mosquitto(address, credentials, tmp_path, Workers())) as broker:
+        broker.problems = []
+        broker.on_problem = broker.problems.append
+        broker.lets_in = lambda user: module._accepts(Login(*address, unverified_context(), user, user, ""))
+        broker.admit({"old": verifier("old")})
+        wait_for(lambda: broker.problems == [""], "the start")
+        yield broker
+
+
+def test_change_whose_signal_comes_during_a_reload_takes_effect(broker, tmp_path):
+    """Mosquitto reads its access rules after its passwords, so a pipe in their place holds it there."""
+    rules_file, child = tmp_path / "mosquitto.acl", broker._child
+    rules = rules_file.rename(tmp_path / "rules")
+    os.mkfifo(rules_file)
+    child.send_signal(signal.SIGHUP)
+    with rules_file.open("w") as pipe:
+        broker.admit({"new": verifier("new")})
+        pipe.write(rules.read_text())
+        rules.replace(rules_file)
+    wait_for(lambda: broker.lets_in("new"), "the join")
+    assert not broker.lets_in("old")
+    assert (broker._child, set(broker.problems)) == (child, {""})
+
+
+def test_mosquitto_that_hangs_is_restarted_with_the_change_and_shows_as_a_fault(broker, monkeypatch):
+    monkeypatch.setattr(module, "_PATIENCE_S", 1)
+    monkeypatch.setattr(module, "_PROBE_TIMEOUT_S", 1)
+    broker._child.send_signal(signal.SIGSTOP)
+    broker.admit({"new": verifier("new")})
+    wait_for(lambda: len(broker.problems) > 2 and not broker.problems[-1], "the end of the fault")
+    assert "it is being restarted" in broker.problems[1]
+    wait_for(lambda: broker.lets_in("new"), "the join")
+    assert not broker.lets_in("old")
+
+
+def test_change_that_cannot_be_written_shows_as_a_fault_until_it_can(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "_PATIENCE_S", 0.5)
+    (obstacle := tmp_path / "mosquitto.passwords.new").mkdir()
+    broker.admit({"new": verifier("new")})
+    wait_for(lambda: "cannot write" in broker.problems[-1], "the fault")
+    assert broker.lets_in("old")
+    monkeypatch.undo()
+    obstacle.rmdir()
+    wait_for(lambda: not broker.problems[-1], "the end of the fault")
+    assert (broker.lets_in("new"), broker.lets_in("old")) == (True, False)

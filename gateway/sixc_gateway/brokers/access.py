@@ -33,6 +33,11 @@ class Account(NamedTuple):
     is_own: bool
 
 
+def own_address(listened: Address) -> Address:
+    """Where this machine reaches a port that it listens on."""
+    return Address(_OWN_ADDRESS.get(listened.host, listened.host), listened.port)
+
+
 class Access:
     def __init__(self, broker: Address, identity: Identity) -> None:
         self.grants: dict[str, Grant] = {}
@@ -43,8 +48,7 @@ class Access:
     def own_login(self, user: str, subscribe: str | list[tuple[str, int]]) -> Login:
         """With a password that lasts for this run."""
         tls = gateway_context(self._identity.ca, self._identity.admission.key)
-        host = _OWN_ADDRESS.get(self._broker.host, self._broker.host)
-        return Login(host, self._broker.port, tls, user, secrets.token_hex(32), subscribe)
+        return Login(*own_address(self._broker), tls, user, secrets.token_hex(32), subscribe)
 
     def account(
         self, job: str, choice: BrokerChoice, subscribe: list[tuple[str, int]], publish: Iterable[str] = ()

@@ -1,27 +1,47 @@
-"""Mosquitto as a child process, with a generated config: TLS, passwords and access rules."""
+"""Mosquitto as a child process, with a generated config: TLS, passwords and access rules.
+
+It confirms no reload, and forgets a SIGHUP that comes during one, since it clears its flag only afterwards.
+So each version of the password file has a probe's account with a new password. When that can log in,
+the version is in force: the file is replaced in one step, and Mosquitto serves nobody while it reloads.
+"""
 
 import logging
 import os
+import secrets
 import shutil
 import signal
 import subprocess
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import starmap
 from pathlib import Path
 
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
 from sixc_core.addresses import Address
 from sixc_core.children import start_child
-from sixc_core.delivery.mqtt import down_topic, up_topic
+from sixc_core.delivery.mqtt import Login, connect, down_topic, up_topic
 from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
-from sixc_core.errors import ConfigError
+from sixc_core.errors import ConfigError, StorageError, UnreachableError
 from sixc_core.folders import write_private
+from sixc_core.trust.tls import unverified_context
+from sixc_core.trust.tokens import verifier
+from sixc_core.turnstile import allow_many_files
 from sixc_core.workers import Workers
 from sixc_gateway.brokers import GATEWAY_USER, MAX_CONNECTIONS
-from sixc_gateway.brokers.access import IN_FLIGHT, Grant
+from sixc_gateway.brokers.access import IN_FLIGHT, Grant, own_address
 from sixc_gateway.credentials import Credentials
 
 log = logging.getLogger(__name__)
+
+_PROBE_USER = f"{GATEWAY_USER}.probe"
+_PROBE_TIMEOUT_S = 5
+_FIRST_PAUSE_S = 0.05
+_PATIENCE_S = 8
+"""For a change to take effect, and then for Mosquitto to save its queues and end."""
 
 _ACCESS = f"""\
 pattern write {up_topic("%u")}
@@ -47,6 +67,7 @@ class Mosquitto:
             raise ConfigError(
                 'Mosquitto is not installed: `sudo apt install mosquitto`, or set broker = "embedded"'
             )
+        allow_many_files()
         self._command = [program, "-c", "mosquitto.conf"]
         self._folder = folder
         self._others = {user: grant.verifier for user, grant in grants.items()}
@@ -58,30 +79,83 @@ class Mosquitto:
         write_private(folder / "mosquitto.acl", (_ACCESS + "".join(starmap(_rules, grants.items()))).encode())
         self._workers = workers
         self._thread: threading.Thread | None = None
-        self._passwords = self._loaded = ""
+        self.on_problem: Callable[[str], object] = lambda _: None
+        """Called from any thread with why a change is not in force, and with "" once it is."""
+        self._verifiers: Mapping[str, str] | None = None
+        # Its password opens nothing, so it need not check whom it gives it to.
+        self._probe = Login(*own_address(address), unverified_context(), _PROBE_USER, "", "")
+        self._unconfirmed = threading.Event()
+        self._write_error = ""
 
     def admit(self, verifiers: Mapping[str, str]) -> None:
         """The first call starts it."""
-        lines = "".join(f"{user}:{verifier}\n" for user, verifier in {**self._others, **verifiers}.items())
         with self._lock:
-            write_private(self._folder / "mosquitto.passwords", lines.encode())
-            self._passwords = lines
+            # Only when it must: after a reload, Mosquitto queues nothing for a source that is away.
+            if verifiers == self._verifiers:
+                return
+            self._verifiers = dict(verifiers)
+            self._probe = self._probe._replace(password=secrets.token_hex(32))
+            self._write_passwords()
             self._reload()
-            self._thread = self._thread or self._workers.start("broker", self._supervise)
+            self._unconfirmed.set()
+            if not self._thread:
+                if self._write_error:
+                    raise StorageError(self._write_error)
+                self._thread = self._workers.start("broker", self._supervise)
+                self._workers.start("broker access", self._confirm_changes)
 
     def close(self) -> None:
-        self._closed.set()
         with self._lock:
+            self._closed.set()
+            self._unconfirmed.set()
             if self._child:
                 self._child.terminate()
         if self._thread:
             self._thread.join(5)
 
+    def _write_passwords(self) -> None:
+        users = {**self._others, **(self._verifiers or {}), _PROBE_USER: verifier(self._probe.password)}
+        file = self._folder / "mosquitto.passwords"
+        try:
+            write_private(file, "".join(f"{user}:{each}\n" for user, each in users.items()).encode())
+            self._write_error = ""
+        except OSError as error:
+            self._write_error = f"cannot write {file}: {error.strerror}"
+
     def _reload(self) -> None:
-        """Only when it must: after a reload, Mosquitto queues nothing for a source that is away."""
-        if self._running and self._loaded != self._passwords:
-            self._loaded = self._passwords
+        if self._running and not self._write_error:
             self._running.send_signal(signal.SIGHUP)
+
+    def _confirm_changes(self) -> None:
+        while self._unconfirmed.wait() and not self._closed.is_set():
+            while not self._insist() and not self._closed.is_set():
+                child = None if self._write_error else self._running
+                cause = "it is being restarted" if child else "it does not start: see the gateway's log"
+                self.on_problem(f"Mosquitto lacks the latest joins and revocations; {self._write_error or cause}")
+                if child:
+                    _end(child)  # it reads the file at its start, and all its clients must log in again
+            self.on_problem("")
+
+    def _insist(self) -> bool:
+        """Ask for reloads until the newest passwords are in force. False if that takes too long."""
+        deadline, pause_s = time.monotonic() + _PATIENCE_S, _FIRST_PAUSE_S
+        while not self._closed.wait(pause_s) and time.monotonic() < deadline:
+            probe, running = self._probe, self._running
+            accepted = running and not self._write_error and _accepts(probe)
+            with self._lock:
+                if probe is not self._probe:  # a newer change has asked for a reload of its own
+                    if accepted:
+                        deadline = time.monotonic() + _PATIENCE_S
+                elif accepted:
+                    if not self._closed.is_set():
+                        self._unconfirmed.clear()
+                    return True
+                elif running or self._write_error:
+                    if self._write_error:
+                        self._write_passwords()
+                    self._reload()
+                    pause_s = min(2 * pause_s, 1)
+        return False
 
     def _supervise(self) -> None:
         while True:
@@ -89,7 +163,6 @@ class Mosquitto:
                 if self._closed.is_set():  # under the lock, or `close` could miss the new child
                     return
                 child = self._child = start_child(self._command, cwd=self._folder)
-                self._loaded = self._passwords
             with child:
                 self._follow_log(child)
             self._running = None
@@ -100,13 +173,30 @@ class Mosquitto:
         assert child.stderr
         for line in child.stderr:
             if line.startswith("mosquitto version") and line.endswith(" running\n"):
-                # Only now does SIGHUP mean "reload". The passwords may have changed since it read them.
-                with self._lock:
-                    self._running = child
-                    self._reload()
+                self._running = child  # only now does SIGHUP mean "reload"
             log.log(
                 logging.WARNING if line.startswith("Error") else logging.DEBUG, "Mosquitto: %s", line.strip()
             )
+
+
+def _end(child: "subprocess.Popen[str]") -> None:
+    child.terminate()
+    try:
+        child.wait(_PATIENCE_S)
+    except subprocess.TimeoutExpired:
+        child.kill()
+
+
+def _accepts(login: Login) -> bool:
+    answers: list[bool] = []
+    client = Client(CallbackAPIVersion.VERSION2, login.user, reconnect_on_failure=False)
+    client.on_connect = lambda _client, _data, _flags, reason, _more: answers.append(not reason.is_failure)
+    # paho gives up on the handshake and on the answer after one keep-alive each.
+    with suppress(OSError, UnreachableError), connect(client, login, keepalive=_PROBE_TIMEOUT_S):
+        while not answers and not client.loop():
+            pass
+        client.disconnect()
+    return any(answers)
 
 
 def _rules(user: str, grant: Grant) -> str:
