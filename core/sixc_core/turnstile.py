@@ -20,7 +20,7 @@ _Ends = tuple[Any, ...]
 
 
 def allow_many_files() -> None:
-    """The usual 1,024 open files would be the real limit on connections, also for a child process."""
+    """The usual 1,024 open files would be the real limit on connections."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

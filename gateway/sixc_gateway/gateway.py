@@ -133,7 +133,9 @@ class Gateway:
             from sixc_gateway.brokers.mosquitto import Mosquitto
 
             self._mqtt_listener.close()
-            child = Mosquitto(self._mqtt, credentials, self._folder, self._workers, access.grants, self._plain)
+            child = Mosquitto(
+                self._mqtt, credentials, self._folder, self._workers, access.grants, self._plain
+            )
             child.on_problem = lambda problem: relay.post(partial(relay.show_fault, "broker", problem))
             return child
         from sixc_gateway.brokers.embedded import EmbeddedBroker

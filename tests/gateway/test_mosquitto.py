@@ -2,6 +2,8 @@ import os
 import signal
 import threading
 from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
 
 import pytest
 from paho.mqtt.client import Client
@@ -72,15 +74,16 @@ def broker(tmp_path, monkeypatch):
 
 
 def test_change_whose_signal_comes_during_a_reload_takes_effect(broker, tmp_path):
-    """Mosquitto reads its access rules after its passwords, so a pipe in their place holds it there."""
-    rules_file, child = tmp_path / "mosquitto.acl", broker._child
-    rules = rules_file.rename(tmp_path / "rules")
-    os.mkfifo(rules_file)
+    """A pipe in the place of its passwords holds Mosquitto in the middle of a reload."""
+    file, child = tmp_path / "mosquitto.passwords", broker._child
+    passwords = file.read_text()
+    file.unlink()
+    os.mkfifo(file)
     child.send_signal(signal.SIGHUP)
-    with rules_file.open("w") as pipe:
+    with file.open("w") as pipe:
+        file.unlink()
         broker.admit({"new": verifier("new")})
-        pipe.write(rules.read_text())
-        rules.replace(rules_file)
+        pipe.write(passwords)
     wait_for(lambda: broker.lets_in("new"), "the join")
     assert not broker.lets_in("old")
     assert (broker._child, set(broker.problems)) == (child, {""})
@@ -97,8 +100,18 @@ def test_mosquitto_that_hangs_is_restarted_with_the_change_and_shows_as_a_fault(
     assert not broker.lets_in("old")
 
 
-def test_change_that_cannot_be_written_shows_as_a_fault_until_it_can(broker, tmp_path, monkeypatch):
+def test_change_takes_effect_while_the_data_folder_cannot_be_written(broker, tmp_path):
+    obstacles = [tmp_path / f"mosquitto.{each}.new" for each in ("passwords", "conf")]
+    for change, user, revoked in [(Path.mkdir, "new", "old"), (Path.rmdir, "old", "new")]:
+        list(map(change, obstacles))
+        broker.admit({user: verifier(user)})
+        wait_for(partial(broker.lets_in, user), "the join")
+        assert not broker.lets_in(revoked)
+
+
+def test_change_that_cannot_be_written_anywhere_shows_as_a_fault_until_it_can(broker, tmp_path, monkeypatch):
     monkeypatch.setattr(module, "_PATIENCE_S", 0.5)
+    monkeypatch.setenv("RUNTIME_DIRECTORY", str(tmp_path / "missing"))
     (obstacle := tmp_path / "mosquitto.passwords.new").mkdir()
     broker.admit({"new": verifier("new")})
     wait_for(lambda: "cannot write" in broker.problems[-1], "the fault")

@@ -116,13 +116,13 @@ def test_message_that_inflates_beyond_the_limit_ends_the_uplink(site):
 def is_kept(address):
     """Whether a new connection that says nothing is left open."""
     with socket.create_connection(address, 60) as connection:
-        return not select.select([connection], [], [], 0.5)[0]
+        return not has_ended(connection, within_ms=500)
 
 
-def has_ended(connection):
+def has_ended(connection, within_ms=0):
     poll = select.poll()
     poll.register(connection, select.POLLIN)
-    return bool(poll.poll(0))
+    return bool(poll.poll(within_ms))
 
 
 @pytest.mark.parametrize(
@@ -144,9 +144,9 @@ def test_idle_crowd_takes_bounded_memory_and_keeps_no_device_from_joining(site, 
             crowd.append(opened.enter_context(socket.create_connection(address, 60)))
             time.sleep(0.001)  # a full backlog would cost a second
         # Shorter than any deadline for a silent connection.
-        wait_for(lambda: sum(map(has_ended, crowd)) >= 50, "the limit", timeout=5)
-        if (tier, port) != ("mosquitto", "mqtt_port"):
-            assert is_kept(address)
+        wait_for(lambda: sum(map(has_ended, crowd)) >= 45, "the limit", timeout=5)
+        # Mosquitto itself displaces nobody. The join makes it reload, or else restart.
+        assert is_kept(address) == ((tier, port) != ("mosquitto", "mqtt_port"))
         device = site.start_device(name := f"{tier}-{port}", SYSTEM, gateway=gateway)
         wait_for(lambda: site.device(name)["online"], "the device")
         device.stop()

@@ -7,10 +7,12 @@ the version is in force: the file is replaced in one step, and Mosquitto serves 
 
 import logging
 import os
+import resource
 import secrets
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -26,10 +28,9 @@ from sixc_core.children import start_child
 from sixc_core.delivery.mqtt import Login, connect, down_topic, up_topic
 from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
 from sixc_core.errors import ConfigError, StorageError, UnreachableError
-from sixc_core.folders import write_private
+from sixc_core.ram_copies import write_or_keep_in_ram
 from sixc_core.trust.tls import unverified_context
 from sixc_core.trust.tokens import verifier
-from sixc_core.turnstile import allow_many_files
 from sixc_core.workers import Workers
 from sixc_gateway.brokers import GATEWAY_USER, MAX_CONNECTIONS
 from sixc_gateway.brokers.access import IN_FLIGHT, Grant, own_address
@@ -67,16 +68,16 @@ class Mosquitto:
             raise ConfigError(
                 'Mosquitto is not installed: `sudo apt install mosquitto`, or set broker = "embedded"'
             )
-        allow_many_files()
-        self._command = [program, "-c", "mosquitto.conf"]
+        self._program = program
         self._folder = folder
         self._others = {user: grant.verifier for user, grant in grants.items()}
         self._lock = threading.Lock()
         self._running: subprocess.Popen[str] | None = None
         self._child: subprocess.Popen[str] | None = None
         self._closed = threading.Event()
-        write_private(folder / "mosquitto.conf", _config(address, credentials, plain, bool(grants)).encode())
-        write_private(folder / "mosquitto.acl", (_ACCESS + "".join(starmap(_rules, grants.items()))).encode())
+        self._config = _config(address, credentials, plain, bool(grants))
+        self._access = _ACCESS + "".join(starmap(_rules, grants.items()))
+        self._config_file = self._started_with = ""
         self._workers = workers
         self._thread: threading.Thread | None = None
         self.on_problem: Callable[[str], object] = lambda _: None
@@ -95,7 +96,7 @@ class Mosquitto:
                 return
             self._verifiers = dict(verifiers)
             self._probe = self._probe._replace(password=secrets.token_hex(32))
-            self._write_passwords()
+            self._write_files()
             self._reload()
             self._unconfirmed.set()
             if not self._thread:
@@ -113,25 +114,34 @@ class Mosquitto:
         if self._thread:
             self._thread.join(5)
 
-    def _write_passwords(self) -> None:
+    def _write_files(self) -> None:
         users = {**self._others, **(self._verifiers or {}), _PROBE_USER: verifier(self._probe.password)}
-        file = self._folder / "mosquitto.passwords"
         try:
-            write_private(file, "".join(f"{user}:{each}\n" for user, each in users.items()).encode())
-            self._write_error = ""
+            passwords = self._write("passwords", "".join(f"{user}:{each}\n" for user, each in users.items()))
+            files = f"password_file {passwords}\nacl_file {self._write('acl', self._access)}\n"
+            self._config_file, self._write_error = self._write("conf", self._config + files), ""
         except OSError as error:
-            self._write_error = f"cannot write {file}: {error.strerror}"
+            self._write_error = f"cannot write its files in {self._folder}: {error.strerror or error}"
+
+    def _write(self, suffix: str, text: str) -> str:
+        """Gives the path as Mosquitto sees it, which is in RAM while the disk is full or read-only."""
+        file = self._folder / f"mosquitto.{suffix}"
+        written = write_or_keep_in_ram(file, text.encode())
+        return file.name if written == file else str(written)
 
     def _reload(self) -> None:
         if self._running and not self._write_error:
-            self._running.send_signal(signal.SIGHUP)
+            has_moved = self._config_file != self._started_with
+            self._running.send_signal(signal.SIGTERM if has_moved else signal.SIGHUP)
 
     def _confirm_changes(self) -> None:
         while self._unconfirmed.wait() and not self._closed.is_set():
             while not self._insist() and not self._closed.is_set():
                 child = None if self._write_error else self._running
                 cause = "it is being restarted" if child else "it does not start: see the gateway's log"
-                self.on_problem(f"Mosquitto lacks the latest joins and revocations; {self._write_error or cause}")
+                self.on_problem(
+                    f"Mosquitto lacks the latest joins and revocations; {self._write_error or cause}"
+                )
                 if child:
                     _end(child)  # it reads the file at its start, and all its clients must log in again
             self.on_problem("")
@@ -141,7 +151,7 @@ class Mosquitto:
         deadline, pause_s = time.monotonic() + _PATIENCE_S, _FIRST_PAUSE_S
         while not self._closed.wait(pause_s) and time.monotonic() < deadline:
             probe, running = self._probe, self._running
-            accepted = running and not self._write_error and _accepts(probe)
+            accepted = running and not self._write_error and _is_in_force(probe)
             with self._lock:
                 if probe is not self._probe:  # a newer change has asked for a reload of its own
                     if accepted:
@@ -152,7 +162,7 @@ class Mosquitto:
                     return True
                 elif running or self._write_error:
                     if self._write_error:
-                        self._write_passwords()
+                        self._write_files()
                     self._reload()
                     pause_s = min(2 * pause_s, 1)
         return False
@@ -162,7 +172,9 @@ class Mosquitto:
             with self._lock:
                 if self._closed.is_set():  # under the lock, or `close` could miss the new child
                     return
-                child = self._child = start_child(self._command, cwd=self._folder)
+                self._started_with = self._config_file
+                child = self._child = start_child([self._program, "-c", self._config_file], cwd=self._folder)
+            _limit_open_files(child)
             with child:
                 self._follow_log(child)
             self._running = None
@@ -179,12 +191,24 @@ class Mosquitto:
             )
 
 
+def _limit_open_files(child: "subprocess.Popen[str]") -> None:
+    """The usual 1,024 are too few. No limit is too many: 2.0.11 forgets `max_connections` at a reload."""
+    if sys.platform == "linux":
+        with suppress(OSError, ValueError):
+            resource.prlimit(child.pid, resource.RLIMIT_NOFILE, (MAX_CONNECTIONS + 32,) * 2)
+
+
 def _end(child: "subprocess.Popen[str]") -> None:
     child.terminate()
     try:
         child.wait(_PATIENCE_S)
     except subprocess.TimeoutExpired:
         child.kill()
+
+
+def _is_in_force(probe: Login) -> bool:
+    """One that has lost its password file might accept anyone."""
+    return _accepts(probe) and not _accepts(probe._replace(password="wrong"))
 
 
 def _accepts(login: Login) -> bool:
@@ -217,8 +241,6 @@ listener {address.port} {address.host}
 certfile {credentials.certificate_file.name}
 keyfile {credentials.key_file.name}
 allow_anonymous false
-password_file mosquitto.passwords
-acl_file mosquitto.acl
 use_username_as_clientid true
 max_packet_size {MAX_MESSAGE_BYTES + 1024}
 max_inflight_messages {IN_FLIGHT}
