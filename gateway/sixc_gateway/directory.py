@@ -1,5 +1,7 @@
 """What the site's devices are called. The cloud decides; until it has, a found device has its own name."""
 
+from collections.abc import Iterable
+
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.wire import Names
 
@@ -13,6 +15,7 @@ class Directory:
         self.revoked: frozenset[str] = frozenset()
         self._outbox = outbox
         self._proposed: dict[str, str] = {}
+        self._withdrawn: set[str] = set()
         self._settled = outbox.recall(_NOTE, Names, Names())
         self._compile()
 
@@ -27,6 +30,12 @@ class Directory:
 
     def propose(self, names: dict[str, str]) -> None:
         self._proposed |= names
+        self._withdrawn.difference_update(names)
+        self._compile()
+
+    def withdraw(self, keys: Iterable[str]) -> None:
+        """Found devices that have lost their places, of which the cloud may not know yet."""
+        self._withdrawn.update(keys)
         self._compile()
 
     def _compile(self) -> None:
@@ -37,4 +46,4 @@ class Directory:
             if key not in names and key not in self.revoked:
                 names[key] = key if name in taken else name
                 taken.add(name)
-        self.names = names
+        self.names = {key: name for key, name in names.items() if key not in self._withdrawn}

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 # It counts as joined, but no secret has this hash, so nothing can log in as it.
 _NO_LOGIN = "!"
+# More than a source can retire, so this only stops a gateway that misbehaves.
+_MAX_FOUND_EVER = 50 * MAX_FOUND_DEVICES
 
 
 def runs_sixc(machine: Machine) -> bool:
@@ -29,24 +31,41 @@ def check_runs_sixc(device: Machine) -> None:
 
 
 def adopt_found(connection: sa.Connection, gateway_id: int, devices: Mapping[str, Presence]) -> bool:
-    """Give the new ones among them a row each, and say whether there were any."""
+    """Give the new ones among them a row each, and say whether the site's orders may have changed.
+
+    One that its source has retired keeps its history, but is neither expected nor counted until it returns.
+    """
     found = {key: each for key, each in devices.items() if each.name and key.startswith(FOUND_KEY_PREFIX)}
     if not found:
         return False
-    known = set(connection.scalars(sa.select(machines.c.key).where(machines.c.key.in_(found))))
-    if not (new := [key for key in found if key not in known]):
+    at_site = machines.c.gateway_id == gateway_id
+    known = {row.key: row for row in connection.execute(sa.select(machines).where(machines.c.key.in_(found)))}
+    changed = [key for key, each in found.items() if _is_news(known.get(key), each, gateway_id)]
+    if not changed:
         return False
-    at_site = (machines.c.gateway_id == gateway_id) & (machines.c.verifier == _NO_LOGIN)
-    room = max(
-        0, MAX_FOUND_DEVICES - connection.execute(sa.select(sa.func.count()).where(at_site)).scalar_one()
-    )
-    if len(new) > room:
-        log.warning("a site has more than %d devices of other vendors: revoke some", MAX_FOUND_DEVICES)
-    for key in new[:room]:
-        if name := _free_name(connection, key, found[key]):
-            fields = {"name": name, "key": key, "gateway_id": gateway_id, "verifier": _NO_LOGIN}
+    count = sa.select(sa.func.count()).where(at_site, machines.c.key.startswith(FOUND_KEY_PREFIX))
+    rows = connection.execute(count).scalar_one()
+    expected = connection.execute(count.where(machines.c.verifier == _NO_LOGIN)).scalar_one()
+    for key in sorted(changed, key=lambda key: not found[key].retired):
+        verifier = None if found[key].retired else _NO_LOGIN
+        if (verifier and expected >= MAX_FOUND_DEVICES) or (key not in known and rows >= _MAX_FOUND_EVER):
+            log.warning("a site has too many devices of other vendors: revoke or delete some")
+            break
+        if key in known:
+            connection.execute(machines.update().where(machines.c.key == key).values(verifier=verifier))
+            expected += 1 if verifier else -1
+        elif name := _free_name(connection, key, found[key]):
+            fields = {"name": name, "key": key, "gateway_id": gateway_id, "verifier": verifier}
             connection.execute(machines.insert().values(kind="device", **fields))
+            rows, expected = rows + 1, expected + bool(verifier)
     return True
+
+
+def _is_news(known: Machine | None, presence: Presence, gateway_id: int) -> bool:
+    if not known:
+        return True
+    is_its_own = known.gateway_id == gateway_id and not known.revoked_at
+    return is_its_own and known.verifier == (_NO_LOGIN if presence.retired else None)
 
 
 def revoked_found(connection: sa.Connection, gateway_id: int) -> tuple[str, ...]:
