@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 # With the commit itself, this keeps the loss from a power cut under `flush` + 1 s.
 _SAVE_AFTER_NS = 500 * MILLISECOND
 _VITALS_EVERY_NS = 60 * SECOND
+# A gateway ignores a health report beyond 64 KiB.
+_MAX_LISTED_BYTES = 32 * 1024
 _COMMANDS_NOTE = "commands"
 _COMMANDS_REMEMBERED = 256
 
@@ -84,6 +86,7 @@ class Reporter(Courier):
                 controls=self._pipeline.controls(),
                 latched=self._pipeline.latched(),
                 sensors=self._pipeline.sensors(),
+                channels=_listable(self._pipeline.channel_names()),
                 flush_ns=self.flush_ns,
                 config=self.config,
                 models=self._models,
@@ -184,3 +187,8 @@ class Reporter(Courier):
             return CommandResult(now, command.id, "refused", str(error)[:2000])
         log.info("command: %s %s", command.action, command.target)
         return CommandResult(now, command.id, "done")
+
+
+def _listable(channels: tuple[str, ...]) -> tuple[str, ...] | None:
+    """There are none until the config has been applied."""
+    return channels if 0 < sum(map(len, channels)) <= _MAX_LISTED_BYTES else None

@@ -30,6 +30,7 @@ from sixc_gateway.metering import Meter, Tariff
 from sixc_gateway.orders import Orders
 from sixc_gateway.quotas import MAX_HELLO_BYTES, Quotas
 from sixc_gateway.reports import Reports
+from sixc_gateway.rules.declared import DeclaredChannels
 from sixc_gateway.rules.warden import Warden
 from sixc_gateway.settings import GatewaySettings
 
@@ -73,7 +74,8 @@ class Relay(Courier):
         self._opening = wire.Site(entrance, keepalive_s=float(settings.keepalive))
         self.attendance = Attendance()
         self.device_clocks: dict[str, PeerClock] = {}
-        self.warden = Warden(outbox)
+        self.declared = DeclaredChannels(self.clock.ticks, settings.models)
+        self.warden = Warden(outbox, self.declared)
         self.raisers: list[Callable[[], Iterable[Raised]]] = [self.warden.open_incidents]
         """Whatever raises alerts here. The cloud ends those that the gateway does not name."""
         self._told: wire.Health | None = None
@@ -105,7 +107,9 @@ class Relay(Courier):
 
     def vouch(self, device: str, presence: wire.Presence) -> None:
         """For a device that a source has found. The cloud hears of it before it gets its readings."""
-        if self.attendance.vouch(device, presence):
+        if self.attendance.vouch(
+            device, replace(presence, health=self.warden.for_cloud(device, presence.health))
+        ):
             self._hasten_hello()
 
     def show_fault(self, part: str, problem: str) -> None:
@@ -224,10 +228,12 @@ class Relay(Courier):
         self.tell(
             device, wire.Welcome(hello.ticks, self.clock.utc(), self.clock.exact, self.clock.synchronised)
         )
+        if hello.health:
+            self.declared.take(device, hello.health)
         if self.warden.hears(device, hello):
             self.save()
         if hello.health:
-            if self.attendance.hears(device, hello.health, self.clock.ticks()):
+            if self.attendance.hears(device, self.warden.for_cloud(device, hello.health), self.clock.ticks()):
                 self._with_news.add(device)
             if self.orders.hears(device, hello.health):
                 self.save()

@@ -18,6 +18,7 @@ from sixc_gateway.site_drift import SiteLookout
 from sixc_gateway.steward import Steward
 
 if TYPE_CHECKING:
+    from sixc_gateway.sources.places import Places
     from sixc_gateway.sources.subscriber import Burst
 
 # A broker that starts together with the gateway is up within this.
@@ -51,6 +52,7 @@ class Services:
         self._access = access
         self._links: dict[str, tuple[Dialer, Listener]] = {}
         self._filters: dict[str, tuple[str, ...]] = {}
+        self._places: list[Places] = []
         self._patient_until = relay.clock.ticks() + _STARTING_NS
         for name, source in settings.sources.items():
             self._add_source(name, source, site)
@@ -83,6 +85,9 @@ class Services:
 
         relay, reader = self._relay, format_for(settings)
         collector = Collector(name, settings, reader, relay, self.steward.scribe, site)
+        self._places.append(collector.places)
+        collector.places.at_site = self._places
+        collector.places.has_alerts = lambda key: bool(self.steward.board[key].firing)
         if publish := self._settings.publish:
             collector.ignored += (f"{publish.prefix}/", f"{publish.discovery_prefix}/device/")
         account = self._access.account(f"source.{name}", settings, [(each, 1) for each in reader.filters])

@@ -87,8 +87,8 @@ class SourceSettings(BrokerChoice, frozen=True, kw_only=True):
     """Those in which channels arrive."""
     every: Duration = Duration(0)
     stale_after: Duration | None = None
-    max_devices: Annotated[int, msgspec.Meta(ge=1, le=MAX_FOUND_DEVICES)] = 100
-    max_channels: Annotated[int, msgspec.Meta(ge=1, le=256)] = 64
+    max_devices: Annotated[int, msgspec.Meta(ge=1, le=MAX_FOUND_DEVICES)] = 250
+    max_channels: Annotated[int, msgspec.Meta(ge=1, le=256)] = 128
 
     def __post_init__(self) -> None:
         super().__post_init__()

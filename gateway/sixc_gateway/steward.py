@@ -97,3 +97,5 @@ class Steward:
                 self.scribe.share_clock(device)
                 if relay.warden.hears(device, Hello(now, relay.clock.anchor, presence.health)):
                     relay.save()
+                if relay.warden.watches(device) or presence.health.stopped_rules:
+                    relay.vouch(device, presence)  # with the rules that cannot run now

@@ -249,3 +249,60 @@ def test_step_of_the_clock_neither_ends_a_hold_nor_hides_what_follows(fridge, er
     set_door(1)
     fridge.flow(45)
     assert fridge.incidents() == [(54, None)]
+
+
+def declare(fridge, *channels):
+    fridge.device._pipeline.channel_names = lambda: channels
+    fridge.flow(25)
+
+
+def stopped(fridge):
+    health = fridge.gateway.attendance.devices[KEY].health
+    assert health.channels is None  # they would cost bytes on the metered link
+    return health.stopped_rules
+
+
+@pytest.mark.parametrize(("rule", "layout"), [(WARM, AIR), (OPEN, DOOR)], ids=["periodic", "on change"])
+def test_alert_stays_with_a_dead_sensor_and_ends_with_a_renamed_one(fridge, rule, layout):
+    (channel,) = layout.names
+
+    def fire():
+        for _ in range(5):
+            fridge.read(layout, 9)
+            fridge.flow(1)
+        fridge.flow(45)
+
+    declare(fridge, channel)
+    fridge.order(rule)
+    fire()
+    assert ([end for _, end in fridge.incidents()], stopped(fridge)) == ([None], {})
+    declare(fridge, f"new_{channel}")
+    assert [bool(end) for _, end in fridge.incidents()] == [True]
+    assert f"did you mean 'new_{channel}'" in stopped(fridge)[rule.name]
+
+    fridge.crash_gateway()
+    fridge.connect()
+    assert rule.name in stopped(fridge)
+    declare(fridge, channel)
+    assert (len(fridge.incidents()), stopped(fridge)) == (1, {})
+    fire()
+    assert [bool(end) for _, end in fridge.incidents()] == [True, False]
+
+
+def test_alert_stays_for_as_long_as_the_remaining_input_upholds_it(fridge):
+    fridge.order(SiteRule("either", ("air.temperature", "door"), "air.temperature > 8 or door", "info"))
+    fridge.read(DOOR, 1)
+    declare(fridge, "door")
+    assert ([end for _, end in fridge.incidents()], list(stopped(fridge))) == ([None], ["either"])
+    fridge.read(DOOR, 0)
+    fridge.flow(15)
+    assert [bool(end) for _, end in fridge.incidents()] == [True]
+
+
+def test_rule_whose_label_is_gone_says_so_and_ends_its_alert(fridge):
+    fridge.order(SiteRule("thaw", ("mode",), "mode == 'defrost'", "info"))
+    for labels in (("cool", "defrost"), ("cool", "defrosting")):
+        fridge.read(Layout((Channel("mode", kind="state", labels=labels),)), 1)
+        fridge.flow(15)
+    assert [bool(end) for _, end in fridge.incidents()] == [True]
+    assert "did you mean 'defrosting'" in stopped(fridge)["thaw"]

@@ -217,6 +217,49 @@ def test_name_that_matches_nothing_shows_as_a_fault(chain, when, fault):
     assert not any(leases())
 
 
+def open_alerts(chain):
+    return [rule for _, rule, _ in chain.gateway.open_incidents()]
+
+
+@pytest.mark.parametrize(
+    ("names", "channels", "fault"),
+    [
+        ({KEY: "cold-room"}, ("front_door",), "no channel 'door'; choose from front_door"),
+        ({KEY: "cold-room-2"}, ("door",), "no device 'cold_room'"),
+        ({}, ("door",), "moved or revoked"),
+    ],
+    ids=["channel renamed", "device renamed", "device gone"],
+)
+def test_rule_that_can_no_longer_run_says_so_ends_its_alert_and_lets_go(chain, names, channels, fault):
+    leases = add_rule(chain, when="cold_room.door", alert="warning", on_unknown="hold")
+    chain.device._pipeline.channel_names = lambda: ("door",)
+    report(chain, DOOR, 1)
+    chain.flow(60, uplink=False)
+    assert (open_alerts(chain), leases()[-1]) == (["r"], 30)
+    chain.device._pipeline.channel_names = lambda: channels
+    chain.deliver(chain.from_cloud, wire.encode(wire.Names(names)))
+    chain.flow(20, uplink=False)
+    leases()
+    chain.flow(20, uplink=False)
+    assert (open_alerts(chain), leases(), chain.steward.board[KEY].firing) == ([], [], {})
+    assert fault in chain.gateway.health().faults["rule r"]
+
+    chain.device._pipeline.channel_names = lambda: ("door",)
+    chain.deliver(chain.from_cloud, wire.encode(wire.Names({KEY: "cold-room"})))
+    chain.flow(20, uplink=False)
+    report(chain, DOOR, 1)
+    assert open_alerts(chain) == ["r"]
+
+
+def test_rule_keeps_its_alert_while_its_device_is_dead(chain):
+    add_rule(chain, when="cold_room.door", alert="warning")
+    chain.device._pipeline.channel_names = lambda: ("door",)
+    report(chain, DOOR, 1)
+    chain.flow(90, site=False, uplink=False)
+    assert open_alerts(chain) == ["r"]
+    assert "no valid reading" in chain.gateway.health().faults["rule r"]
+
+
 def test_output_goes_back_when_the_gateway_stops_repeating_itself(monkeypatch):
     monkeypatch.setenv("GPIOZERO_PIN_FACTORY", "mock")
     output = Output("siren", OutputSettings(pin=18), 0, lambda _: None)

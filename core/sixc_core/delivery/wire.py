@@ -109,6 +109,7 @@ class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
     name: Name = ""
     """What a device that a source has found calls itself."""
     retired: bool = False
+    """Its source has given its place to another, and no longer expects it."""
 
 
 class LinkDay(msgspec.Struct, array_like=True):

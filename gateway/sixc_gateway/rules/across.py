@@ -39,6 +39,8 @@ class _Memory(msgspec.Struct):
     incidents: dict[str, Incident] = {}
     filed_under: dict[str, str] = {}
     """The device that has each rule's alert."""
+    lacking: dict[str, str] = {}
+    """The inputs that their devices no longer have. The last state of one must not count after a restart."""
 
 
 def alias(device: str) -> str:
@@ -83,6 +85,8 @@ class RulesAcross:
         self._complain_from = self._clock.ticks() + PATIENCE_NS
         self._repeat_due = 0
         self._mislabelled: dict[str, str] = {}
+        self._gone: dict[str, str] = {}
+        """The inputs of which no reading will come again, each with the reason."""
         self._engine.advance(self._clock.ticks())
         self._install([compile_rule(name, each, {}) for name, each in settings.items()])
         self._memory.active &= settings.keys()
@@ -106,6 +110,7 @@ class RulesAcross:
 
     def tick(self, now: int) -> None:
         self._follow_names()
+        self._give_up_on_the_gone()
         for name in list(self._engine.values):
             self._refresh(name, now)
         self._engine.advance(now)
@@ -184,11 +189,44 @@ class RulesAcross:
         padded = {name: (*labels, *_quoted(rule.settings)) for name, labels in self._labels.items()}
         return compile_rule(rule.name, rule.settings, padded)
 
+    def _no_device(self, owner: str) -> str:
+        return (
+            f"this site has no device {owner!r}: if it was not moved or revoked, {suggest(owner, self._keys)}"
+        )
+
+    def _find_gone(self) -> dict[str, str]:
+        gone, lacking = {}, self._memory.lacking
+        for name in self._engine.values:
+            owner, _, channel = name.partition(".")
+            if owner not in self._keys:
+                gone[name] = self._no_device(owner)
+            elif (lack := self._relay.declared.lack(self._keys[owner], [channel])) is None:
+                gone |= {name: lacking[name]} if name in lacking else {}
+            elif lack.gone:
+                gone[name] = lacking[name] = f"{owner}: {lack.problem}"
+            else:
+                lacking.pop(name, None)
+        return gone
+
+    def _give_up_on_the_gone(self) -> None:
+        """A rule that they leave undecided ends its alert and lets go. With a dead sensor it would wait."""
+        before, self._gone = self._gone, self._find_gone()
+        if self._gone != before:
+            self._relay.outbox.note(_NOTE, self._memory)
+        self._engine.lose(self._gone)
+        for rule in self._engine.rules.values():
+            if (
+                rule.active
+                and rule.channels & self._gone.keys()
+                and isnan(rule.may_clear(self._engine.values))
+            ):
+                self._engine.reset(rule)
+
     def _refresh(self, name: str, now: int) -> None:
         """An absent device's channels are unknown. One that returns has what it reports only on change."""
         owner, _, channel = name.partition(".")
         device = self._keys.get(owner, "")
-        if not (presence := self._board.presence(device)):
+        if name in self._gone or not (presence := self._board.presence(device)):
             self._engine.lose([name])
             return
         reading = self._board[device].latest.get(channel)
@@ -219,7 +257,8 @@ class RulesAcross:
 
     def _report(self, name: str, alert: Alert | None) -> None:
         self._relay.outbox.note(_NOTE, self._memory)
-        if alert:
+        # The cloud would refuse one about a device that has left the site, and has ended it by itself.
+        if alert and self._memory.filed_under[name] in self._relay.directory.names:
             self._scribe.write_events(self._memory.filed_under[name], [alert])
         self._relay.save()
 
@@ -230,17 +269,19 @@ class RulesAcross:
         self._relay.show_fault(f"rule {rule.name}", problem)
 
     def _problem(self, rule: Rule) -> str:
+        if gone := rule.channels & self._gone.keys():
+            return self._gone[min(gone)]
         for name in sorted(rule.channels):
             owner, _, channel = name.partition(".")
-            if owner not in self._keys:
-                return f"no device {owner!r}; {suggest(owner, self._keys)}"
             if channel not in (latest := self._board[self._keys[owner]].latest):
                 return f"{owner} has not reported {channel!r}; {suggest(channel, latest)}"
             if isnan(self._engine.values[name]):
                 return f"{name} has no valid reading, so the rule cannot decide"
         for target, level in rule.settings.set.items():
             owner, _, output = target.partition(".")
-            if not (presence := self._board.presence(self._keys.get(alias(owner), ""))):
+            if alias(owner) not in self._keys:
+                return self._no_device(alias(owner))
+            if not (presence := self._board.presence(self._keys[alias(owner)])):
                 return f"{owner} is not online, so {output} cannot be set"
             dimmable = {each.name: each.dimmable for each in presence.health.controls}
             if output not in dimmable:

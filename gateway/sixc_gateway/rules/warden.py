@@ -23,6 +23,7 @@ from sixc_core.ranges import Ranges
 from sixc_core.rules.incidents import Incident, Incidents
 from sixc_core.rules.site_rule import Reading, SiteRule
 from sixc_gateway.attendance import lateness_ns
+from sixc_gateway.rules.declared import DeclaredChannels
 from sixc_gateway.rules.watch import Inputs, Memory, Watch
 
 _RULES_NOTE = "rules"
@@ -43,8 +44,9 @@ class _DeviceMemory(msgspec.Struct, array_like=True):
 class Warden:
     """Each method says whether the outbox must now be saved, before anything is sent."""
 
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: Outbox, declared: DeclaredChannels) -> None:
         self._outbox = outbox
+        self._declared = declared
         self._watched: dict[str, _Device] = {}
         # Kept for the whole run, in which a device's events and incidents are numbered.
         self._ever_watched: dict[str, _Device] = {}
@@ -61,6 +63,14 @@ class Warden:
         device = self._watched.get(key)
         return bool(device and hello.health and device.hears(hello, hello.health))
 
+    def watches(self, key: str) -> bool:
+        return key in self._watched
+
+    def for_cloud(self, key: str, health: wire.Health) -> wire.Health:
+        """With the rules that cannot run on the device, and without the channels that told us so."""
+        stopped = device.stopped_rules() if (device := self._watched.get(key)) else {}
+        return msgspec.structs.replace(health, channels=None, stopped_rules=stopped)
+
     def takes(self, key: str, frame: wire.Frame, held: Container[int]) -> bool:
         if not (device := self._watched.get(key)):
             return False
@@ -76,14 +86,15 @@ class Warden:
             self._watched.pop(key).assign([], (), announce=key in roster)
         for key, assignment in order.devices.items():
             if key not in self._ever_watched:
-                self._ever_watched[key] = _Device(key, self._outbox)
+                self._ever_watched[key] = _Device(key, self._outbox, self._declared)
             self._watched[key] = self._ever_watched[key]
             self._watched[key].assign([order.rules[at] for at in assignment.rules], assignment.states)
 
 
 class _Device:
-    def __init__(self, key: str, outbox: Outbox) -> None:
+    def __init__(self, key: str, outbox: Outbox, declared: DeclaredChannels) -> None:
         self._key = key
+        self._declared = declared
         self._outbox = outbox
         self._clock = outbox.clock
         self._memory = outbox.recall(f"{_RULES_NOTE}/{key}", _DeviceMemory, _DeviceMemory())
@@ -122,7 +133,13 @@ class _Device:
                 watch.caught_up(clamp(hello.ticks + anchor.offset - lateness_ns(health)), recordings)
             elif not watch.holding:
                 watch.release()
+            if (lack := self._declared.lack(self._key, watch.spec.channels)) is not None:
+                watch.do_without(lack, clamp(hello.ticks + anchor.offset))
         return self._conclude(anchor.basis == UTC)
+
+    def stopped_rules(self) -> dict[str, str]:
+        problems = {name: each.lack or each.mislabelled for name, each in self._memory.watches.items()}
+        return {name: problem for name, problem in problems.items() if problem}
 
     def takes(self, parcels: Sequence[Parcel], lane: Lane) -> bool:
         if not (parcels := [each for each in parcels if self._is_wanted(each)]):

@@ -6,7 +6,7 @@ backlog has caught up with them, so that the rule sees what it would have seen w
 
 import logging
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from math import nan
+from math import isnan, nan
 
 import msgspec
 import numpy as np
@@ -19,6 +19,7 @@ from sixc_core.instants import EARLIEST, LATEST, is_future
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.rule import Rule
 from sixc_core.rules.site_rule import Reading, SiteRule
+from sixc_gateway.rules.declared import Lack
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,10 @@ class Memory(msgspec.Struct, array_like=True):
     now: int | None = None
     hold_left_ns: int | None = None
     latest: dict[str, Reading] = {}
+    lack: str = ""
+    """Which input the device no longer has."""
+    mislabelled: str = ""
+    """Which label an input no longer has."""
 
 
 class _Judge:
@@ -76,7 +81,6 @@ class Watch:
         self._held: list[Batch] = []
         self._held_cells = 0
         self._lines: dict[int, list[tuple[int, Channel]]] = {}
-        self._problem = ""
 
     def reads(self, layout: Layout) -> list[tuple[int, Channel]]:
         if (lines := self._lines.get(layout.id)) is None:
@@ -116,6 +120,20 @@ class Watch:
         if on_change and (judge := self._started(time)):
             judge.engine.advance(time)
             self._note_progress(judge, time)
+
+    def do_without(self, lack: Lack, time: int) -> None:
+        """An incident ends if inputs that are gone leave it undecided. With a dead sensor it would stay."""
+        memory = self.memory
+        memory.lack = lack.problem
+        for name in lack.gone:
+            if (known := memory.latest.get(name)) and not isnan(known.value):
+                memory.latest[name], self._judge = Reading(known.channel, known.time, nan), None
+        if not (self._active and (lack.gone or memory.mislabelled)):
+            return
+        judge = self._started(time)
+        if not judge or isnan(judge.rule.may_clear(judge.engine.values)):
+            self._judge, memory.hold_left_ns = None, None
+            self._changed(max(time, memory.now or time), None)
 
     def learn(self, states: Iterable[Reading]) -> None:
         """Take the cloud's word for the inputs of which we have heard nothing newer."""
@@ -193,12 +211,14 @@ class Watch:
     def _compile(self) -> Rule | None:
         latest = self.memory.latest
         try:
-            return self.spec.compile(lambda name: latest[name].channel.labels if name in latest else ())
+            rule = self.spec.compile(lambda name: latest[name].channel.labels if name in latest else ())
         except ConfigError as error:
-            if len(latest) == len(self.spec.channels) and self._problem != str(error):
-                self._problem = str(error)
+            if len(latest) == len(self.spec.channels) and self.memory.mislabelled != str(error)[:300]:
+                self.memory.mislabelled = str(error)[:300]
                 log.warning("a rule cannot run on one of its devices: %s", error)
             return None
+        self.memory.mislabelled = ""
+        return rule
 
     def _note_progress(self, judge: _Judge, time: int) -> None:
         now = self.memory.now = max(time, self.memory.now or time)

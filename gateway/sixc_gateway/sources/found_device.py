@@ -3,15 +3,17 @@
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
 
 from sixc_core.batch import HEALTH, Batch, Channel, Layout
+from sixc_core.errors import DataError
 from sixc_core.names import MAX_NAME_LENGTH, channel_name
 from sixc_gateway.settings import SourceSettings
-from sixc_gateway.sources.payloads import Field, Record
+from sixc_gateway.sources.activity import Activity, Newcomers
+from sixc_gateway.sources.payloads import Field, LimitError, Record
 from sixc_gateway.sources.tables import Table
 from sixc_gateway.sources.units import Conversion, normalise
 
@@ -27,6 +29,13 @@ class Memory(msgspec.Struct, array_like=True):
     online: bool = True
     says_so: bool = False
     """Whether it has a will, so that silence does not mean that it has gone."""
+    activity: Activity = msgspec.field(default_factory=Activity)
+    channel_activity: dict[str, Activity] = {}
+    """Also of those that have lost their places, and so are not in `is_state`."""
+    retired: bool = False
+    """It has lost its own place."""
+    renamed: set[str] = set()
+    """The channels that ceased just as a new one began."""
 
 
 class _Shape:
@@ -35,7 +44,7 @@ class _Shape:
     def __init__(self, channels: list[Channel], conversions: list[Conversion]) -> None:
         self.times = array("q")
         self.values = array("d")
-        self._layout = Layout(tuple(channels))
+        self.layout = Layout(tuple(channels))
         self._conversions = [each for each in enumerate(conversions) if each[1][1:] != (1, 0)]
 
     def take(self) -> Batch:
@@ -45,27 +54,46 @@ class _Shape:
             with np.errstate(over="ignore"):
                 # Rounded, so that 39.2 °F is 4 °C and not 4.000000000000002.
                 values[line] = np.round(values[line] * scale + offset, 9)
-        return Batch(self._layout, times, values)
+        return Batch(self.layout, times, values)
 
 
 class FoundDevice:
-    def __init__(self, key: str, memory: Memory, settings: SourceSettings, stale_ns: int, now: int) -> None:
+    def __init__(
+        self,
+        key: str,
+        memory: Memory,
+        settings: SourceSettings,
+        stale_ns: int,
+        now: int,
+        newcomers: Newcomers | None = None,
+    ) -> None:
         self.key = key
         self.memory = memory
-        self.heard = now
+        for name in memory.is_state:
+            memory.channel_activity.setdefault(name, Activity())
+        for activity in (memory.activity, *memory.channel_activity.values()):
+            activity.heard = now
         self.changed = False
         """Whether `memory` has anything new to save."""
         self._settings = settings
         self._stale_ns = stale_ns
         self._shapes: dict[tuple[Field, ...], _Shape] = {}
         self._by_spelling: dict[tuple[Field, ...], _Shape] = {}
+        self._newcomers = newcomers or Newcomers()
+        self._began: dict[str, int] = {}
+        """When each channel that is new in this run got its place."""
+        self._has_displaced = False
 
-    def add(self, time: int, record: Record) -> str:
+    @property
+    def heard(self) -> int:
+        return self.memory.activity.heard
+
+    def add(self, time: int, record: Record) -> DataError | None:
         """Gives the reason if some of it is left out. Raises `OverflowError` for a number beyond a float."""
         if shape := self._by_spelling.get(tuple(record)):
             shape.values.fromlist([*record.values()])
             shape.times.append(time)
-            return ""
+            return None
         admitted, problem = self._admit(record)
         fits = tuple(admitted) in self._shapes or len(self._shapes) < _MAX_SHAPES
         for part in [admitted] if fits and admitted else [dict([each]) for each in admitted.items()]:
@@ -83,26 +111,88 @@ class FoundDevice:
             shape.times.frombytes(table.times.tobytes())
         return shape is not None
 
-    def batches(self) -> Iterator[Batch]:
-        return (shape.take() for shape in self._shapes.values() if shape.times)
+    def batches(self) -> list[Batch]:
+        self._note_channels_heard()
+        batches = [shape.take() for shape in self._shapes.values() if shape.times]
+        if self._has_displaced:
+            known, self._has_displaced = self.memory.is_state, False
+            self._shapes = {
+                fields: each for fields, each in self._shapes.items() if known.keys() >= {*each.layout.names}
+            }
+        return batches
 
-    def _admit(self, record: Record) -> tuple[dict[tuple[str, str], float], str]:
-        admitted, names, problem, known = {}, set(), "", self.memory.is_state
-        for field, value in record.items():
-            spelling, unit = (field, "") if isinstance(field, str) else field
-            name = _channel_name(spelling)
+    def ceased_channels(self) -> tuple[set[str], set[str]]:
+        """Those that are gone for good, and those that have only gone stale while others still report."""
+        known, activity = self.memory.is_state, self.memory.channel_activity
+        stale = {
+            name
+            for name, is_state in known.items()
+            if not is_state and self.heard - activity[name].heard > self._stale_ns
+        }
+        starts = [
+            began for name, began in self._began.items() if activity[name].span_ns and name not in stale
+        ]
+        renamed = (self.memory.renamed & known.keys()) | {
+            name
+            for name in stale
+            if any(0 < began - activity[name].heard <= self._stale_ns for began in starts)
+        }
+        self.changed |= renamed != self.memory.renamed
+        self.memory.renamed = renamed
+        # A channel in the topic comes before the field's name.
+        fields = tuple(f".{_channel_name(name).lstrip('_')}" for name in self._settings.fields)
+        dropped = {name for name in known if fields and not f".{name.lstrip('_')}".endswith(fields)}
+        return renamed | (set() if "value" in self._settings.fields else dropped), stale
+
+    def _admit(self, record: Record) -> tuple[dict[tuple[str, str], float], DataError | None]:
+        admitted, names, problem, known = {}, set(), None, self.memory.is_state
+        fields = [(field, "") if isinstance(field, str) else field for field in record]
+        channels = [_channel_name(spelling) for spelling, _ in fields]
+        self._note_heard(known.keys() & channels)
+        for name, (spelling, unit), value in zip(channels, fields, record.values(), strict=True):
             if not name or name in names:
-                problem = f"{spelling[:40]!r} gives no channel name of its own"
-            elif name not in known and len(known) >= self._settings.max_channels:
-                problem = f"{name} is beyond the device's {len(known)} channels: see `max_channels`"
-            elif name in known or value == value:  # a null does not tell what kind of channel it is
-                if name not in known:
-                    known[name], self.changed = isinstance(value, bool), True
+                problem = problem or DataError(f"{spelling[:40]!r} gives no channel name of its own")
+            elif name not in known and value != value:
+                continue  # a null does not tell what kind of channel it is
+            elif name in known or self._place(name, is_state=isinstance(value, bool)):
                 units = self._settings.units
                 given = units.get(name) or units.get(spelling) or units.get(name.rpartition(".")[2])
                 admitted[name, given or unit] = value
                 names.add(name)
+            else:
+                problem = LimitError(
+                    "channels",
+                    f"{name} is beyond the device's {len(known)} channels: raise `max_channels`, "
+                    "or have the device send fewer",
+                )
         return admitted, problem
+
+    def _place(self, name: str, *, is_state: bool) -> bool:
+        known, activities = self.memory.is_state, self.memory.channel_activity
+        activity = activities.get(name) or self._newcomers.hear(self.key, name, self.heard)
+        activity.hear(self.heard)
+        if len(known) >= self._settings.max_channels:
+            if activity.span_ns:
+                self._note_channels_heard()
+            if not (displaced := activity.outlasts((each, activities[each]) for each in known)):
+                return False
+            del known[displaced]
+            self._by_spelling, self._has_displaced = {}, True
+        known[name], activities[name], self._began[name], self.changed = is_state, activity, self.heard, True
+        return True
+
+    def _note_channels_heard(self) -> None:
+        for shape in self._shapes.values():
+            if shape.times:
+                self._note_heard(shape.layout.names)
+
+    def _note_heard(self, channels: Iterable[str]) -> None:
+        now, activities, renamed = self.heard, self.memory.channel_activity, self.memory.renamed
+        for name in channels:
+            activities[name].hear(now)
+            if name in renamed:
+                renamed.remove(name)
+                self.changed = True
 
     def _shape(self, fields: tuple[tuple[str, str], ...]) -> _Shape:
         if fields not in self._shapes:

@@ -28,6 +28,14 @@ _NOT_A_NUMBER = re.compile(rb"(?<=[:,\[])\s*-?(nan|infinity|inf)\s*(?=[,\]}])", 
 _decode = msgspec.json.Decoder().decode
 
 
+class LimitError(DataError):
+    """A payload may be sound, and is rejected for a limit. The message gives the way out."""
+
+    def __init__(self, limit: str, reason: str) -> None:
+        super().__init__(reason)
+        self.limit = limit
+
+
 class Route(NamedTuple):
     device: str
     """As its vendor spells it."""
@@ -64,7 +72,7 @@ def load_object(payload: bytes) -> dict[str, Any]:
 def leaves(content: dict[str, Any], path: str = "", depth: int = 0) -> Iterator[tuple[str, float]]:
     """The numbers, states and nulls in an object, by their dotted paths. Other words are no readings."""
     if depth > _MAX_DEPTH:
-        raise DataError(f"it is nested more than {_MAX_DEPTH} deep")
+        raise LimitError("depth", f"it is nested more than {_MAX_DEPTH} deep")
     for key, value in content.items():
         if isinstance(value, int | float):
             yield path + key, value

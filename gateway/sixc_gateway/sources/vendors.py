@@ -6,7 +6,7 @@ from typing import Any
 
 from sixc_core.errors import DataError
 from sixc_core.names import MAX_NAME_LENGTH
-from sixc_gateway.sources.payloads import Record, Route, Rows, bare, leaves, load_object, presence
+from sixc_gateway.sources.payloads import LimitError, Record, Route, Rows, bare, leaves, load_object, presence
 
 _HOUR_S = 3600
 # A sleeping sensor whose value stands still may report only once a day.
@@ -132,7 +132,13 @@ class EspHome:
         content = load_object(payload)
         topic = content.get("stat_t") or content.get("state_topic")
         unit = _unit(content.get("unit_of_meas") or content.get("unit_of_measurement"), "")
-        if isinstance(topic, str) and len(topic) < 256 and len(self._units) < self._MAX_DESCRIPTIONS:
+        if isinstance(topic, str) and len(topic) < 256:
+            if topic not in self._units and len(self._units) >= self._MAX_DESCRIPTIONS:
+                raise LimitError(
+                    "units",
+                    f"it gives a unit beyond the source's {self._MAX_DESCRIPTIONS:,}: "
+                    "clear old retained messages under homeassistant/, and restart the gateway",
+                )
             self._units[topic] = unit
         return []
 
