@@ -131,7 +131,9 @@ def _fleet(site: Installation, ask: Ask, turn: int) -> None:
         ask(f"DELETE /api/{kind}s/{{name}}", name="new")
     ask("POST /api/devices/{name}/commands", {"action": "release", "target": "relay"})
     ask("PUT /api/devices/{name}/config", {"toml": f"{LAYER}# {turn}"})
-    ask("PUT /api/tags/{tag}/config", {"toml": f"{LAYER}# {turn}"})
+    push = ask("PUT /api/tags/{tag}/config", {"toml": f"{LAYER}# {turn}"})["push"]
+    _steer(ask, "config-pushes", push)
+    ask("POST /api/config-pushes/{push_id}/rollback", push_id=push["id"])
     times = [site.now - n * SECOND - turn - 1 for n in range(1000)]
     readings = {
         "channels": [{"name": "pump.a", "period_ns": SECOND}],
@@ -147,10 +149,12 @@ def _fleet(site: Installation, ask: Ask, turn: int) -> None:
 
 def _deployments(site: Installation, ask: Ask, turn: int) -> None:
     upgrade = ask("POST /api/upgrades", {"version": "3.0", "tags": ["line"]})
+    _steer(ask, "upgrades", upgrade)
     ask("POST /api/upgrades/{upgrade_id}/cancel", upgrade_id=upgrade["id"])
     model = ask("POST /api/models", content=_SPARE_MODEL)["id"]
     order = {"model": model, "name": "second", "tags": ["line"]}
     rollout = ask("POST /api/rollouts", order)
+    _steer(ask, "rollouts", rollout)
     ask("POST /api/devices/{name}/models/{model}/rollback", model="second")
     ask("DELETE /api/devices/{name}/models/{model}", name="pi-00-01", model="second")
     ask("POST /api/rollouts/{rollout_id}/rollback", rollout_id=rollout["id"])
@@ -164,6 +168,11 @@ def _deployments(site: Installation, ask: Ask, turn: int) -> None:
     ask("DELETE /api/retrainings/{retraining_id}", retraining_id=schedule["id"])
 
 
+def _steer(ask: Ask, route: str, change: Any) -> None:
+    for action in ("halt", "resume"):
+        ask(f"POST /api/{route}/{{change_id}}/{action}", change_id=change["id"])
+
+
 def _fire(site: Installation, turn: int) -> int:
     site.fire(10**9 + turn, device="pump", rule=f"turn{turn}")
     return int(site.call("GET", "alerts", rule=f"turn{turn}")[0]["id"])
@@ -171,7 +180,7 @@ def _fire(site: Installation, turn: int) -> int:
 
 def command_lines(site: Installation) -> list[str]:
     """To be run in order, in the installation's folder, with a password on stdin."""
-    (site.folder / "layer.toml").write_text(LAYER)
+    (site.folder / "layer.toml").write_text(f"{LAYER}# from a file")
     (site.folder / "log.csv").write_text("time,level\n2026-01-01T00:00:00Z,1\n2026-01-01T00:00:01Z,2\n")
     (site.folder / "model.tflite").write_bytes(_SPARE_MODEL)
     site.join("device", "stolen")
@@ -181,6 +190,7 @@ def command_lines(site: Installation) -> list[str]:
         "token": site.call("POST", "tokens", {"name": "script"})["id"],
         "model": site.model_id[:12],
         "spare": site.admin.post("/api/models", content=_SPARE_MODEL).json()["id"],
+        "rollout": site.call("GET", "rollouts")[0]["id"] + 1,
         "training": site.call("POST", "trainings", {"devices": ["pump"], "deploy": False})["id"],
         "address": site.url.removeprefix("http://"),
     }
@@ -204,7 +214,11 @@ config push layer.toml pump --no-wait
 config clear pump --no-wait
 config restore 1 pump --no-wait
 config show pump
+config push layer.toml --tag line --no-wait
 config status --tag line
+config halt --tag line
+config resume --tag line --no-wait
+config rollback --tag line --no-wait
 config history pump
 enroll gateway new
 enroll device new --gateway plant
@@ -241,6 +255,8 @@ model list
 model download {model} -o copy.tflite
 model deploy {spare} --name second --tag line
 model rollouts
+model halt {rollout}
+model resume {rollout}
 model remove second --from pump
 model rollback second
 model delete {spare}

@@ -29,6 +29,9 @@ REPLACED = {
     r"postgresql://\S+": "{new_database}",
     r"sixc (demo|solo|cloud run)(?!.*--listen)": r"\g<0> --listen 127.0.0.1:{port}",
     r"sixc (solo|gateway run)": r"\g<0> --mqtt 127.0.0.1:{port} --http 127.0.0.1:{port}",
+    # The trial of a config, and the wait for one on a site that is offline.
+    r"sixc config push .*--tag \w+": r"\g<0> --trial 1s",
+    r"sixc upgrade [\d.]+ --tag \w+": r"\g<0> --no-wait",
     # Minutes of recording. The quick start then trains on a minute of the same pump that is made beforehand.
     r"--for 1m -o healthy\.csv": "--for 1s -o brief.csv",
     r"(sixc device record .*--for) \d+m": r"\1 3s",

@@ -1,8 +1,10 @@
 """Config from the command line, through the gateway, to a running agent and back."""
 
+import subprocess
+
 import pytest
 
-from support.site import Site
+from support.site import SIXC, Site
 from support.waiting import wait_for
 
 LOCAL = """
@@ -135,3 +137,33 @@ def test_offline_device_gets_it_on_its_return_and_no_reconnect_applies_it_again(
     wait_for(lambda: len(site.export("one", "horn")) == 2, "the stored config to start")
     keeps_coming(site, "pump.flow")
     assert site.agent.log.count(STARTED) == before + 1
+
+
+def test_a_push_to_a_tag_is_halted_resumed_and_rolled_back_from_the_command_line(site):
+    def outputs():
+        return ["bell" in site.device(name)["outputs"] for name in names]
+
+    names = ("left", "right")
+    for name in names:
+        site.start_device(name, LOCAL)
+    wait_for(lambda: all(site.device(name)["online"] for name in names), "both devices")
+    site.sixc("tag", "add", "pair", *names)
+    (file := site.folder / "bell.toml").write_text("[outputs.bell]\npin = 21")
+    command = [*SIXC, "config", "push", file, "--tag", "pair", "--trial", "1h"]
+    with subprocess.Popen(command, env=site.environment, stderr=subprocess.PIPE, text=True) as waiting:
+        try:
+            wait_for(lambda: outputs() == [True, False], "the canary")
+            site.sixc("config", "halt", "--tag", "pair")
+            assert "is halted" in waiting.communicate(timeout=60)[1].splitlines()[-1]
+        finally:
+            waiting.kill()
+    assert waiting.returncode == 1
+    impatient = site.sixc("config", "resume", "--tag", "pair", "--timeout", "1ms", check=False)
+    assert (impatient.returncode, "has not passed on 2 of 2" in impatient.stderr) == (1, True)
+    site.sixc("config", "rollback", "--tag", "pair")
+    assert outputs() == [False, False]
+    site.sixc("config", "push", file, "--tag", "pair", "--trial", "1s")
+    assert outputs() == [True, True]
+    refused = push(site, '[sensors.pump]\nevry = "1s"', "--tag", "pair", check=False)
+    assert (refused.returncode, "left went first and failed" in refused.stdout) == (1, True)
+    assert "evry" in refused.stderr.splitlines()[-1]

@@ -38,9 +38,11 @@ class PushStatus(ChangeStatus):
 def push_status(connection: sa.Connection, push_id: int, now: int) -> PushStatus:
     push = PUSHES.find(connection, push_id)
     steps = PUSHES.load(connection, now, config_pushes.c.id == push_id)
-    held = holdups(steps)
+    held, fields = holdups(steps), status_fields(push, steps)
+    if not steps and push.in_force == push.version:  # the tag had no device to try it on
+        fields["state"] = "done"
     return PushStatus(
-        **status_fields(push, steps),
+        **fields,
         tag=push.tag,
         version=push.version,
         previous=push.previous,

@@ -69,5 +69,6 @@ def survey_canaries(cloud: Cloud, connection: sa.Connection) -> Iterator[Conditi
                     message=f"{kind.noun} {step.change_id} is halted: the canary for {step.title} "
                     + describe_silence(step),
                     advice=f"The {kind.noun} may be the cause, so the rest wait until this {step.kind} has "
-                    f"passed. If the cause lies elsewhere, go on with `{kind.resume_command(step)}`.",
+                    f"passed. If the cause lies elsewhere, resume it in the dashboard or with "
+                    f"`{kind.resume_command(step)}`.",
                 )

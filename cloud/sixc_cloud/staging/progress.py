@@ -87,6 +87,6 @@ def _outcome(states: Collection[State]) -> Outcome:
         return "running"
     if setback := next((each for each in _SETBACKS if each in states), None):
         return setback
-    if not states or any(state in (*_SUCCESSES, "replaced") for state in states):
+    if any(state in (*_SUCCESSES, "replaced") for state in states):
         return "done"
     return "removed" if "removed" in states else "cancelled"
