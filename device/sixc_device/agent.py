@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 
 _TRIAL_S = 10
 _FAREWELL_S = 2
+_DISK_RETRY_S = 2
 
 
 def run_agent(file: Path, folder: Path, join: str | None = None, *, until_done: bool = False) -> None:
@@ -76,7 +77,7 @@ class Agent:
         self.outbox = outbox = Outbox(folder / "outbox.sqlite", MIN_LIMIT_BYTES, system or SystemTime())
         self._latches = LatchStore(folder, outbox)
         memory = self._latches.recall()
-        self.pipeline = Pipeline(Tray(), outbox.clock.ticks, outbox.run, memory)
+        self.pipeline = Pipeline(Tray(), outbox.clock.ticks, outbox.run, memory, outbox.clock.utc)
         self.reporter = Reporter(outbox, self._link, self.pipeline, Shelf(folder / "models"))
         self._sensors = Sensors(self.pipeline, workers.fail)
         workers.handle_elsewhere = self._sensors.restart_owners
@@ -219,7 +220,7 @@ class Agent:
                 if self._remote.is_new(desired):
                     self._follow_config(desired)
             if not self._models.advance():
-                self._news.wait()
+                self._news.wait(_DISK_RETRY_S if self._remote.awaits_disk else None)
 
     def _follow_config(self, desired: Desired) -> None:
         before = self._base

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from math import inf, nan
+from time import time_ns
 
 import msgspec
 
@@ -37,7 +38,9 @@ _MAX_ECHOES = 100
 
 
 class Pipeline:
-    def __init__(self, tray: Tray, ticks: Callable[[], int], run: int, memory: Memory) -> None:
+    def __init__(
+        self, tray: Tray, ticks: Callable[[], int], run: int, memory: Memory, utc: Callable[[], int] = time_ns
+    ) -> None:
         self.tray = tray
         self.ticks = ticks
         self.memory = memory
@@ -53,7 +56,7 @@ class Pipeline:
         """It must not wait for a disk."""
         self._engine = Engine(self)
         self._rules = RuleBook(self._engine, memory)
-        self._incidents = Incidents(run, memory.incidents)
+        self._incidents = Incidents(run, memory.incidents, utc)
         self.signals = Signals()
         self.models = Runner(self._step, self._take_outcome, self._model_out)
         self._starved: dict[str, str] = {}

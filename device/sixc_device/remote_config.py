@@ -12,7 +12,7 @@ from sixc_core.config import read_text
 from sixc_core.delivery.wire import Applied, ConfigLayer, Desired
 from sixc_core.errors import SixcError, describe
 from sixc_core.events import MAX_LOCAL_CONFIG, LocalConfig
-from sixc_core.folders import write_private
+from sixc_core.folders import disk_problem, write_private
 from sixc_core.stored import read_stored
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,8 @@ class RemoteConfig:
         self._state = _State()
         self._reported: str | None = None
         self._abandoned: Applied | None = None
+        self.awaits_disk = False
+        """Whether the last config was refused only because the card could not take it."""
         try:
             self._state = read_stored(self._file, _State, VERSION) or _State()
         except (OSError, ValueError) as error:
@@ -61,23 +63,25 @@ class RemoteConfig:
 
     def is_new(self, desired: Desired) -> bool:
         """Each reconnect repeats the desired state, which must then change nothing."""
-        state = self.applied
+        state, may_retry = self.applied, self.awaits_disk and not disk_problem(self._file.parent)
         was_refused = bool(state.reason) and desired.config_version == state.refused
-        return desired.config_version != state.running and not was_refused
+        return desired.config_version != state.running and (may_retry or not was_refused)
 
     def try_out(self, desired: Desired, start: Callable[[Sequence[ConfigLayer]], object]) -> bool:
         """`start` raises if the layers do not work."""
-        version = desired.config_version
+        version, self.awaits_disk = desired.config_version, False
         try:
             # Written first: if this config takes the agent down, the next start knows not to try it again.
             self._store(self._refusing(version, "the agent stopped while it was starting this config"))
             start(desired.layers)
             self._store(_State(running=version, layers=desired.layers))
         except Exception as error:  # noqa: BLE001 (whatever it is, the config from before has to go on)
-            log.warning("the config from the cloud is rolled back: %s", self._plain(error))
-            self._state = self._refusing(version, self._plain(error))
+            full = disk_problem(self._file.parent) if isinstance(error, OSError) else ""
+            reason = f"{full}. It is tried again after that" if full else self._plain(error)
+            log.warning("the config from the cloud is rolled back: %s", reason)
+            self._state, self.awaits_disk = self._refusing(version, reason), bool(full)
             if self._abandoned:
-                self._abandoned = Applied(_LOCAL, version, self._state.reason)
+                self._abandoned = Applied(_LOCAL, version, reason)
             with suppress(OSError):
                 self._store(self._state)
             return False

@@ -9,7 +9,7 @@ from support.site import SIXC, Process
 
 
 class Card:
-    def __init__(self, site, size="8m"):
+    def __init__(self, site, size="64m"):
         self.site, self.folder = site, site.folder / "card"
         self.folder.mkdir()
         (ram := site.folder / "ram").mkdir()

@@ -14,6 +14,7 @@ from sixc_core.delivery.parcel import Lane
 from sixc_core.delivery.sender import Sender
 from sixc_core.durations import SECOND
 from sixc_core.errors import DamagedError, NewerFormatError, StorageError
+from sixc_core.folders import disk_problem
 from sixc_core.version import VERSION
 
 log = logging.getLogger(__name__)
@@ -103,7 +104,9 @@ class Courier(ABC):
         due = [self._work(now), now + self._heartbeat_ns]
         if self._connected:
             due.append(self._converse(now))
-        if self.outbox.has_deletions:
+        if (
+            self.outbox.has_deletions or self.disk_fault
+        ):  # nothing else may come to show that it has recovered
             if now - self._last_save >= SECOND:
                 self.save()
             due.append(self._last_save + SECOND)
@@ -145,8 +148,9 @@ class Courier(ABC):
 
     def _delivery_faults(self) -> dict[str, str]:
         faults, outbox = {}, self.outbox
-        if self.disk_fault:
-            faults["outbox"] = self.disk_fault
+        # On a healthy link nothing is written, so the disk has to be asked.
+        if problem := disk_problem(outbox.folder) or self.disk_fault:
+            faults["outbox"] = problem
         elif outbox.size_bytes() > outbox.limit_bytes * 0.9:
             faults["outbox"] = "it is nearly at its `outbox_limit`, beyond which the oldest readings are lost"
         elif copy := outbox.damaged_copy:

@@ -257,3 +257,19 @@ def test_opening_a_coil_returns_only_once_it_is_safe(rig, tcp):
 def test_wrong_config_is_explained(rig, toml, message):
     with pytest.raises(ConfigError, match=message):
         rig.load(toml)
+
+
+def test_changed_link_setting_does_not_move_a_coil(rig, tcp):
+    toml = f"outputs.pump = {{ coil = 2, link = {tcp.link} }}"
+    with tcp.up():
+        rig.start(toml)
+        wait_for(lambda: not tcp.coil(2))
+        switch_on(rig)
+        wait_for(lambda: tcp.coil(2))
+        tcp.requests.clear()
+        rig.apply(toml.replace('"5s"', '"4s"'))
+        wait_for(
+            lambda: tcp.requests.count("050002ff00") >= 2, "the old writer's last word, and the new one's"
+        )
+        assert "0500020000" not in tcp.requests
+        rig.pipeline.close()
