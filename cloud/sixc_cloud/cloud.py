@@ -6,12 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sixc_cloud.accounts.doorkeeper import Doorkeeper
+from sixc_cloud.clock import CloudClock
 from sixc_cloud.intake import Intake
 from sixc_cloud.live import Live
 from sixc_cloud.store.database import Database, local_url
 from sixc_cloud.store.disk import Disk, release_reserve_to_start
 from sixc_cloud.uplinks import Uplinks
 from sixc_cloud.vault import open_vault
+from sixc_core.clock import SystemTime
 
 
 class Cloud:
@@ -20,23 +22,26 @@ class Cloud:
         folder: Path,
         urls: tuple[str, ...],
         database_url: str | None = None,
-        now: Callable[[], int] = time.time_ns,
+        now: Callable[[], int] | None = None,
         ticks: Callable[[], int] = time.monotonic_ns,
+        system: SystemTime | None = None,
     ) -> None:
         self.folder = folder
         self.urls = urls
         """Where it is reached from outside; the first is the one to show."""
-        self.now = now
         self.ticks = ticks
         """For measuring how long something has lasted. Unlike `now`, it never steps."""
         release_reserve_to_start(folder)
         self.database = Database(database_url or local_url(folder))
+        self.clock = CloudClock(self.database, system or SystemTime())
+        self.now = now = now or self.clock.now
+        """The time of day. A deadline that is stored in it belongs in `store.deadlines`."""
         self.disk = Disk(folder, self.database, ticks)
         self.authority, self.admin_token = open_vault(folder, self.database)
         self.on_duty = threading.Event()
         """Set in the one process that does the background work."""
         self.on_duty.set()
         self.live = Live()
-        self.doorkeeper = Doorkeeper(self.database, self.live, self.admin_token, now)
+        self.doorkeeper = Doorkeeper(self.database, self.live, self.admin_token, now, ticks)
         self.intake = Intake(self.database, self.live, now, lambda: self.disk.is_full)
-        self.uplinks = Uplinks(self.database, self.intake, self.live, now)
+        self.uplinks = Uplinks(self.database, self.intake, self.live, self.clock, now, ticks)

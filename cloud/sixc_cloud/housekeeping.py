@@ -10,7 +10,7 @@ from sixc_cloud.fleet.machines import by_id
 from sixc_cloud.store.compaction import compact
 from sixc_cloud.store.database import cause_of
 from sixc_cloud.store.deletion import carry_out, close_deletion, pending_deletions
-from sixc_cloud.store.retention import prune
+from sixc_cloud.store.retention import load_retention, prune
 
 log = logging.getLogger(__name__)
 
@@ -21,11 +21,16 @@ _ROUNDS_PER_PRUNING = 720
 
 
 def keep_house(cloud: Cloud, stopping: threading.Event) -> None:
+    applied = None
     for number in rounds_on_duty(cloud, stopping, _ROUND_S):
         with attempt("tidy the store"):
-            for _ in _round(cloud, number):
+            with cloud.database.read() as connection:
+                limits = load_retention(connection)
+            # A shorter limit is a way out of a full disk, so it does not wait for the hour.
+            for _ in _round(cloud, number, new_limits=applied not in (None, limits)):
                 if stopping.wait(0.001):  # the pause lets a waiting writer take its turn
                     return
+            applied = limits
 
 
 def run_deletions(cloud: Cloud, stopping: threading.Event) -> None:
@@ -59,9 +64,20 @@ def watch_disk(cloud: Cloud, stopping: threading.Event) -> None:
             cloud.disk.check()
 
 
-def _round(cloud: Cloud, number: int) -> Iterator[None]:
+def watch_clock(cloud: Cloud, stopping: threading.Event) -> None:
+    """On duty or not, since each process has a clock. Only the one on duty moves the deadlines."""
+    while not stopping.wait(0.5):
+        check_clock(cloud)
+
+
+def check_clock(cloud: Cloud) -> None:
+    with attempt("record the time"):
+        cloud.clock.check(on_duty=cloud.on_duty.is_set())
+
+
+def _round(cloud: Cloud, number: int, *, new_limits: bool) -> Iterator[None]:
     yield from compact(cloud.database, everything=number % _ROUNDS_PER_SWEEP == 0)
     # First a few minutes after the start, so that a cloud that restarts often still prunes.
-    if number % _ROUNDS_PER_PRUNING == _ROUNDS_PER_SWEEP:
+    if new_limits or number % _ROUNDS_PER_PRUNING == _ROUNDS_PER_SWEEP:
         yield from prune(cloud.database, cloud.now())
         yield from cloud.disk.give_back()

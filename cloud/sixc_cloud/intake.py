@@ -145,7 +145,7 @@ class Intake:
             for parcel, device in zip(delivery.frame.parcels, its_owners, strict=True)
             if device
         }
-        ingest, acks = Ingest(connection, runs), []
+        ingest, acks = Ingest(connection, runs, self._now()), []
         for delivery, its_owners in zip(group, owners, strict=True):
             acks.append(Ack(delivery.frame.number))
             for position, (parcel, device) in enumerate(zip(delivery.frame.parcels, its_owners, strict=True)):
@@ -156,7 +156,8 @@ class Intake:
                         continue
                     if parcel.layout != EVENTS and parcel.body and self._disk_is_full():
                         raise HeldError("its disk is full")
-                    stored = ingest.add(device.id, parcel, delivery.layouts.get(parcel.layout))
+                    layout = delivery.layouts.get(parcel.layout)
+                    stored = ingest.add(device.id, parcel, layout, delivery.frame.lane)
                 except HeldError as error:
                     acks[-1].hold(position, parcel.device, error)
                 else:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from sixc_cloud.alerts.duty import stand_watch
 from sixc_cloud.app import build_app
 from sixc_cloud.cloud import Cloud
-from sixc_cloud.housekeeping import keep_house, run_deletions, watch_disk
+from sixc_cloud.housekeeping import check_clock, keep_house, run_deletions, watch_clock, watch_disk
 from sixc_cloud.learning.conductor import conduct_trainings
 from sixc_cloud.staging.job import stage_changes
 from sixc_core.addresses import Address, check_url, is_loopback
@@ -67,6 +67,7 @@ def start_cloud(
 
         Cluster(cloud, workers)
     cloud.disk.check()
+    check_clock(cloud)
     cleanup.callback(workers.start("intake", cloud.intake.run).join)
     cleanup.callback(cloud.intake.stop)
     cleanup.callback(workers.start("alerts", partial(stand_watch, cloud, workers)).join)
@@ -74,6 +75,7 @@ def start_cloud(
     cleanup.callback(workers.start("trainings", partial(conduct_trainings, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("housekeeping", partial(keep_house, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("deletions", partial(run_deletions, cloud, workers.stopping)).join)
+    cleanup.callback(workers.start("clock", partial(watch_clock, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("disk", partial(watch_disk, cloud, workers.stopping)).join)
     cleanup.callback(workers.stop)
     # Hellos are the keep-alive.

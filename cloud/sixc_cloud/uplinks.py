@@ -12,6 +12,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from sixc_cloud.alerts import publish_alert
 from sixc_cloud.alerts.orphans import resolve_forgotten_at_site
+from sixc_cloud.clock import CloudClock
 from sixc_cloud.fleet.found import adopt_found
 from sixc_cloud.fleet.machines import Machine, by_id
 from sixc_cloud.fleet.orders import orders_for
@@ -24,6 +25,7 @@ from sixc_cloud.store.database import Database, cause_of
 from sixc_core.batch import Layout
 from sixc_core.delivery import wire
 from sixc_core.delivery.deployment import files_of
+from sixc_core.delivery.peer_clock import PeerClock
 from sixc_core.durations import SECOND
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.trust.clash import ClashWatch
@@ -41,11 +43,21 @@ class _EndedError(Exception):
 
 
 class Uplinks:
-    def __init__(self, database: Database, intake: Intake, live: Live, now: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        intake: Intake,
+        live: Live,
+        clock: CloudClock,
+        now: Callable[[], int],
+        ticks: Callable[[], int],
+    ) -> None:
         self.database = database
         self.intake = intake
         self.live = live
+        self.clock = clock
         self.now = now
+        self.ticks = ticks
         self.clashes: dict[int, ClashWatch] = defaultdict(ClashWatch)
         self.pass_on: Callable[[int | None], object] = lambda _gateway_id: None
         """To the other processes of this cloud."""
@@ -96,6 +108,7 @@ class _Session:
         self._uncommitted: asyncio.Queue[Future[wire.Ack]] = asyncio.Queue(_MAX_UNCOMMITTED_FRAMES)
         self._patience_s: float = _FIRST_HELLO_S
         self._run = 0
+        self._gateway_clock: PeerClock | None = None
         self._fetches: asyncio.Queue[wire.Fetch] = asyncio.Queue(_MAX_WAITING_FETCHES)
         self._ordered_files: set[str] = set()
         self._has_orders = asyncio.Event()
@@ -134,7 +147,8 @@ class _Session:
 
     async def _greet(self, hello: wire.Hello) -> None:
         now = self.last_hello = self._uplinks.now()
-        await self._send(wire.Welcome(hello.ticks, now, exact=True))
+        self._gateway_clock, clock = PeerClock.of(hello, self._uplinks.ticks()), self._uplinks.clock
+        await self._send(wire.Welcome(hello.ticks, now, True, clock.synchronised, clock.provisional))
         if hello.site and hello.site.entrance:
             self._patience_s = 2 * hello.site.keepalive_s + 15
             self.outdated.set()
@@ -145,7 +159,7 @@ class _Session:
             self._uplinks.live.publish("status", None, {"gateway": self.gateway.name})
 
     def _record(self, hello: wire.Hello, now: int) -> None:
-        clash = self._uplinks.clashes[self.gateway.id].sees(self._run, now)
+        clash = self._uplinks.clashes[self.gateway.id].sees(self._run, self._uplinks.ticks())
         site, ended = hello.site or wire.Site(), []
         with self._uplinks.database.write(self.gateway.key) as connection:
             adopted = adopt_found(connection, self.gateway.id, site.devices)
@@ -172,20 +186,29 @@ class _Session:
             self.outdated.clear()
             orders = await asyncio.to_thread(self._load_orders)
             self._has_orders.set()
-            for order in orders:
+            for order, addressed in orders.items():
                 if order not in sent:
-                    await self._socket.send_bytes(order)
+                    await self._socket.send_bytes(addressed)
             sent = set(orders)
 
-    def _load_orders(self) -> list[bytes]:
+    def _load_orders(self) -> dict[bytes, bytes]:
+        """Each as it is stored, by which a repeat is known, and as it is to be sent."""
         with self._uplinks.database.read() as connection:
             if self.replaced or by_id(connection, self.gateway.id).verifier != self.gateway.verifier:
                 raise _EndedError
-            orders = orders_for(connection, self.gateway.id, self._uplinks.now())
+            now, ticks = self._uplinks.now(), self._uplinks.ticks()
+            orders = orders_for(connection, self.gateway.id, now)
         self._ordered_files = {
             digest for each in orders if isinstance(each, wire.Desired) for digest in files_of(each.models)
         }
-        return [wire.encode(order) for order in orders]
+        encoded = {}
+        for order in orders:
+            if not isinstance(order, wire.Command):
+                content = wire.encode(order)
+                encoded[content] = content
+            elif clock := self._gateway_clock:
+                encoded[wire.encode(order)] = wire.encode(clock.address(order, ticks + order.expires - now))
+        return encoded
 
     async def _send_pieces(self) -> None:
         await self._has_orders.wait()

@@ -82,7 +82,7 @@ class Chain:
         self.database = new_database(local_url(folder))
         self.intake = Intake(self.database, Live(), self.cloud_time)
         self.layouts = {}
-        self.cloud_error, self.cloud_synchronised = 0, False
+        self.cloud_error, self.cloud_synchronised, self.cloud_provisional = 0, False, False
         self.taken = {}
         """The true time of each reading, by its value."""
         self.start_device()
@@ -234,8 +234,8 @@ class Chain:
 
     def _reach_cloud(self, message):
         if isinstance(message, wire.Hello):
-            utc = self.cloud_time()
-            self.from_cloud.send(wire.encode(wire.Welcome(message.ticks, utc, True, self.cloud_synchronised)))
+            standing = self.cloud_synchronised, self.cloud_provisional
+            self.from_cloud.send(wire.encode(wire.Welcome(message.ticks, self.cloud_time(), True, *standing)))
             return
         self.layouts |= {layout.id: layout for layout in message.layouts}
         committed = self.intake.submit(GATEWAY_ID, message, self.layouts)

@@ -28,10 +28,13 @@ class Office:
     def __init__(self, folder):
         self.now = time.time_ns()
         self.ticks = 0
-        self.cloud = Cloud(folder, (URL,), chosen_database(folder), lambda: self.now, lambda: self.ticks)
+        self.cloud = self._open_cloud(folder)
         self.timers = Timers(self.cloud.ticks)
         self.app = build_app(self.cloud)
         self.admin = self.client(self.cloud.admin_token)
+
+    def _open_cloud(self, folder):
+        return Cloud(folder, (URL,), chosen_database(folder), lambda: self.now, lambda: self.ticks)
 
     def __enter__(self):
         return self

@@ -132,6 +132,14 @@ def test_synchronised_device_keeps_its_time_when_the_cloud_goes_wrong(chain):
     assert (chain.errors_s(), chain.estimated_rows()) == ([0] * 18, 0)
 
 
+def test_cloud_that_has_just_booted_gives_its_time_only_to_a_site_that_has_none(chain):
+    chain.cloud_provisional = True
+    chain.connect()
+    chain.cloud_error = -YEAR
+    chain.measure_for(90)
+    assert (chain.errors_s(), chain.estimated_rows()) == ([0] * 18, 0)
+
+
 def test_output_that_switched_under_a_wrong_clock_reports_again_once_it_is_right(chain):
     chain.boot_with(-YEAR)
     chain.connect()

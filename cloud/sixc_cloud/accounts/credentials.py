@@ -13,6 +13,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from sixc_cloud.accounts.caller import Caller, Role, RoleName
+from sixc_cloud.store.clock_record import proven_time
 from sixc_cloud.store.fleet_schema import credentials, users
 from sixc_cloud.times import Instant
 from sixc_core.durations import SECOND
@@ -60,7 +61,7 @@ class TokenStatus:
 
 
 def grant(connection: sa.Connection, secret: str, what: Grant, now: int) -> int:
-    connection.execute(credentials.delete().where(credentials.c.expires < now))
+    connection.execute(credentials.delete().where(credentials.c.expires < proven_time(connection, now)))
     new = credentials.insert().values(digest=_digest(secret), created=now, **vars(what))
     credential_id: int = connection.execute(new.returning(credentials.c.id)).scalar_one()
     return credential_id

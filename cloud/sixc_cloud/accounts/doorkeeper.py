@@ -20,11 +20,18 @@ _RECHECK_EVERY_NS = 5 * SECOND
 
 
 class Doorkeeper:
-    def __init__(self, database: Database, live: Live, admin_token: str, now: Callable[[], int]) -> None:
+    def __init__(
+        self,
+        database: Database,
+        live: Live,
+        admin_token: str,
+        now: Callable[[], int],
+        ticks: Callable[[], int],
+    ) -> None:
         self._database = database
         self._live = live
         self._now = now
-        self._guesses = Guesses(now)
+        self._guesses = Guesses(ticks)
         self._revocations = 0
         with database.write() as connection:
             credentials.adopt_admin_token(connection, admin_token, now())

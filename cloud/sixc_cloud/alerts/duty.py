@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from sixc_cloud.alerts.clock_steps import survey_clock
 from sixc_cloud.alerts.conditions import ConditionWatch, Survey
 from sixc_cloud.alerts.disk import survey_disk
 from sixc_cloud.alerts.faults import survey_faults
@@ -13,7 +14,7 @@ from sixc_cloud.cloud import Cloud
 from sixc_cloud.staging.job import survey_canaries
 from sixc_core.workers import Workers
 
-SURVEYS: tuple[Survey, ...] = (survey_silence, survey_disk, survey_faults, survey_canaries)
+SURVEYS: tuple[Survey, ...] = (survey_silence, survey_disk, survey_faults, survey_canaries, survey_clock)
 
 _ROUND_S = 0.5
 _ROUNDS_PER_CHECK = 10

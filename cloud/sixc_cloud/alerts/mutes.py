@@ -139,10 +139,16 @@ def list_mutes(connection: sa.Connection, since: int) -> list[Mute]:
     ]
 
 
-def add_mute(connection: sa.Connection, mute: Mute, machine: Machine | None) -> int:
-    """`machine` is its device, or the gateway of its site."""
+def add_mute(
+    connection: sa.Connection, mute: Mute, machine: Machine | None, *, from_now: bool = False
+) -> int:
+    """`machine` is its device, or the gateway of its site. One `from_now` moves with the clock."""
     fields = {name: getattr(mute, name) for name in ("tag", "rule", "starts", "ends", "reason", "author")}
-    fields |= {"machine_id": machine and machine.id, "weekly": msgspec.to_builtins(mute.weekly)}
+    fields |= {
+        "machine_id": machine and machine.id,
+        "weekly": msgspec.to_builtins(mute.weekly),
+        "from_now": from_now,
+    }
     mute_id: int = connection.execute(mutes.insert().returning(mutes.c.id), fields).scalar_one()
     return mute_id
 

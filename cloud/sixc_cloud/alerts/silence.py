@@ -1,7 +1,7 @@
 """Surveys what has gone silent. Each tier is judged only while the one above it is there."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 import sqlalchemy as sa
 
@@ -10,7 +10,7 @@ from sixc_cloud.cloud import Cloud
 from sixc_cloud.fleet.joined import joined_machines
 from sixc_cloud.fleet.machines import Machine
 from sixc_cloud.store.alerts_schema import alert_settings
-from sixc_cloud.store.streams import Stream, latest_readings, streams_by_device
+from sixc_cloud.store.streams import Latest, latest_readings, streams_by_device
 from sixc_core.batch import HEALTH
 from sixc_core.delivery.wire import Health
 from sixc_core.durations import SECOND, spell
@@ -48,7 +48,8 @@ def survey_silence(cloud: Cloud, connection: sa.Connection) -> Iterator[Conditio
             yield _if_known(_silent_device(row, gateway.row, grace_s), gateway.online)
         withheld = health.withheld or row.key in gateway.health.withheld
         behind = bool(health.queue.size_bytes or gateway.health.queue.size_bytes)
-        for silence in _silent_sensors(row, health, streams[row.id], grace_s, behind=behind):
+        latest = latest_readings(streams[row.id], cloud.now())
+        for silence in _silent_sensors(row, health, latest, grace_s, behind=behind):
             yield _if_known(silence, online and not withheld)
 
 
@@ -85,14 +86,14 @@ def _silent_device(device: Machine, gateway: Machine, grace_s: int) -> Condition
 
 
 def _silent_sensors(
-    device: Machine, health: Health, streams: Sequence[Stream], grace_s: int, *, behind: bool
+    device: Machine, health: Health, latest: Mapping[str, Latest], grace_s: int, *, behind: bool
 ) -> Iterator[Condition]:
     """Sensors are held against the agent's own readings, which take the same path with the same delays.
 
     While a queue is `behind`, a sensor's last reading may be in it. Its next would overtake the queue.
     """
     clock, expiries, lasts_ns = EARLIEST, dict[str, int](), dict[str, int]()
-    for name, (channel, time, _) in latest_readings(streams).items():
+    for name, (channel, time, _) in latest.items():
         owner, last = name.partition(".")[0], EARLIEST if time is None else time
         if owner == HEALTH:
             clock = max(clock, last)

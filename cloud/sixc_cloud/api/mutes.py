@@ -79,7 +79,7 @@ def mute(cloud: TheCloud, caller: Operator, new: NewMute) -> Mute:
             find_tagged(connection, new.tag)
         name = new.device or new.site
         machine = find(connection, "device" if new.device else "gateway", name) if name else None
-        added.id = add_mute(connection, added, machine)
+        added.id = add_mute(connection, added, machine, from_now=new.starts == "now" and not new.ends)
         until = f"until {iso(ends)}" if ends else ""
         audit(connection, caller, "muted", added.subject, f"weekly {until}".strip() if weekly else until)
     return added

@@ -29,8 +29,8 @@ async def watching(
     due = 0
     async with aclosing(stream):
         async for block in stream:
-            if devices and cloud.now() >= due:
-                due = cloud.now() + WATCH_NS // 6
+            if devices and cloud.ticks() >= due:
+                due = cloud.ticks() + WATCH_NS // 6
                 await asyncio.to_thread(_watch, cloud, devices)
             yield block
 

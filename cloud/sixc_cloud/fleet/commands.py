@@ -10,8 +10,10 @@ from sixc_cloud.store.schema import commands, machines
 from sixc_cloud.times import Instant
 from sixc_core.delivery.wire import Action, Command
 from sixc_core.events import CommandResult
+from sixc_core.instants import CLOCK_SLACK_NS
 
 State = Literal["pending", "done", "refused", "expired"]
+_UNCONFIRMED = "the device did not confirm it in time"
 
 
 @dataclass
@@ -55,6 +57,12 @@ def cancel_pending(
     connection.execute(chosen.values(state="refused", reason=reason))
 
 
+def expire_commands(connection: sa.Connection, now: int) -> None:
+    """For good, whatever the clock says later."""
+    overdue = (commands.c.state == "pending") & (commands.c.expires < now)
+    connection.execute(commands.update().where(overdue).values(state="expired", reason=_UNCONFIRMED))
+
+
 def record_result(connection: sa.Connection, device_id: int, result: CommandResult) -> None:
     """The device's word is final, even if it comes after we had given the command up."""
     its_own = (commands.c.id == result.command) & (commands.c.device_id == device_id)
@@ -86,9 +94,11 @@ def list_commands(
     found = [CommandStatus(**row._asdict()) for row in connection.execute(query.limit(limit))]
     for command in found:
         if command.state == "pending" and command.expires < now:
-            command.state, command.reason = "expired", "the device did not confirm it in time"
+            command.state, command.reason = "expired", _UNCONFIRMED
     return found
 
 
 def _pending(now: int) -> sa.ColumnElement[bool]:
-    return (commands.c.state == "pending") & (commands.c.expires >= now)
+    """One that is dated in the future has an unknown age."""
+    in_time = (commands.c.created <= now + CLOCK_SLACK_NS) & (commands.c.expires >= now)
+    return (commands.c.state == "pending") & in_time

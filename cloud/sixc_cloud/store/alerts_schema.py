@@ -1,6 +1,18 @@
 """The tables around alerts: rules made in the browser, mutes and notifications."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+    false,
+)
 
 from sixc_cloud.store.schema import metadata
 
@@ -30,6 +42,7 @@ mutes = Table(
     Column("rule", Text, nullable=False),
     Column("starts", BigInteger, nullable=False),
     Column("ends", BigInteger),
+    Column("from_now", Boolean, nullable=False, server_default=false()),  # a length of time, not two dates
     Column("weekly", JSON),
     Column("reason", Text, nullable=False),
     Column("author", Text, nullable=False),

@@ -22,11 +22,11 @@ from sixc_cloud.store.streams import (
 )
 from sixc_core.batch import Batch, Layout
 from sixc_core.clock import UTC
-from sixc_core.delivery.parcel import EVENTS, Parcel
+from sixc_core.delivery.parcel import EVENTS, Lane, Parcel
 from sixc_core.encoding import Label, decode_events, encode_rows
 from sixc_core.errors import DamagedError, DataError, NewerFormatError
 from sixc_core.events import Event, RunEnd, RunStart
-from sixc_core.instants import check_times, clamp
+from sixc_core.instants import LATEST, check_times, clamp, is_future
 
 log = logging.getLogger(__name__)
 
@@ -50,16 +50,19 @@ class Stored:
 
 
 class Ingest:
-    def __init__(self, connection: sa.Connection, runs: Collection[tuple[int, int]]) -> None:
+    def __init__(
+        self, connection: sa.Connection, runs: Collection[tuple[int, int]], now: int = LATEST
+    ) -> None:
         """`runs` holds the device id and run of every parcel to come."""
         self._connection = connection
+        self._now = now
         self._ledger = Ledger(connection, runs)
         known = load_streams(connection, {device_id for device_id, _ in runs})
         self._streams = {(stream.device_id, stream.layout.id): stream for stream in known}
         self._changed: set[Stream] = set()
         self._chunks: list[dict[str, object]] = []
 
-    def add(self, device_id: int, parcel: Parcel, layout: Layout | None) -> Stored:
+    def add(self, device_id: int, parcel: Parcel, layout: Layout | None, lane: Lane = Lane.LIVE) -> Stored:
         """Raises `HeldError` if the parcel is to stay with its sender."""
         if parcel.layout != EVENTS:
             self._check_room(device_id, layout)
@@ -67,7 +70,7 @@ class Ingest:
         tally.width = len(layout.channels) if layout else 1
         try:
             if parcel.body and layout:
-                return Stored(batches=self._add_rows(device_id, parcel, layout, tally))
+                return Stored(batches=self._add_rows(device_id, parcel, layout, tally, lane))
             if parcel.body:
                 return Stored(happenings=self._add_events(device_id, parcel, tally))
         except NewerFormatError as error:
@@ -83,7 +86,9 @@ class Ingest:
         save_streams(self._connection, self._changed)
         self._ledger.save()
 
-    def _add_rows(self, device_id: int, parcel: Parcel, layout: Layout, tally: Tally) -> list[Batch]:
+    def _add_rows(
+        self, device_id: int, parcel: Parcel, layout: Layout, tally: Tally, lane: Lane
+    ) -> list[Batch]:
         if not (unseen := tally.seen.missing(parcel.first, parcel.end)):
             return []
         whole = parcel.unpack(layout)
@@ -96,7 +101,7 @@ class Ingest:
             else:
                 label, body = Label(start, 0), encode_rows(batch.times, batch.values)
             self._chunks.append(fresh_chunk(stream, batch.times, label, body, parcel.clock != UTC))
-            stream.observe(batch)
+            stream.observe(batch, self._now, backlog=lane is Lane.BULK)
             batches.append(batch)
         tally.seen.add(parcel.first, parcel.end)
         last = int(whole.times[-1])
@@ -115,9 +120,14 @@ class Ingest:
                 for layout_id, rows in event.rows.items():
                     self._expect(device_id, parcel.run, layout_id, rows)
             else:
-                placed = replace(event, time=clamp(event.time + parcel.offset))
-                happenings.append(Happening(device_id, placed, parcel.clock != UTC))
+                happenings.append(self._place(device_id, event, parcel))
         return happenings
+
+    def _place(self, device_id: int, event: Event, parcel: Parcel) -> Happening:
+        """One that a wrong clock has put in the future counts from its arrival."""
+        if is_future(time := clamp(event.time + parcel.offset), self._now):
+            return Happening(device_id, replace(event, time=self._now), True)
+        return Happening(device_id, replace(event, time=time), parcel.clock != UTC)
 
     def _start(self, device_id: int, earlier: list[int], events: Tally, time: int) -> None:
         events.last_time = time

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 import sqlalchemy as sa
 
 from sixc_cloud.store.chunks import ROLLED_UP, Stage, merged_chunk, unpack
+from sixc_cloud.store.clock_record import proven_time
 from sixc_cloud.store.database import Database
 from sixc_cloud.store.schema import chunks, retention, rollups
 from sixc_cloud.store.spans import LASTING_FROM_S, SPANS_S
@@ -67,9 +68,12 @@ def pruned_before(connection: sa.Connection) -> int:
 
 
 def prune(database: Database, now: int) -> Iterator[None]:
-    """Yields after each transaction. A reading outlives its limit by a day at most."""
+    """Yields after each transaction. A reading outlives its limit by a day at most.
+
+    After a jump of the clock, which may be wrong, it stays until the jump is proven.
+    """
     with database.read() as connection:
-        limits = load_retention(connection)
+        limits, now = load_retention(connection), proven_time(connection, now)
     if limits.raw_days is None:
         return
     cutoff = limits.raw_cutoff(now)

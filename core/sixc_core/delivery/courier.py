@@ -232,7 +232,8 @@ class Courier(ABC):
         ):
             return  # it answers another connection's hello
         before = self._clock_state()
-        self.clock.learn(welcome.asked, welcome.utc, welcome.exact, welcome.synchronised)
+        exact = welcome.exact and not (welcome.provisional and self.clock.exact)
+        self.clock.learn(welcome.asked, welcome.utc, exact, welcome.synchronised)
         self._unanswered_since = None
         if self._clock_state() != before:
             self.save()  # queued readings depend on this anchor

@@ -198,6 +198,8 @@ class Welcome(Message, tag=2):
     exact: bool
     synchronised: bool = False
     """Whether this time outvotes a system clock that it has never agreed with."""
+    provisional: bool = False
+    """The cloud has just booted and its clock is not set yet, so this is only for those that have no time."""
 
 
 class Ack(Message, tag=3):

@@ -20,6 +20,16 @@ def upgrade() -> None:
     op.add_column("alerts", sa.Column("end_assumed", sa.Boolean, nullable=False, server_default=sa.false()))
     _stage_alike()
     _add_config_pushes()
+    _add_clock_record()
+
+
+def _add_clock_record() -> None:
+    op.create_table(
+        "clock_record",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("record", sa.LargeBinary, nullable=False),
+    )
+    op.add_column("mutes", sa.Column("from_now", sa.Boolean, nullable=False, server_default=sa.false()))
 
 
 def _stage_alike() -> None:
