@@ -145,6 +145,7 @@ def test_tags_layer_reaches_its_devices(page, site):
     page.goto("/settings/tags")
     page.get_by_role("link", name="pumps").click()
     page.get_by_role("textbox").fill("[outputs.lamp]\npin = 5")
+    page.get_by_label("Try it on one device for").select_option("0")
     press(page, "Save and apply")
     wait_for(lambda: "lamp" in site.device("pump")["outputs"], "the output")
     expect(page.locator("#verdict")).to_contain_text("Running")

@@ -16,7 +16,7 @@ from sixc_cloud.web.stages import push_stages
 
 router = page_router()
 
-_TRIALS_S = (DEFAULT_TRIAL_S, 600, 3600, 86_400)
+_TRIALS_S = (DEFAULT_TRIAL_S, 600, 3600, 86_400, 0)
 
 
 @router.get("/devices/{name}/config")
