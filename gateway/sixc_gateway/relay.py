@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
@@ -79,7 +80,8 @@ class Relay(Courier):
         self.raisers: list[Callable[[], Iterable[Raised]]] = [self.warden.open_incidents]
         """Whatever raises alerts here. The cloud ends those that the gateway does not name."""
         self._told: wire.Health | None = None
-        self._confirmations: list[Callable[[], object]] = []
+        self._confirmations: deque[tuple[int, Callable[[], object]]] = deque()
+        """Each with the tick up to which it needs all parcels to be safe."""
         self._commit_due = self._urgent_seen = 0
         self._quotas = Quotas(self.clock.ticks)
         self._with_news: set[str] = set()
@@ -95,7 +97,7 @@ class Relay(Courier):
         """Call this once all that is in the outbox now is on disk, or with the cloud."""
         if not self._confirmations:
             self._commit_due = self.clock.ticks() + _GATHER_NS
-        self._confirmations.append(confirm)
+        self._confirmations.append((self.clock.ticks(), confirm))
 
     def command(self, command: wire.Command) -> None:
         """One that comes from the site itself, and expires by our clock."""
@@ -153,14 +155,18 @@ class Relay(Courier):
         if self.attendance.expire(now) | self.reports.has_news(now):
             self._hasten_hello()
         if self._confirmations and now >= self._commit_due:
-            # What the cloud has confirmed in the meantime never touches the disk.
-            if self.outbox.unsaved_since() is not None and not self.save():
-                self._commit_due = now + SECOND
-                return min(due, self._commit_due)
-            for confirm in self._confirmations:
-                confirm()
-            self._confirmations.clear()
+            self._confirm(now)
         return min(due, self._commit_due) if self._confirmations else due
+
+    def _confirm(self, now: int) -> None:
+        """What the cloud has confirmed in the meantime never touches the disk, and so needs none."""
+        if self.outbox.unsaved_since() is not None and not self.save():
+            self._commit_due = now + SECOND
+            # Devices would give up long before the end of a slow `flush`.
+            self.tariff.watched_until = max(self.tariff.watched_until, now + 2 * SECOND)
+        unsafe_since = self.outbox.unsaved_since()
+        while self._confirmations and (unsafe_since is None or self._confirmations[0][0] < unsafe_since):
+            self._confirmations.popleft()[1]()
 
     def _hello(self, health: wire.Health, first: bool) -> wire.Hello:
         """The link is metered, so after the first hello only changes go."""
