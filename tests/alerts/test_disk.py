@@ -1,12 +1,14 @@
 """The cloud's disk, whose size the test sets."""
 
 import pytest
+import sqlalchemy as sa
 
 from sixc_cloud.store.disk import RESERVE, Space
 from sixc_core.durations import SECOND
 
 from support.office import PASSWORD
-from support.plant import Plant
+from support.plant import AIR, Plant
+from support.postgres import ON_POSTGRES
 
 GB, MB, HOUR = 10**9, 10**6, 3600
 
@@ -100,3 +102,46 @@ def test_a_full_disk_shows_everywhere_and_takes_no_imports_or_backups(plant):
     assert not disk_alerts(plant)
     assert plant.client().get("/healthz").status_code == 200
     assert volume.reserve_bytes() == 32 * MB
+
+
+def test_a_full_disk_leaves_readings_with_the_gateway_and_takes_alerts(plant):
+    volume = Volume(plant, 0)
+    with pytest.raises(AssertionError, match="its disk is full"):
+        plant.store("fridge", AIR, [plant.now], [9])
+    plant.fire()
+    assert [each["rule"] for each in plant.call("GET", "alerts")] == ["too_warm"]
+
+    volume.free_bytes = 30 * GB
+    volume.run(5)
+    plant.rows["fridge", AIR.id] = 0
+    plant.store("fridge", AIR, [plant.now - 5 * SECOND], [9])
+    fridge = plant.call("GET", "devices/fridge")
+    assert (fridge["channels"]["air.temperature"]["value"], fridge["lost"]) == (9, 0)
+
+
+def test_a_database_that_refuses_for_lack_of_room_counts_as_full(plant):
+    """As under a quota, or on another machine, where the free space tells nothing."""
+    volume, database = Volume(plant, 30 * GB), plant.cloud.database
+
+    def limit(connection):
+        if ON_POSTGRES:
+            connection.exec_driver_sql("DO $$ BEGIN RAISE disk_full; END $$")
+        connection.exec_driver_sql("PRAGMA max_page_count = 1")
+
+    def before_insert(connection, statement, *_):
+        if isinstance(statement, sa.Insert):
+            limit(connection)
+
+    sa.event.listen(database.engine, "before_execute", before_insert)
+    readings = {"channels": [{"name": f"{n:200}"} for n in range(99)], "time_ns": [1], "values": [[1]] * 99}
+    refused = plant.admin.post("/api/devices/x/import", json=readings)
+    assert (refused.status_code, "no room" in refused.text) == (507, True)
+    sa.event.remove(database.engine, "before_execute", before_insert)
+    database.engine.dispose()
+
+    volume.run(5)
+    assert plant.cloud.disk.is_full
+    volume.run(30)
+    assert (plant.cloud.disk.is_full, set(disk_alerts(plant))) == (False, {"disk:full"})
+    volume.run(60)
+    assert not disk_alerts(plant)

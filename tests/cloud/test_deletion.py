@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
+from sixc_cloud.fleet.found import adopt_found, revoked_found
 from sixc_cloud.housekeeping import finish_deletions
 from sixc_cloud.store.compaction import compact
 from sixc_cloud.store.retention import Retention, prune, save_retention
 from sixc_cloud.store.schema import channels, chunks, machines, rollups, streams
 from sixc_core.batch import Channel, Layout
+from sixc_core.delivery import wire
 from sixc_core.durations import SECOND
 from sixc_core.instants import iso
 
@@ -242,3 +244,20 @@ def test_a_mistaken_request_deletes_nothing(plant, wanted, cause):
     reply = plant.admin.post("/api/devices/fridge/delete?wait_s=0", json=wanted | {"confirm": True})
     assert (reply.is_client_error, cause in reply.text) == (True, True)
     assert plant.call("GET", "deletions") == []
+
+
+@pytest.mark.parametrize("sending", [False, True])
+def test_another_vendors_device_returns_only_if_it_was_silent_and_sends_again(plant, sending):
+    def report(online):
+        devices = {"s1": wire.Presence(online, wire.Health(1, "", 1, True, source="z"), name="plug")}
+        with plant.cloud.database.write() as connection:
+            adopt_found(connection, plant.gateway.id, devices)
+        plant.hello("plant", wire.Site(None, devices))
+        return "plug" in [each["name"] for each in plant.call("GET", "devices")]
+
+    assert report(sending)
+    delete(plant, "plug", whole_device=True)
+    assert not report(False)
+    assert report(True) is not sending
+    with plant.cloud.database.read() as connection:
+        assert revoked_found(connection, plant.gateway.id) == ("s1",) * sending

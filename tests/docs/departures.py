@@ -42,6 +42,7 @@ ANSWERS = {
     r"^sixc login": "{token}",
     r"^sixc user add": "correct horse battery",
     r"^sixc notify add": "{webhook}",
+    r"^sixc delete": "y",
 }
 
 

@@ -106,4 +106,4 @@ class Plant(Office):
         )
         intake.stop()
         intake.run()
-        assert not done.result().held
+        assert not done.result().held, done.result().reasons

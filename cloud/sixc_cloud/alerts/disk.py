@@ -21,7 +21,7 @@ _LOW_SHARE, _LOW_BYTES = 0.1, 1_000_000_000
 # An announcement ends only once things are this much better, so that it does not come and go.
 _MARGIN = 1.5
 # A database that refused a write is tried again now and then, and may refuse again.
-_DOUBT_NS = 300 * SECOND
+_DOUBT_NS = 60 * SECOND
 
 
 def survey_disk(cloud: Cloud, _connection: sa.Connection) -> Iterator[Condition]:

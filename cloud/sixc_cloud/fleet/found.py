@@ -7,7 +7,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from sixc_cloud.errors import ConflictError
-from sixc_cloud.fleet.machines import Machine, lookup
+from sixc_cloud.fleet.machines import DELETED, Machine, lookup
 from sixc_cloud.store.schema import machines
 from sixc_core.delivery.wire import MAX_FOUND_DEVICES, Presence
 from sixc_core.errors import ConfigError
@@ -23,6 +23,10 @@ _MAX_FOUND_EVER = 50 * MAX_FOUND_DEVICES
 
 def runs_sixc(machine: Machine) -> bool:
     return machine.verifier not in (None, _NO_LOGIN)
+
+
+def is_found(device: Machine) -> bool:
+    return device.key.startswith(FOUND_KEY_PREFIX) and not runs_sixc(device)
 
 
 def check_runs_sixc(device: Machine) -> None:
@@ -43,7 +47,9 @@ def adopt_found(connection: sa.Connection, gateway_id: int, devices: Mapping[str
     changed = [key for key, each in found.items() if _is_news(known.get(key), each, gateway_id)]
     if not changed:
         return False
-    count = sa.select(sa.func.count()).where(at_site, machines.c.key.startswith(FOUND_KEY_PREFIX))
+    count = sa.select(sa.func.count()).where(
+        at_site, machines.c.kind == "device", machines.c.key.startswith(FOUND_KEY_PREFIX)
+    )
     rows = connection.execute(count).scalar_one()
     expected = connection.execute(count.where(machines.c.verifier == _NO_LOGIN)).scalar_one()
     for key in sorted(changed, key=lambda key: not found[key].retired):
@@ -51,12 +57,13 @@ def adopt_found(connection: sa.Connection, gateway_id: int, devices: Mapping[str
         if (verifier and expected >= MAX_FOUND_DEVICES) or (key not in known and rows >= _MAX_FOUND_EVER):
             log.warning("a site has too many devices of other vendors: revoke or delete some")
             break
-        if key in known:
-            connection.execute(machines.update().where(machines.c.key == key).values(verifier=verifier))
+        this = machines.update().where(machines.c.key == key)
+        if key in known and known[key].kind != DELETED:
+            connection.execute(this.values(verifier=verifier))
             expected += 1 if verifier else -1
         elif name := _free_name(connection, key, found[key]):
             fields = {"name": name, "key": key, "gateway_id": gateway_id, "verifier": verifier}
-            connection.execute(machines.insert().values(kind="device", **fields))
+            connection.execute((this if key in known else machines.insert()).values(kind="device", **fields))
             rows, expected = rows + 1, expected + bool(verifier)
     return True
 
@@ -65,6 +72,8 @@ def _is_news(known: Machine | None, presence: Presence, gateway_id: int) -> bool
     if not known:
         return True
     is_its_own = known.gateway_id == gateway_id and not known.revoked_at
+    if known.kind == DELETED:
+        return is_its_own and presence.online and not presence.retired
     return is_its_own and known.verifier == (_NO_LOGIN if presence.retired else None)
 
 

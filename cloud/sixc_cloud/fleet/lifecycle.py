@@ -9,7 +9,7 @@ from sixc_cloud.alerts.orphans import resolve_revoked
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet import config
 from sixc_cloud.fleet.commands import cancel_pending
-from sixc_cloud.fleet.found import runs_sixc
+from sixc_cloud.fleet.found import is_found, runs_sixc
 from sixc_cloud.fleet.machines import DELETED, Machine, lookup
 from sixc_cloud.fleet.tags import set_tags, tags_of
 from sixc_cloud.pushes.launch import follow_tags
@@ -82,20 +82,18 @@ def delete_device(connection: sa.Connection, device: Machine, now: int) -> None:
 
 
 def effect_of_deleting(device: Machine) -> str:
-    if not device.verifier:
-        return ""
     if runs_sixc(device):
-        return (
-            "It is shut out, and needs a new join token to return. Its rules go on running on it, unwatched."
-        )
+        return "It is shut out, and needs a new join token to return. Its own rules go on running, unwatched."
     if _may_return(device):
         return "If it sends again, it appears as a new device."
-    return "It is still sending, so it is also revoked: its gateway will ignore it."
+    return (
+        "It is still sending, so it is also revoked: its gateway will ignore it." if device.verifier else ""
+    )
 
 
 def _may_return(device: Machine) -> bool:
     """Another vendor's device that has fallen silent."""
-    return bool(device.verifier) and not runs_sixc(device) and not device.online_until
+    return is_found(device) and not device.online_until and not device.revoked_at
 
 
 def _delete_records(connection: sa.Connection, machine: Machine, spared: Collection[sa.Table] = ()) -> None:

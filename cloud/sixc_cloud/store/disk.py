@@ -30,7 +30,7 @@ SAMPLE_EVERY_S = 120
 LONGEST_HISTORY_S = 7 * 86_400
 
 _RESERVE_BYTES = 32_000_000
-_RETRY_NS = 30 * SECOND
+_FIRST_PAUSE_NS, _LONGEST_PAUSE_NS = 2 * SECOND, 30 * SECOND
 
 
 class Space(NamedTuple):
@@ -68,15 +68,16 @@ class Disk:
         """The tick at which the database last found no room, unless the free space explained that."""
         self._folder, self._reserve = folder, folder / RESERVE
         self._database, self._ticks = database, ticks
-        self._refusals = 0
+        self._refusals, self._pause_ns = 0, _FIRST_PAUSE_NS
         self._is_short = self._is_released = False
 
     def check(self) -> None:
         """Each process of a cloud calls this every second."""
         now, was_full = self._ticks(), self.is_full
         if self._refusals != (refusals := self._database.refusals):
-            self._refusals, self.refused_at = refusals, now
-        refused = self.refused_at is not None and now - self.refused_at < _RETRY_NS
+            self._refusals = refusals
+            self._note_refusal(now)
+        refused = self.refused_at is not None and now - self.refused_at < self._pause_ns
         self.is_full |= refused
         if folder := self._database.disk_folder(self._folder):
             self._judge(self.measure(folder), now, refused)
@@ -100,6 +101,14 @@ class Disk:
                 f"this needs {spell_bytes(size_bytes)} in the cloud's data folder, "
                 f"and its disk has {spell_bytes(free_bytes)} free"
             )
+
+    def _note_refusal(self, now: int) -> None:
+        """Only a write can tell whether there is room again, so readings are tried with growing pauses."""
+        if self.refused_at is None or now - self.refused_at > 2 * _LONGEST_PAUSE_NS:
+            self._pause_ns = _FIRST_PAUSE_NS
+        elif not self.is_full:
+            self._pause_ns = min(2 * self._pause_ns, _LONGEST_PAUSE_NS)
+        self.refused_at = now
 
     def _judge(self, space: Space, now: int, refused: bool) -> None:
         reserve_bytes, kept_bytes = _reserve_bytes(space), self._kept_bytes()

@@ -4,6 +4,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from sixc_cloud.api.access import Admin, TheCloud
+from sixc_cloud.api.deletion import unfinished_deletions
 from sixc_cloud.api.storage import storage
 from sixc_cloud.web.render import page_router, render
 from sixc_core.sizes import spell_bytes
@@ -14,4 +15,11 @@ router = page_router()
 @router.get("/settings/data")
 def storage_page(request: Request, cloud: TheCloud, caller: Admin) -> HTMLResponse:
     stored = storage(cloud, caller)
-    return render(request, "storage.html", caller, stored=stored, size=spell_bytes(stored.size_bytes))
+    return render(
+        request,
+        "storage.html",
+        caller,
+        stored=stored,
+        size=spell_bytes(stored.size_bytes),
+        deleting=unfinished_deletions(cloud, caller),
+    )

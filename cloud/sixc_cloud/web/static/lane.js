@@ -109,8 +109,8 @@ export class Lane {
     const traces = [...this.tracks.flatMap((track, n) => tracesOf(track, this.series[n])), ...this.#cone()];
     const values = [...traces.flatMap(({ y }) => y), ...(this.threshold === null ? [] : [0, this.threshold])].filter(Number.isFinite);
     const [low, high] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
-    const margin = (high - low) * 0.08 || Math.abs(high) * 0.05 || 0.08;
-    const top = high || low ? high + margin : 1; // a channel that stays at zero lies at the bottom
+    const margin = 0.08 * high - 0.08 * low || Math.abs(high) * 0.05 || 0.08;
+    const top = high || low ? Math.min(high + margin, Number.MAX_VALUE) : 1; // a channel that stays at zero lies at the bottom
     const levels = this.threshold === null ? this.limits.map((y) => [y, "Limit"]) : [[this.threshold, "Threshold"]];
     const shapes = levels.filter(([y]) => y >= low - margin && y <= high + margin).map(([y, name]) => ({
       type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y,
@@ -120,7 +120,7 @@ export class Lane {
     const layout = {
       margin: { l: AXIS_PX, r: 0, t: 6, b: 6, pad: 5, autoexpand: false },
       xaxis: { type: "linear", visible: false, range: [this.view.from, this.view.to] },
-      yaxis: axis({ type: "linear", visible: values.length > 0, range: [low - margin, top], nticks: 5 }),
+      yaxis: axis({ type: "linear", visible: values.length > 0, range: [Math.max(low - margin, -Number.MAX_VALUE), top], nticks: 5 }),
       shapes,
     };
     return { traces, layout };

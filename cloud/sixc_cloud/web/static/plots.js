@@ -48,7 +48,7 @@ async function work() {
   await (library ??= load());
   for (const [element, describe] of waiting) {
     waiting.delete(element);
-    const { traces, layout, interactive } = describe();
+    const { traces, layout, interactive } = withinReach(describe());
     const frame = {
       width: element.clientWidth,
       height: element.clientHeight,
@@ -61,6 +61,23 @@ async function work() {
     await window.Plotly.react(element, traces, { ...frame, ...layout }, options);
     await new Promise((resolve) => setTimeout(resolve));
   }
+}
+
+/** Plotly cannot place numbers near the largest, so huge ones are drawn in units of a power of ten. */
+function withinReach(figure) {
+  const { traces, layout } = figure;
+  const largest = traces.flatMap(({ y }) => y).reduce((most, y) => Math.max(most, Math.abs(y) || 0), 0);
+  if (largest < 1e15 || largest === Infinity) return figure;
+  const power = Math.floor(Math.log10(largest));
+  const shrunk = (y) => y && y / 10 ** power;
+  for (const trace of traces) {
+    trace.y = trace.y.map(shrunk);
+    if (trace.hovertemplate) trace.hovertemplate = trace.hovertemplate.replace(/%{y.*?}/, `$&e${power}`);
+  }
+  for (const shape of layout.shapes ?? []) Object.assign(shape, { y0: shrunk(shape.y0), y1: shrunk(shape.y1) });
+  layout.yaxis.range &&= layout.yaxis.range.map(shrunk);
+  layout.annotations = [{ text: `× 1e${power}`, xref: "paper", yref: "paper", x: 0, y: 1, showarrow: false, bgcolor: colour("surface") }];
+  return figure;
 }
 
 function load() {

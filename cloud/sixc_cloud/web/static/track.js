@@ -84,6 +84,7 @@ export class Track {
 const single = (time, value) => ({ time, end: time, min: value, mean: value, max: value, last: value, count: 1 });
 
 function merge(bucket, { time, mean: value }) {
-  bucket.mean += (value - bucket.mean) / ++bucket.count;
+  bucket.count++;
+  bucket.mean += value / bucket.count - bucket.mean / bucket.count; // a difference could overflow
   Object.assign(bucket, { end: time, min: Math.min(bucket.min, value), max: Math.max(bucket.max, value), last: value });
 }
