@@ -1,14 +1,16 @@
 """A real network that keeps the interpreter busy for as long as is wanted."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from bench.measuring import timed
 from sixc_models import Model
 from sixc_models.metadata import Execution
 from sixc_models.network import Network
 from sixc_models.training import Wrapping, wrap
-from sixc_models.training.export import _Graph
+from sixc_models.training.export import _Graph, seal
 
+_EXECUTION = Execution(dense=False, accelerated=True)
 _WIDTH = 2048
 _TRIED_LAYERS = 200
 
@@ -16,11 +18,13 @@ _TRIED_LAYERS = 200
 def slow_model(seconds: float) -> tuple[Model, float]:
     """It reads `x` once a second. Gives the time that one run really takes too."""
     content = _network(round(_TRIED_LAYERS * seconds / _run_s(_network(_TRIED_LAYERS))))
-    return wrap(content, Wrapping(inputs=["x"], outputs=["value"])), _run_s(content)
+    # Wrapping also tries the plain kernels, on which this network would take minutes.
+    metadata = wrap(_network(0), Wrapping(inputs=["x"], outputs=["value"])).metadata
+    return Model(seal(content, replace(metadata, execution=_EXECUTION))), _run_s(content)
 
 
 def _run_s(content: bytes) -> float:
-    network = Network(content, Execution(dense=False, accelerated=True))
+    network = Network(content, _EXECUTION)
     return min(timed(lambda: network.run(np.zeros((1, 1))), 3))
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from math import inf, nan
 from time import time_ns
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -20,7 +21,6 @@ from sixc_core.rules.incidents import Incidents, sensor_alert
 from sixc_core.rules.rule import Rule
 from sixc_device.drivers.coil import wait_for_closed_coils
 from sixc_device.memory import MEMORY_NOTE, Latches, Memory
-from sixc_device.models.live_model import Outcome
 from sixc_device.models.runner import Runner, Swap
 from sixc_device.models.trials import TrialCounter
 from sixc_device.output_bank import OutputBank
@@ -30,6 +30,9 @@ from sixc_device.rule_book import CONFIG_MISSING, Lockout, RuleBook
 from sixc_device.signals import Signals, Taken
 from sixc_device.sources import Source
 from sixc_device.tray import Tray
+
+if TYPE_CHECKING:
+    from sixc_models.detector import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -209,23 +212,29 @@ class Pipeline:
                 self.on_earlier()
 
     def _conclude(
-        self, source: Source, taken: Taken, bookmark: bytes | None, outcomes: list[Outcome]
+        self, source: Source, taken: Taken, bookmark: bytes | None, outcomes: list["Outcome"]
     ) -> None:
         """In one step, so that readings, what follows from them and their bookmark are stored together."""
         timeline = source.name if source.sensor.keeps_own_times else LIVE
-        for batch, lane in taken.outgoing:
-            self.tray.add(batch, lane, recorded=timeline != LIVE)
+        had_fault = source.name in self.faults
         self._judge(taken.batches, outcomes, timeline)
+        # Or the sensor would show as well again while its latest reading is still the old one.
+        recovered = had_fault and source.name not in self.faults and timeline == LIVE
+        for batch, lane in taken.outgoing:
+            self.tray.add(
+                batch, Lane.URGENT if recovered and lane is Lane.LIVE else lane, recorded=timeline != LIVE
+            )
         if bookmark is not None:
             self.memory.bookmarks[source.name] = bookmark
             self._remember()
 
-    def _take_outcome(self, outcome: Outcome) -> None:
+    def _take_outcome(self, outcome: "Outcome") -> None:
         self._judge([], [outcome], LIVE)
+        self._engine.resume(self.models.channels_of(outcome.name))
 
-    def _judge(self, measured: list[Batch], outcomes: list[Outcome], timeline: str) -> None:
+    def _judge(self, measured: list[Batch], outcomes: list["Outcome"], timeline: str) -> None:
         batches = measured + [result for outcome in outcomes for result in outcome.results]
-        self._engine.feed(batches, timeline)
+        self._engine.feed(batches, timeline, self.models.deciding_on(measured) if timeline == LIVE else ())
         for outcome in outcomes:
             for result in outcome.results:
                 self.tray.add(result, recorded=timeline != LIVE)
@@ -293,6 +302,7 @@ class Pipeline:
                 self.tray.add(Batch.row(Layout((self._channels[name],)), now, [nan]), Lane.URGENT)
 
     def _model_out(self, name: str, problem: str) -> None:
+        self._starved.pop(name, None)
         self._note_fault(name, problem, self.ticks(), LIVE)
         lost = [channel for channel in self._channels if owner_of(channel) == name]
         self._engine.lose(lost)

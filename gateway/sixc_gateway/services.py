@@ -1,5 +1,6 @@
 """Puts together what gateway.toml asks for. What a site does not use is never imported."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -53,6 +54,7 @@ class Services:
         self._links: dict[str, tuple[Dialer, Listener]] = {}
         self._filters: dict[str, tuple[str, ...]] = {}
         self._places: list[Places] = []
+        self._model_closers: list[Callable[[], object]] = []
         self._patient_until = relay.clock.ticks() + _STARTING_NS
         for name, source in settings.sources.items():
             self._add_source(name, source, site)
@@ -60,7 +62,8 @@ class Services:
         for name, model in settings.models.items():
             from sixc_gateway.site_models import SiteModel
 
-            steward.employ(SiteModel(name, model, relay, steward.scribe, lookout))
+            steward.employ(analyst := SiteModel(name, model, relay, steward.scribe, lookout))
+            self._model_closers.append(analyst.close)
         # Even with no rules, since it resolves the alerts of those that have been removed.
         rules = RulesAcross(settings.rules, relay, steward.board, steward.scribe)
         if settings.rules:
@@ -74,6 +77,8 @@ class Services:
     def start(self, workers: Workers, cleanup: ExitStack) -> None:
         """`cleanup` must come to this while the relay still runs."""
         cleanup.callback(self._relay.post, self.steward.scribe.close)
+        for close in self._model_closers:
+            cleanup.callback(close)
         for name, (link, listener) in self._links.items():
             cleanup.callback(link.close)
             workers.start(name, partial(link.run, listener))

@@ -11,7 +11,7 @@ from sixc_gateway.scribe import Scribe
 from sixc_gateway.settings import SiteModelSettings
 
 if TYPE_CHECKING:
-    from sixc_models.drift import Monitor
+    from sixc_models.detector import Outcome
 
 _NOTE = "drift"
 
@@ -37,9 +37,10 @@ class SiteLookout:
     def memory_of(self, name: str) -> bytes:
         return self._watched[name].memory if name in self._watched else b""
 
-    def look(self, name: str, key: str, monitor: "Monitor") -> None:
-        reports = [replace(each, at_gateway=True) for each in monitor.collect()]
-        if reports or monitor.unsaved:
-            self._scribe.write_events(key, reports)
-            self._watched[name] = _Watched(self._models[name].device, key, monitor.memory())
+    def look(self, key: str, outcome: "Outcome") -> None:
+        if outcome.drift_memory:
+            self._scribe.write_events(key, [replace(each, at_gateway=True) for each in outcome.reports])
+            self._watched[outcome.name] = _Watched(
+                self._models[outcome.name].device, key, outcome.drift_memory
+            )
             self._outbox.note(_NOTE, self._watched)

@@ -1,9 +1,12 @@
 """Models for devices that cannot run their own. Their results are channels of the device, like any other."""
 
+from functools import partial
+
 import numpy as np
 
 from sixc_core.batch import Batch, Channel, Layout
-from sixc_core.errors import ConfigError, DataError
+from sixc_core.durations import SECOND
+from sixc_core.errors import SixcError
 from sixc_core.instants import EARLIEST, is_future
 from sixc_gateway.relay import Relay
 from sixc_gateway.scribe import Scribe
@@ -11,11 +14,16 @@ from sixc_gateway.settings import SiteModelSettings
 from sixc_gateway.site_drift import SiteLookout
 from sixc_gateway.steward import PATIENCE_NS
 from sixc_models import Model
-from sixc_models.detector import Detector
+from sixc_models.detector import Detector, Outcome
 from sixc_models.matching import configured_sources
+from sixc_models.worker import Worker, stop_all
+
+_RETRY_NS = 60 * SECOND
 
 
 class SiteModel:
+    """It decides in a thread of its own, so that it holds up neither the relay nor any rule."""
+
     def __init__(
         self, name: str, settings: SiteModelSettings, relay: Relay, scribe: Scribe, lookout: SiteLookout
     ) -> None:
@@ -26,7 +34,9 @@ class SiteModel:
         self._lookout = lookout
         self._channels: dict[str, Channel] = {}
         self._met: set[int] = set()
-        self._detector: Detector | None = None
+        self._model = Model.load(settings.file)
+        self._worker: Worker | None = None
+        self._retry_at: int | None = None
         self._problem = f"no device {settings.device!r} has reported"
         self._complain_from = relay.clock.ticks() + PATIENCE_NS
         self._front: dict[int, int] = {}
@@ -39,10 +49,11 @@ class SiteModel:
             self._met.add(layout.id)
             self._channels |= {channel.name: channel for channel in layout.channels}
             self._connect()
-        return bool(self._detector and self._detector.inputs.lines_in(layout))
+        return bool(self._worker and self._worker.detector.inputs.lines_in(layout))
 
     def feed(self, device: str, batch: Batch) -> None:
-        assert self._detector
+        worker = self._worker
+        assert worker
         # In ticks, which do not jump when the gateway learns the time.
         batch = Batch(batch.layout, batch.times - np.int64(self._relay.clock.anchor.offset), batch.values)
         if is_future(front := self._front.get(batch.layout.id, EARLIEST), self._relay.clock.ticks()):
@@ -50,25 +61,58 @@ class SiteModel:
         if not (batch := batch[batch.times > front]):
             return
         self._front[batch.layout.id] = int(batch.times[-1])
-        monitor = self._detector.watch(self._lookout.memory_of(self._name))
-        if results := self._detector.feed(batch):
-            self._scribe.write(device, results)
-        self._lookout.look(self._name, device, monitor)
+        if worker.backlog >= 1:
+            worker.skip_backlog()
+        worker.submit(
+            lambda: worker.detector.outcome([results] if (results := worker.detector.feed(batch)) else []),
+            lambda outcome: self._relay.post(partial(self._publish, device, outcome)),
+            values=batch.values.size,
+        )
 
     def tick(self, now: int) -> None:
-        self._relay.show_fault(f"model {self._name}", self._problem if now >= self._complain_from else "")
+        worker = self._worker
+        if worker and worker.problem:
+            self._problem, self._complain_from = worker.problem, now
+            self._retry_at = self._retry_at or now + _RETRY_NS
+            if now >= self._retry_at and not worker.hangs:  # each try would leave a thread behind
+                self._start()
+        problem = self._problem if now >= self._complain_from else ""
+        self._relay.show_fault(f"model {self._name}", problem or (worker.lag_problem if worker else ""))
+
+    def wait(self) -> None:
+        """Until it has decided on all that it has been fed."""
+        if self._worker:
+            self._worker.wait()
+
+    def close(self) -> None:
+        if self._worker:
+            stop_all([self._worker])
+
+    def _publish(self, device: str, outcome: Outcome) -> None:
+        if self._scribe.closed:
+            return
+        for results in outcome.results:
+            self._problem = ""
+            self._scribe.write(device, results)
+        self._lookout.look(device, outcome)
 
     def _connect(self) -> None:
         """The device's channels become known one message at a time."""
-        inputs = self._detector.inputs.channels if self._detector else []
-        if inputs and all(self._channels[each.name] == each for each in inputs):
-            return
+        inputs = self._worker.detector.inputs.channels if self._worker else []
+        if not inputs or any(self._channels[each.name] != each for each in inputs):
+            self._problem = ""
+            self._start()
+
+    def _start(self) -> None:
+        if self._worker:
+            self._worker.stop()
+        self._worker = self._retry_at = None
         try:
-            model = Model.load(self._settings.file)
-            sources = configured_sources(model, self._settings, self._channels)
-            self._detector, self._problem = (
-                Detector(self._name, model, sources, self._channels, paced=True),
-                "",
-            )
-        except (ConfigError, DataError) as error:
-            self._detector, self._problem = None, str(error)
+            sources = configured_sources(self._model, self._settings, self._channels)
+            detector = Detector(self._name, self._model, sources, self._channels, paced=True)
+            detector.watch(self._lookout.memory_of(self._name))
+            self._worker = Worker(detector, lambda: None)
+        except SixcError as error:
+            self._problem = str(error)
+        else:
+            self._worker.submit(detector.check_speed)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from sixc_core.batch import FAST_PERIOD_NS, Batch, Channel, Layout
 from sixc_core.durations import SECOND, spell
 from sixc_core.errors import ConfigError
+from sixc_core.events import InputReport
 from sixc_core.inputs import Inputs
 from sixc_models.drift import Monitor
 from sixc_models.metadata import Anomaly
@@ -19,6 +21,16 @@ from sixc_models.timing import time_decisions
 
 _LONGEST_DECISION_NS = 30 * SECOND
 _SHORTEST_HANG_NS = 10 * SECOND
+
+
+class Outcome(NamedTuple):
+    """What a model made of some batches."""
+
+    name: str
+    results: list[Batch]
+    reports: list[InputReport]
+    drift_memory: bytes | None
+    """If it is worth saving, as it is with every report."""
 
 
 class Detector:
@@ -97,14 +109,13 @@ class Detector:
         self.check_latency(latency_ns)
         return latency_ns
 
-    def watch(self, memory: bytes) -> Monitor:
-        """From now on it is offered the inputs, so the caller has to collect from it."""
+    def watch(self, memory: bytes) -> None:
+        """From now on its inputs are watched for drift, so the caller has to ask for each `outcome`."""
         if not self._monitor:
             self._monitor = Monitor(
                 self.name, self.model, self.inputs.channels, lambda: self._stream.saturation
             )
             self._monitor.recall(memory)
-        return self._monitor
 
     def unwatch(self) -> None:
         self._monitor = None
@@ -124,6 +135,12 @@ class Detector:
         if self._monitor:
             self._monitor.offer(batch.times, values)
         return Batch(self.layout, times, results) if len(times) else None
+
+    def outcome(self, results: list[Batch]) -> Outcome:
+        monitor = self._monitor
+        reports = monitor.collect() if monitor else []
+        memory = monitor.memory() if monitor and (reports or monitor.unsaved) else None
+        return Outcome(self.name, results, reports, memory)
 
     def causes(self) -> list[str]:
         """The channels behind the latest score, strongest first."""

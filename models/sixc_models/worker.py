@@ -2,10 +2,10 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from time import monotonic_ns
+from time import monotonic, monotonic_ns
 from typing import Any, TypeVar
 
 from sixc_core.durations import SECOND, spell
@@ -15,6 +15,7 @@ from sixc_models.detector import Detector
 T = TypeVar("T")
 
 _WATCH_EVERY_S: float = 1
+_STOP_TIMEOUT_S = 2
 _SHORTEST_LAG_NS = 5 * SECOND
 # So that a model which keeps falling behind raises one alert, and not one each time.
 _LAGS_TO_RECOVER = 12
@@ -41,7 +42,7 @@ class Worker:
         self.problem = ""
         """Why it has stopped for good."""
         self.hangs = False
-        self._detector = detector
+        self.detector = detector
         self._longest_lag_ns = max(_SHORTEST_LAG_NS, 3 * detector.allowed_ns)
         self._behind_until = 0
         self._on_failure = on_failure
@@ -51,8 +52,8 @@ class Worker:
         self._waiting_values = 0
         self._current: _Job | None = None
         self._working = False
-        self._thread = threading.Thread(target=self._run, name=f"model {detector.name}", daemon=True)
-        self._thread.start()
+        self.thread = threading.Thread(target=self._run, name=f"model {detector.name}", daemon=True)
+        self.thread.start()
         threading.Thread(target=self._watch, name=f"watch {detector.name}", daemon=True).start()
 
     def submit(
@@ -92,7 +93,7 @@ class Worker:
         if monotonic_ns() >= self._behind_until:
             return ""
         return (
-            f"it cannot keep up with a decision every {spell(self._detector.allowed_ns / SECOND)}, and skips "
+            f"it cannot keep up with a decision every {spell(self.detector.allowed_ns / SECOND)}, and skips "
             "readings: use a smaller model, or one that decides less often"
         )
 
@@ -104,7 +105,7 @@ class Worker:
                 if job.values:
                     self._end(job, None)
             self._waiting, self._waiting_values = deque(job for job in self._waiting if not job.values), 0
-        self.submit(self._detector.start)
+        self.submit(self.detector.start)
 
     def stop(self) -> None:
         """It does not wait. A thread that hangs cannot be ended, only left behind."""
@@ -114,9 +115,6 @@ class Worker:
                 self._end(job, None)
             self._waiting, self._waiting_values = deque(), 0
             self._changed.notify()
-
-    def join(self, timeout_s: float) -> None:
-        self._thread.join(timeout_s)
 
     def _run(self) -> None:
         while job := self._next():
@@ -149,9 +147,9 @@ class Worker:
 
     def _watch(self) -> None:
         """It counts its own rounds, so that a pause of the whole process is not held against the model."""
-        before, rounds, patience_ns = None, 0, self._detector.hangs_after_ns
+        before, rounds, patience_ns = None, 0, self.detector.hangs_after_ns
         while not self._stopped.wait(_WATCH_EVERY_S):
-            state = (self._current, self._detector.progress) if self._working else None
+            state = (self._current, self.detector.progress) if self._working else None
             before, rounds = state, rounds + 1 if state and state == before else 0
             if rounds * SECOND >= patience_ns:
                 self.hangs = True
@@ -162,3 +160,12 @@ class Worker:
             self.problem = problem
             self._on_failure()
             self.stop()
+
+
+def stop_all(workers: Collection[Worker]) -> None:
+    """It waits a little, as a process that ends in the middle of a decision may crash."""
+    for worker in workers:
+        worker.stop()
+    deadline = monotonic() + _STOP_TIMEOUT_S
+    for worker in workers:
+        worker.thread.join(max(0, deadline - monotonic()))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from sixc_core.batch import Batch
+from sixc_core.delivery.parcel import Lane
 from sixc_core.durations import SECOND
 from sixc_device import workbench
 from sixc_device.pins import pin_factory
@@ -100,6 +101,30 @@ def test_rule_acts_on_a_reading_that_a_model_is_still_busy_with(rig, gate, pump)
     assert not rig.pipeline.faults
 
 
+def test_rule_judges_a_reading_together_with_the_decision_on_it_and_misses_none(rig, gate, pump):
+    rig.apply(PUMP + 'rules.both = { when = "pump.flow > 1000 and health.score < 100", alert = "info" }')
+    pump.read(30)
+    gate.clear()
+    pump.read(times=1e6, wait=False)
+    assert not rig.alerts()
+    gate.set()
+    assert wait_for(rig.alerts) == [("both", True)]
+    pump.read()
+    gate.clear()
+    pump.read(times=1e6, wait=False)
+    pump.read(wait=False)
+    assert rig.alerts() == [("both", True), ("both", False), ("both", True)]
+
+
+def test_interlock_that_reads_a_model_does_not_wait_for_it(rig, gate, pump):
+    when = "pump.flow > 1000 or health.anomaly"
+    rig.apply(PUMP + f'rules.stop = {{ when = "{when}", interlock = true, alert = "critical" }}')
+    pump.read(30)
+    gate.clear()
+    pump.read(times=1e6, wait=False)
+    assert rig.alerts() == [("stop", True)]
+
+
 def test_model_that_falls_behind_skips_readings_and_says_so_once(rig, gate, pump, monkeypatch):
     monkeypatch.setattr(worker, "_MOST_WAITING_VALUES", 10_000)
     decided = len(rig.sent("health.score"))
@@ -171,6 +196,25 @@ def test_pause_is_one_notice_about_the_sensor_and_resolves_no_alarm(rig, pump, p
     assert rig.alerts() == [("worn", True), ("sensor:pump", True)]
     pump.read(20, times=3)
     assert rig.alerts() == [("worn", True), ("sensor:pump", True), ("sensor:pump", False)]
+
+
+def test_notice_about_a_pause_ends_if_the_model_fails_meanwhile(rig, pump, monkeypatch):
+    pump.pause(60)
+    monkeypatch.setattr(Detector, "feed", lambda *_: 1 / 0)
+    pump.read(2)
+    assert rig.alerts() == [("sensor:pump", True), ("sensor:health", True), ("sensor:pump", False)]
+
+
+def test_first_reading_after_a_fault_travels_with_the_news_that_it_has_ended(rig, pump):
+    rig.sent("pump.flow")
+    rig.batches.clear()
+    rig.pipeline.fail(rig.plan.sources["pump"], "no answer")
+    pump.read(3)
+    rig.sent("pump.flow")
+    assert [(len(batch), lane) for batch, lane in rig.batches if "pump.flow" in batch.layout.names] == [
+        (1, Lane.URGENT),
+        (2, Lane.LIVE),
+    ]
 
 
 def test_notice_names_the_sensor_that_has_paused_among_those_that_a_model_reads(rig):

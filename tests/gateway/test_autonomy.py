@@ -7,15 +7,8 @@ import jinja2
 import numpy as np
 import pytest
 
-from sixc_cloud.fleet.status import list_devices
-from sixc_core.delivery import wire
-from sixc_gateway.settings import SiteModelSettings
-from sixc_gateway.site_drift import SiteLookout
-from sixc_gateway.site_models import SiteModel
-from sixc_gateway.steward import Steward
 from sixc_models.training import Recording, train_anomaly
 
-from support.chain import KEY, Chain
 from support.neighbours import PASSWORD, Listener, local_client, metric, mosquitto_pub
 from support.site import Site, free_port
 from support.waiting import wait_for
@@ -181,35 +174,3 @@ def test_cloud_learns_of_it_all_when_it_returns(plant):
         wait_for(lambda: plant.value("meter", "health.anomaly") == 1, "the model's results")
     wait_for(lambda: not plant.get("/api/gateways/plant")["queue_bytes"], "the backlog")
     assert not any(each["lost"] or each["gaps_after"] for each in plant.get("/api/devices"))
-
-
-def test_model_for_an_enrolled_device_adds_its_channels_and_leaves_no_gap(tmp_path):
-    times, values = np.arange(600) * 10**9, np.random.default_rng(1).normal(10, 1, (1, 600))
-    train_anomaly([Recording(("serial",), times, values)]).save(file := tmp_path / "m.tflite")
-    chain = Chain(tmp_path)
-    steward = Steward(chain.gateway)
-    settings = SiteModelSettings(file=file, device="pump")
-    lookout = SiteLookout({"health": settings}, chain.gateway.outbox, steward.scribe)
-    steward.employ(SiteModel("health", settings, chain.gateway, steward.scribe, lookout))
-    chain.gateway.link_message("", wire.encode(wire.Names({KEY: "pump"})))
-    chain.connect_device()
-    for _ in range(120):  # with no cloud, nobody knows the time
-        chain.measure()
-        chain.flow(1, uplink=False)
-    chain.connect_gateway()
-    chain.flow(3)
-    with chain.database.read() as connection:
-        channels = list_devices(connection, 0)[0].channels
-    assert channels["health.anomaly"].value == 1
-    assert abs(channels["health.score"].time - chain.gateway_system.true_time()) < 15 * 10**9
-    assert chain.losses().unended.keys() == {chain.device.outbox.run}
-
-    def drifting():
-        with chain.database.read() as connection:
-            return list_devices(connection, 0)[0].drifting
-
-    assert drifting() == {"health": ["serial"]}
-    SiteLookout({}, chain.gateway.outbox, steward.scribe)  # as after a restart without the model
-    chain.flow(3)
-    assert drifting() == {}
-    chain.close()

@@ -1,6 +1,6 @@
 """Runs rules on the readings' own time, so that a replay or a backlog gives the same answer as live data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf, nan
 from operator import itemgetter
@@ -51,6 +51,7 @@ class Engine:
         self._timelines: dict[Rule, str] = {}
         self._now: dict[str, int] = {}
         self._due: dict[str, float] = {}
+        self._postponed: dict[Rule, None] = {}
 
     def install(self, rules: Iterable[Rule], first_readings_due: int) -> None:
         """Replace the rules. Inputs that were needed before keep their values."""
@@ -66,6 +67,7 @@ class Engine:
             if source.timeline != LIVE:
                 self._timelines.update(dict.fromkeys(source.rules, source.timeline))
         self._columns.clear()
+        self._postponed.clear()
         self._state_lines.clear()
         self._due[LIVE] = min(self.due(), first_readings_due if needed else inf)
         self._judge_all(self.rules.values())
@@ -78,8 +80,13 @@ class Engine:
         """No hold ends and no input goes stale before this time."""
         return self._due.get(timeline, inf)
 
-    def feed(self, batches: Sequence[Batch], timeline: str = LIVE) -> None:
-        """Take batches that belong together, such as a sensor's and those of the models that it feeds."""
+    def feed(self, batches: Sequence[Batch], timeline: str = LIVE, deciding: Collection[str] = ()) -> None:
+        """Take batches that belong together, such as a sensor's and those of the models that it feeds.
+
+        `deciding` are the channels of models that have yet to answer these readings. Rules that read them,
+        except interlocks, judge the last reading with that answer: at `resume`, or before the next reading.
+        """
+        self.resume(deciding)
         touched: dict[Rule, None] = {}
         seen: list[list[_Column]] = []
         moment = 0
@@ -93,9 +100,17 @@ class Engine:
             for line, source, stale_after in columns:
                 self._take(source, lines[line][position], stale_after, timeline)
                 touched |= source.rules
+        for rule in [each for each in touched if deciding and not each.channels.isdisjoint(deciding)]:
+            if not rule.settings.interlock:
+                self._postponed[rule] = touched.pop(rule)
         self._judge_all(touched)
         if timeline == LIVE:
             self._keep_states(batches)
+
+    def resume(self, channels: Collection[str]) -> None:
+        """Judge the rules that wait for these channels."""
+        if self._postponed:
+            self._judge_all([rule for rule in self._postponed if not rule.channels.isdisjoint(channels)])
 
     def advance(self, time: int, timeline: str = LIVE) -> None:
         """Let time pass, ending holds and readings in the order in which they run out."""
@@ -207,6 +222,7 @@ class Engine:
         """All before any is acted on, or an output could move for an instant between two of them."""
         changed = []
         for rule in rules:
+            self._postponed.pop(rule, None)
             timeline = self._timelines[rule]
             now, before = self._now.get(timeline, 0), rule.state
             rule.judge(self.values, now, warming_up=not rule.decided and self._only_awaits(rule))

@@ -4,26 +4,14 @@ from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from functools import partial
 from time import thread_time_ns
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from sixc_core.batch import Batch
-from sixc_core.events import InputReport
 from sixc_device.models.crashes import signed
 from sixc_device.models.trials import Incumbent, TrialCounter
 
 if TYPE_CHECKING:
-    from sixc_models.detector import Detector
-    from sixc_models.drift import Monitor
-
-
-class Outcome(NamedTuple):
-    """What a model made of some batches."""
-
-    name: str
-    results: list[Batch]
-    reports: list[InputReport]
-    drift_memory: bytes | None
-    """If it is worth saving."""
+    from sixc_models.detector import Detector, Outcome
 
 
 class LiveModel:
@@ -38,7 +26,6 @@ class LiveModel:
         self.worker = Worker(detector, on_failure)
         self._feed = signed(detector)
         self._trial: TrialCounter | None = None
-        self._monitor: Monitor | None = None
         self._latest: list[Batch] = []
         """Its last results, after those that stood until then."""
         self._standing: Future[tuple[Outcome, list[Batch]] | None] | None = None
@@ -59,9 +46,10 @@ class LiveModel:
 
         def assign() -> None:
             self._trial = trial
-            self._monitor = None if drift_memory is None else self.detector.watch(drift_memory)
-            if not self._monitor:
+            if drift_memory is None:
                 self.detector.unwatch()
+            else:
+                self.detector.watch(drift_memory)
 
         self.worker.submit(assign)
 
@@ -69,12 +57,12 @@ class LiveModel:
         self,
         batches: list[Batch],
         incumbent: "LiveModel | None",
-        then: Callable[[Outcome], object] | None = None,
+        then: Callable[["Outcome"], object] | None = None,
     ) -> "Future[tuple[Outcome, list[Batch]] | None]":
         """A shadow goes after the `incumbent`, with whose results its trial compares its own."""
         theirs = incumbent._standing if incumbent else None
 
-        def decide() -> tuple[Outcome, list[Batch]]:
+        def decide() -> tuple["Outcome", list[Batch]]:
             stood = theirs.result() if theirs else None
             compared = Incumbent(incumbent.detector, stood[1]) if incumbent and stood and stood[1] else None
             return self._decide(batches, compared), self._latest
@@ -88,16 +76,13 @@ class LiveModel:
         if any(each.name in channels for each in self.detector.inputs.channels):
             self.worker.submit(partial(self.detector.inputs.drop, channels))
 
-    def _decide(self, batches: list[Batch], incumbent: Incumbent | None) -> Outcome:
+    def _decide(self, batches: list[Batch], incumbent: Incumbent | None) -> "Outcome":
         began = thread_time_ns() if self._trial else 0
         if (results := self._results(batches)) and self._trial:
             self._trial.count(self.detector, Batch.join(results), thread_time_ns() - began, incumbent)
             if self._trial.finished:
                 self._trial = None
-        monitor = self._monitor
-        reports = monitor.collect() if monitor else []
-        memory = monitor.memory() if monitor and monitor.unsaved else None
-        return Outcome(self.detector.name, results, reports, memory)
+        return self.detector.outcome(results)
 
     def _results(self, batches: list[Batch]) -> list[Batch]:
         if results := [result for each in batches if (result := self._feed(each))]:

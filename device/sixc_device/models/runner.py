@@ -3,20 +3,18 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
-from time import monotonic
 from typing import TYPE_CHECKING, NamedTuple
 
 from sixc_core.batch import Batch
 from sixc_core.names import owner_of
-from sixc_device.models.live_model import LiveModel, Outcome
+from sixc_device.models.live_model import LiveModel
 from sixc_device.models.recent import Recent
 from sixc_device.models.trials import TrialCounter
 from sixc_device.plan import Plan, Role
 
 if TYPE_CHECKING:
-    from sixc_models.detector import Detector
+    from sixc_models.detector import Detector, Outcome
 
-_STOP_TIMEOUT_S = 2
 # The share of its backlog limit at which a model asks the sources that can wait to do so.
 _CONGESTED = 0.25
 # The share from which a late decision is the model's own fault.
@@ -43,7 +41,7 @@ class Runner:
     def __init__(
         self,
         step: Callable[[], AbstractContextManager[object]],
-        on_outcome: Callable[[Outcome], object],
+        on_outcome: Callable[["Outcome"], object],
         on_outage: Callable[[str, str], object],
     ) -> None:
         """`on_outage` gets the name and the problem of a model whose channels have become unknown."""
@@ -101,6 +99,15 @@ class Runner:
         for name, problem in swap.plan.outages.items():
             self._on_outage(name, problem)
 
+    def deciding_on(self, batches: list[Batch]) -> list[str]:
+        """The channels for which these readings may be about to give results."""
+        detectors = [model.detector for model in self._in_charge.values()]
+        driven = (d for d in detectors if any(0 in d.inputs.lines_in(batch.layout) for batch in batches))
+        return [name for detector in driven for name in detector.layout.names]
+
+    def channels_of(self, name: str) -> Sequence[str]:
+        return self._in_charge[name].detector.layout.names
+
     def offer(self, batches: list[Batch], *, may_skip: bool) -> None:
         """Live readings. Each model in charge comes back to `on_outcome` when it has decided."""
         self._recent.add(batches)
@@ -112,7 +119,7 @@ class Runner:
                         self._on_outage(role.name, model.worker.lag_problem)
                 model.feed(read, self._incumbent(role), partial(self._deliver, model))
 
-    def wait_for_outcomes(self, batches: list[Batch], conclude: Callable[[list[Outcome]], object]) -> None:
+    def wait_for_outcomes(self, batches: list[Batch], conclude: Callable[[list["Outcome"]], object]) -> None:
         """A recording waits for each model in turn, so that it gives the same answers at any speed.
 
         `conclude` runs in a step, with the outcomes of whichever models are in charge by then.
@@ -137,14 +144,14 @@ class Runner:
             model.worker.wait()
 
     def close(self) -> None:
-        """It waits a little, as a process that ends in the middle of a decision may crash."""
+        """It waits a little for the decisions that are under way."""
         with self._step():
-            models = [*self._models.values(), *self._candidates]
+            workers = [model.worker for model in (*self._models.values(), *self._candidates)]
             self._keep({})
-            self.drop_candidates()
-        deadline = monotonic() + _STOP_TIMEOUT_S
-        for model in models:
-            model.worker.join(max(0, deadline - monotonic()))
+        if workers:
+            from sixc_models.worker import stop_all  # a device without models does without the interpreter
+
+            stop_all(workers)
 
     def lose(self, channels: Collection[str]) -> None:
         self._recent.forget(lambda channel: channel in channels)
@@ -179,12 +186,11 @@ class Runner:
     def _incumbent(self, role: Role) -> LiveModel | None:
         return self._in_charge.get(role.name) if role.in_shadow else None
 
-    def _deliver(self, model: LiveModel, outcome: Outcome) -> None:
-        if outcome.results or outcome.reports or outcome.drift_memory:
-            with self._step():
-                if self._in_charge.get(outcome.name) is model:
-                    self._on_outcome(outcome)
-                    self.offer(outcome.results, may_skip=True)
+    def _deliver(self, model: LiveModel, outcome: "Outcome") -> None:
+        with self._step():
+            if self._in_charge.get(outcome.name) is model:
+                self._on_outcome(outcome)
+                self.offer(outcome.results, may_skip=True)
 
     def _reuse_or_start(self, detector: "Detector", spare: list[LiveModel], plan: Plan) -> LiveModel:
         for model in spare:
