@@ -32,6 +32,7 @@ COMMANDS = {
     "enroll": Command("fleet", "Make a join token for a gateway or a device."),
     "status": Command("fleet", "Show the gateways, the devices and their queues."),
     "alerts": Command("alerts", "List alerts."),
+    "rules": Command("alerts", "List the cloud's rules, and say which cannot run."),
     "ack": Command("alerts", "Acknowledge alerts."),
     "verdict": Command("labels", "Mark alerts as true or false."),
     "mute": Command("alerts", "Hold back notifications for a while."),

@@ -93,7 +93,7 @@ class Steward:
             return
         self._watched, relay = now, self._relay
         for device, presence in relay.attendance.devices.items():
-            if presence.name and presence.online:
+            if presence.name and (presence.online or device in relay.declared.without_source):
                 self.scribe.share_clock(device)
                 if relay.warden.hears(device, Hello(now, relay.clock.anchor, presence.health)):
                     relay.save()

@@ -7,6 +7,7 @@ from sixc.client import Client
 from sixc.main import build_app
 
 from support.mailboxes import SECRET
+from support.plant import AIR
 
 
 @pytest.fixture
@@ -46,3 +47,16 @@ def test_notify_adds_tests_and_removes(sixc, hook):
     assert "did you mean 'crew'" in sixc("notify", "remove", "crwe")
     assert "critical" in sixc("notify", "list")
     assert "Nobody" in sixc("notify", "remove", "crew") + sixc("notify", "list")
+
+
+def test_rules_says_which_cannot_run(plant, sixc):
+    assert sixc("rules").startswith("No rules.")
+    plant.store("fridge", AIR, [plant.now], [4])
+    for name in ("cold", "warm"):
+        plant.call("POST", "rules", {"name": name, "device": "fridge", "when": "air.temperature"})
+    plant.report(stopped_rules={"warm": "it has no channel"}, own={"faults": {"rule door": "no device"}})
+    assert [" ".join(line.split()) for line in sixc("rules").splitlines()[1:]] == [
+        "cold fridge active air.temperature",
+        "warm fridge cannot run air.temperature on fridge, it has no channel",
+        "door site plant cannot run in gateway.toml no device",
+    ]

@@ -166,3 +166,19 @@ def test_rule_on_a_key_that_ceases_says_so(site, later, stays, problem):
     site.publish("m/tank", {"temp": 9, "rssi": 1})
     assert site.gateway.attendance.devices[key].health.stopped_rules == {}
     assert len(site.gateway.open_incidents()) == 1
+
+
+def test_rule_on_a_device_of_a_removed_source_says_so_and_ends_its_alert(site):
+    site.add_source()
+    site.publish("m/tank", {"temp": 4})
+    key = site.key("tank")
+    rules = wire.SiteRules((SiteRule("warm", ("temp",), "temp > 8", "info"),), {key: Assignment((0,))})
+    for order in (wire.Names({key: "tank"}), rules):
+        site.deliver(site.from_cloud, wire.encode(order))
+    site.publish("m/tank", {"temp": 9})
+    site.crash_gateway()
+    assert len(site.gateway.open_incidents()) == 1
+    places.report_removed("m", site.gateway, site.steward.scribe.run, "g")
+    site.wait(2)
+    assert "no longer in gateway.toml" in site.gateway.attendance.devices[key].health.stopped_rules["warm"]
+    assert site.gateway.open_incidents() == []

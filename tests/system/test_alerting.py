@@ -77,3 +77,17 @@ def test_a_replaced_gateways_alert_ends_by_itself(site):
     old.kill()
     site.start_gateway(folder="spare")
     wait_for(lambda: site.get("/api/alerts/1")["state"] == "resolved", "its end")
+
+
+def test_rule_whose_sensor_is_renamed_ends_its_alert_and_says_why(site):
+    site.start_gateway()
+    room = site.start_device("room", ROOM)
+    wait_for(lambda: site.value("room", "air.temperature"), "readings")
+    site.post("/api/rules", {"name": "damp", "device": "room", "when": "air.humidity > 0"})
+    wait_for(lambda: site.get("/api/alerts"), "the alert")
+    room.stop()
+    (site.folder / "room.toml").write_text(ROOM.replace("sensors.air", "sensors.air2"))
+    room.start()
+    wait_for(lambda: site.get("/api/alerts/1")["state"] == "resolved", "its end")
+    wait_for(lambda: site.get("/api/rules/problems"), "the problem")
+    assert "no channel 'air.humidity'; did you mean 'air2.humidity'" in site.sixc("rules").stdout

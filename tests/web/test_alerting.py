@@ -152,3 +152,17 @@ def test_pages_fit_a_phone_and_offer_only_what_the_role_allows(browser, plant, r
             page.goto(f"/alerts{path}")
             assert fits_the_window(page), path
             assert bool(page.locator("main [data-api]").count()) == (role == "admin"), path
+
+
+def test_rules_that_cannot_run_say_why(plant, page):
+    plant.store("fridge", AIR, [plant.now], [4])
+    for name in ("cold", "warm"):
+        plant.call("POST", "rules", {"name": name, "device": "fridge", "when": "air.temperature > 8"})
+    plant.report(stopped_rules={"warm": MARKUP}, own={"faults": {"rule door": "x" * 100}})
+    page.set_viewport_size(PHONE)
+    page.goto("/alerts/rules")
+    cold, warm, door = page.locator("#rules li").all()
+    expect(cold).not_to_contain_text("Cannot run")
+    expect(warm).to_contain_text(f"Cannot run: on fridge, {MARKUP}")
+    expect(door).to_contain_text("in the gateway.toml of plant")
+    assert fits_the_window(page)

@@ -1,4 +1,4 @@
-"""`sixc alerts`, `ack`, `mute`, `unmute` and `notify`."""
+"""`sixc alerts`, `rules`, `ack`, `mute`, `unmute` and `notify`."""
 
 import json
 from typing import Annotated, Any, Literal
@@ -60,6 +60,21 @@ def alerts(
                 for each in found
             ],
         )
+
+
+def rules(as_json: AsJson = False) -> None:
+    """List the rules made in the browser, and those in a gateway.toml that cannot run."""
+    client = Client.configured()
+    stopped = client.call("GET", "rules", "problems")
+    problems = {each["rule"]: each["problem"] for each in stopped if not each["gateway"]}
+    found = [each | {"problem": problems.get(each["name"], "")} for each in client.call("GET", "rules")]
+    found += [{"name": each.pop("rule"), **each} for each in stopped if each["gateway"]]
+    if as_json:
+        print(json.dumps(found, indent=2))
+    elif not found:
+        print("No rules. Make one in the dashboard, under Alerts > Rules.")
+    else:
+        print_table(["RULE", "FOR", "STATE", "WHEN", "PROBLEM"], map(_rule_row, found))
 
 
 def ack(
@@ -165,6 +180,13 @@ def _print_targets(targets: list[dict[str, Any]]) -> None:
         for each in targets
     ]
     print_table(["TARGET", "URL", "MIN-SEVERITY", "LAST-SENT", "WAITING", "ERROR"], rows)
+
+
+def _rule_row(each: dict[str, Any]) -> list[object]:
+    if "gateway" in each:
+        return [each["name"], f"site {each['gateway']}", "cannot run", "in gateway.toml", each["problem"]]
+    state = "cannot run" if each["problem"] else "active" if each["enabled"] else "paused"
+    return [each["name"], each["device"] or f"tag {each['tag']}", state, each["when"], each["problem"]]
 
 
 def _mute_row(each: dict[str, Any]) -> list[object]:

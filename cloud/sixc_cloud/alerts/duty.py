@@ -8,13 +8,21 @@ from sixc_cloud.alerts.disk import survey_disk
 from sixc_cloud.alerts.faults import survey_faults
 from sixc_cloud.alerts.notifier import claim_targets, serve_target
 from sixc_cloud.alerts.reconciliation import Reconciliation
+from sixc_cloud.alerts.rule_problems import survey_rules
 from sixc_cloud.alerts.silence import survey_silence
 from sixc_cloud.background import attempt, rounds_on_duty
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.staging.job import survey_canaries
 from sixc_core.workers import Workers
 
-SURVEYS: tuple[Survey, ...] = (survey_silence, survey_disk, survey_faults, survey_canaries, survey_clock)
+SURVEYS: tuple[Survey, ...] = (
+    survey_silence,
+    survey_disk,
+    survey_faults,
+    survey_canaries,
+    survey_clock,
+    survey_rules,
+)
 
 _ROUND_S = 0.5
 _ROUNDS_PER_CHECK = 10

@@ -15,7 +15,7 @@ from sixc_core.batch import Channel
 from sixc_core.delivery.wire import SiteRules
 from sixc_core.errors import ConfigError
 from sixc_core.events import Severity
-from sixc_core.names import check_part_name, suggest
+from sixc_core.names import FOUND_KEY_PREFIX, check_part_name, suggest
 from sixc_core.rules.expression import Labels, parse
 from sixc_core.rules.site_rule import Assignment, Reading, SiteRule
 
@@ -92,6 +92,32 @@ def check_rule(connection: sa.Connection, rule: RuleDefinition) -> dict[Machine,
     return {device: streams[device.id] for device in devices}
 
 
+def machines_by_id(connection: sa.Connection) -> dict[int, Machine]:
+    return {each.id: each for each in connection.execute(sa.select(machines).order_by(machines.c.name))}
+
+
+def why_unwatched(device: Machine, known: Mapping[int, Machine]) -> str:
+    """Why no gateway runs rules on a device, if none does."""
+    if device.revoked_at:
+        return f"{device.name} is revoked"
+    if not (gateway := known.get(device.gateway_id)):
+        return f"{device.name} has no gateway, only imported readings"
+    if not gateway.verifier:
+        return f"{device.name} has no gateway, since {gateway.name} is revoked"
+    if not device.verifier:
+        found = device.key.startswith(FOUND_KEY_PREFIX)
+        return f"{device.name} " + ("is no longer expected by its source" if found else "has not joined")
+    return ""
+
+
+def _check_watchable(connection: sa.Connection, devices: Iterable[Machine]) -> None:
+    known = machines_by_id(connection)
+    if all(reasons := [why_unwatched(device, known) for device in devices]):
+        raise ConflictError(
+            f"a rule runs on its device's gateway, so this one could never fire: {reasons[0]}"
+        )
+
+
 def labels_among(channels: Mapping[str, Channel]) -> Labels:
     def labels(name: str) -> Sequence[str]:
         if name not in channels:
@@ -108,7 +134,7 @@ def save_rule(connection: sa.Connection, rule: RuleDefinition, *, new: bool) -> 
     if new and len(names) >= MAX_RULES:
         raise ConflictError(f"there can be at most {MAX_RULES} rules: let one serve many devices by a tag")
     if new or rule.enabled:  # one whose devices are gone can still be switched off
-        check_rule(connection, rule)
+        _check_watchable(connection, check_rule(connection, rule))
     else:
         rule.for_gateway()
     fields = asdict(rule)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from sixc_cloud.accounts.audit import audit
 from sixc_cloud.alerts.preview import Preview, preview
+from sixc_cloud.alerts.rule_problems import RuleProblem, list_problems
 from sixc_cloud.alerts.rules import RuleDefinition, delete_rule, find_rule, list_rules, save_rule
 from sixc_cloud.api.access import Admin, Operator, TheCloud, Viewer
 from sixc_cloud.api.selection import Within
@@ -46,6 +47,13 @@ class NewRule(Terms):
 def rules(cloud: TheCloud, _: Viewer) -> list[RuleDefinition]:
     with cloud.database.read() as connection:
         return list_rules(connection)
+
+
+@router.get("/problems")
+def rule_problems(cloud: TheCloud, _: Viewer) -> list[RuleProblem]:
+    """Why rules cannot run, also those in a gateway.toml."""
+    with cloud.database.read() as connection:
+        return list_problems(connection)
 
 
 @router.post("", status_code=HTTPStatus.CREATED)

@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from sixc_cloud.alerts import list_alerts
 from sixc_cloud.alerts.incidents import SEVERITIES
 from sixc_cloud.alerts.mutes import DAYS, Mutes, list_mutes
+from sixc_cloud.alerts.rule_problems import list_problems
 from sixc_cloud.alerts.rules import RuleDefinition, find_rule, list_rules
 from sixc_cloud.alerts.silence import load_grace_s, silence_alert
 from sixc_cloud.alerts.targets import list_targets
@@ -57,6 +58,7 @@ def rules_page(
             "alerts/rules.html",
             caller,
             rules=list_rules(connection),
+            problems=list_problems(connection),
             draft=find_rule(connection, edit) if edit else blank,
             firing=Counter(connection.scalars(still_open)),
             grace_s=load_grace_s(connection),

@@ -11,6 +11,9 @@ from sixc_core.events import Name, Nanoseconds, Severity, Text
 from sixc_core.rules.expression import Labels
 from sixc_core.rules.rule import Rule, RuleSettings
 
+RULE_FAULT = "rule "
+"""With its name, the part under which a rule of gateway.toml shows among the gateway's faults."""
+
 
 class SiteRule(msgspec.Struct, frozen=True, omit_defaults=True):
     name: Name

@@ -21,6 +21,7 @@ from sixc_core.names import channel_name, owner_of, suggest
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.incidents import Incident, Incidents
 from sixc_core.rules.rule import Rule, RuleSettings
+from sixc_core.rules.site_rule import RULE_FAULT
 from sixc_gateway.board import Board
 from sixc_gateway.relay import Relay
 from sixc_gateway.scribe import Scribe
@@ -266,7 +267,7 @@ class RulesAcross:
         problem = self._mislabelled.get(rule.name) or (
             self._problem(rule) if now >= self._complain_from else ""
         )
-        self._relay.show_fault(f"rule {rule.name}", problem)
+        self._relay.show_fault(RULE_FAULT + rule.name, problem)
 
     def _problem(self, rule: Rule) -> str:
         if gone := rule.channels & self._gone.keys():

@@ -1,6 +1,6 @@
 """Which channels each device has now. That tells a rule whose input is gone from one whose sensor is dead."""
 
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container
 from typing import NamedTuple
 
 from sixc_core.batch import HEALTH
@@ -27,6 +27,8 @@ class DeclaredChannels:
         self._site_models = site_models
         self._declared: dict[str, _Declaration] = {}
         self._ceased: dict[str, tuple[Collection[str], Collection[str]]] = {}
+        self.without_source: set[str] = set()
+        """The found devices whose source has been removed or renamed."""
         self._asked_for: set[str] = set()
 
     def take(self, device: str, health: Health) -> None:
@@ -35,6 +37,7 @@ class DeclaredChannels:
             self.take_ceased(device, (), ())
             return
         self._ceased.pop(device, None)
+        self.without_source.discard(device)
         channels, known = frozenset(health.channels), self._declared.get(device)
         if not known or known.channels != channels or health.queue.age_s:
             self._declared[device] = _Declaration(channels, self._ticks() + lateness_ns(health))
@@ -46,10 +49,12 @@ class DeclaredChannels:
         """Another vendor's device lists nothing, so its source says which channels have ceased."""
         self._ceased[device] = gone, stale
 
-    def lack(self, device: str, wanted: Iterable[str]) -> Lack | None:
+    def lack(self, device: str, wanted: Collection[str]) -> Lack | None:
         """None while there is no telling."""
         self._asked_for.add(device)
         names = sorted(name for name in wanted if not self._is_implied(owner_of(name)))
+        if device in self.without_source:
+            return Lack(tuple(wanted), "its source is no longer in gateway.toml")
         if ceased := self._ceased.get(device):
             if gone := tuple(name for name in names if name in ceased[0]):
                 return Lack(gone, f"it no longer has the channel {gone[0]!r}")

@@ -16,6 +16,7 @@ from sixc_gateway.sources.payloads import LimitError
 
 log = logging.getLogger(__name__)
 
+_NOTE = "sources/"
 # Activity changes with each message, and an SD card must last.
 _ACTIVITY_SAVED_EVERY_NS = 3600 * SECOND
 
@@ -34,7 +35,7 @@ class Places:
         self._relay = relay
         self._run = run
         self._site = site
-        self._note = f"sources/{source}"
+        self._note = _NOTE + source
         self._started, now = relay.clock.utc(), relay.clock.ticks()
         self._save_due = now + _ACTIVITY_SAVED_EVERY_NS
         self._newcomers = Newcomers()
@@ -137,6 +138,20 @@ class Places:
         return True
 
     def _new_device(self, spelling: str, memory: Memory, now: int) -> FoundDevice:
-        digest = blake2b(f"{self._site} {self._source} {spelling}".encode(), digest_size=7).hexdigest()
-        key = FOUND_KEY_PREFIX + digest
+        key = _key(self._site, self._source, spelling)
         return FoundDevice(key, memory, self._settings, self._stale_ns, now, self._newcomers)
+
+
+def report_removed(source: str, relay: Relay, run: int, site: str) -> None:
+    """The devices of a source that gateway.toml no longer has will not be heard again."""
+    health = Health(run, "", relay.clock.utc(), relay.clock.exact, source=source)
+    for spelling, memory in relay.outbox.recall(_NOTE + source, dict[str, Memory], {}).items():
+        if (
+            key := _key(site, source, spelling)
+        ) in relay.directory.names and key not in relay.orders.verifiers:
+            relay.declared.without_source.add(key)
+            relay.vouch(key, Presence(False, health, name=memory.name, retired=memory.retired))
+
+
+def _key(site: str, source: str, spelling: str) -> str:
+    return FOUND_KEY_PREFIX + blake2b(f"{site} {source} {spelling}".encode(), digest_size=7).hexdigest()
