@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # A broker that starts together with the gateway is up within this.
 _STARTING_NS = 10 * SECOND
+_SOURCES_NOTE = "source names"
 
 
 def load_settings(file: Path) -> GatewaySettings:
@@ -58,6 +59,7 @@ class Services:
         self._patient_until = relay.clock.ticks() + _STARTING_NS
         for name, source in settings.sources.items():
             self._add_source(name, source, site)
+        self._report_removed_sources(site)
         lookout = SiteLookout(settings.models, relay.outbox, steward.scribe)
         for name, model in settings.models.items():
             from sixc_gateway.site_models import SiteModel
@@ -105,6 +107,16 @@ class Services:
         self._links[f"source {name}"], self._filters[name] = (link, Unconcerned()), reader.filters
         self.steward.chores.append(collector.tick)
         relay.reports.sources[name] = collector.report
+
+    def _report_removed_sources(self, site: str) -> None:
+        outbox, now = self._relay.outbox, self._settings.sources.keys()
+        ever = outbox.recall(_SOURCES_NOTE, set[str], set())
+        if now - ever:
+            outbox.note(_SOURCES_NOTE, sorted(now | ever))
+        for name in ever - now:
+            from sixc_gateway.sources.places import report_removed
+
+            report_removed(name, self._relay, self.steward.scribe.run, site)
 
     def _add_publisher(self, settings: PublishSettings) -> None:
         from sixc_gateway.publishing.publisher import Publisher
