@@ -118,7 +118,7 @@ def resume(tag: OfTag, wait: Wait = True, timeout: Timeout = None) -> None:
 
 @config.command()
 def rollback(tag: OfTag, wait: Wait = True, timeout: Timeout = None) -> None:
-    """Return all of a tag's devices at once to the layer from before its latest push."""
+    """Undo a tag's latest push. All its devices go back at once."""
     _steer(tag, "rollback", wait, timeout)
 
 
