@@ -76,7 +76,8 @@ def check_clock(cloud: Cloud) -> None:
 
 
 def _round(cloud: Cloud, number: int, *, new_limits: bool) -> Iterator[None]:
-    yield from compact(cloud.database, everything=number % _ROUNDS_PER_SWEEP == 0)
+    if not cloud.disk.is_full:  # it could fail there, and keep retention from making room
+        yield from compact(cloud.database, everything=number % _ROUNDS_PER_SWEEP == 0)
     # First a few minutes after the start, so that a cloud that restarts often still prunes.
     if new_limits or number % _ROUNDS_PER_PRUNING == _ROUNDS_PER_SWEEP:
         yield from prune(cloud.database, cloud.now())

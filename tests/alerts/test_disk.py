@@ -86,7 +86,7 @@ def test_a_full_disk_shows_everywhere_and_takes_no_imports_or_backups(plant):
     volume.free_bytes = 32 * MB
     volume.run(5)
 
-    assert volume.reserve_bytes() == 4 * MB
+    assert volume.reserve_bytes() == 8 * MB
     assert disk_alerts(plant)["disk:full"]["severity"] == "critical"
     health = plant.client().get("/healthz")
     assert (health.status_code, "disk is full" in health.text) == (503, True)

@@ -85,10 +85,10 @@ class Database:
         if isinstance(self._backend, Sqlite):
             self._backend.preallocate(size_bytes)
 
-    def checkpoint(self) -> None:
-        """So that the write-ahead log starts over, and need not grow."""
+    def spare_log(self, *, wanted: bool) -> None:
+        """Start the write-ahead log over before each write, so that it need not grow."""
         if isinstance(self._backend, Sqlite):
-            self._backend.checkpoint()
+            self._backend.spares_log = wanted
 
     def close(self) -> None:
         self.engine.dispose()

@@ -30,7 +30,7 @@ from sixc_core.errors import DamagedError
 log = logging.getLogger(__name__)
 
 # The ingest waits for each step, and on a full disk each must fit the write-ahead log as it is.
-_CELLS_PER_STEP = 100_000
+_CELLS_PER_STEP = 40_000
 _CHUNKS_PER_STEP = 100
 _ROLLUPS_PER_STEP = 5000
 

@@ -121,16 +121,18 @@ class Disk:
         if not self.history or now - self.history[-1].ticks >= SAMPLE_EVERY_S * SECOND:
             self.history.append(Sample(now, self.left_bytes))
         if refused or space.free_bytes < reserve_bytes // 2:
-            self._release(min(kept_bytes, reserve_bytes // 8))
+            self._release(min(kept_bytes, reserve_bytes // 4))
         elif space.free_bytes + kept_bytes >= 2 * reserve_bytes:
             self._is_released = False
             if kept_bytes < reserve_bytes:
                 self._keep(reserve_bytes)
-        if self._is_released:
-            self._database.checkpoint()
+        self._database.spare_log(wanted=self._is_released)
 
     def _release(self, rest_bytes: int) -> None:
-        """Into the database's own files, where whatever filled the disk cannot take it too."""
+        """Into the database's own files, where whatever filled the disk cannot take it too.
+
+        The rest is for the next start, since a database that is closed gives up its log.
+        """
         if not self._is_released:
             self._is_released = True
             with suppress(OSError):

@@ -14,13 +14,14 @@ _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "foreign_keys = ON",
+    "secure_delete = FAST",  # or deleting would need as much room in the log as it frees
     "journal_size_limit = 16777216",
 )
 _REUSABLE = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
 # A quota that is used up shows as a failed write.
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 _INCREMENTAL = 2
-_PAGES_PER_STEP = 128
+_PAGES_PER_STEP = 64
 # Rewriting a file holds up the cloud's start.
 _MOST_BYTES_TO_REWRITE = 200_000_000
 
@@ -36,9 +37,12 @@ class Sqlite:
         self._writer = self.engine.execution_options(writes=True)
         # SQLite would make the waiting writers poll. A lock hands over at once.
         self._turn = threading.Lock()
+        self.spares_log = False
 
     @contextmanager
     def writing(self, scopes: Iterable[str]) -> Iterator[sa.Connection]:
+        if self.spares_log:
+            self._checkpoint()
         with self._turn, self._writer.begin() as connection:
             yield connection
 
@@ -61,26 +65,27 @@ class Sqlite:
                 connection.executescript(f"PRAGMA auto_vacuum = {_INCREMENTAL}; VACUUM")
 
     def shrink(self, keep_bytes: int) -> bool:
+        if self.spares_log:
+            self._checkpoint()
         with self._maintenance() as connection:
             pages = (_number(connection, _REUSABLE) - keep_bytes) // _number(connection, "PRAGMA page_size")
             if pages > 0 and _can_shrink(connection):
                 connection.executescript(f"PRAGMA incremental_vacuum({min(pages, _PAGES_PER_STEP)})")
                 return True
-        self.checkpoint(truncate=not keep_bytes)
+        self._checkpoint(truncate=not self.spares_log)
         return False
 
     def preallocate(self, size_bytes: int) -> None:
         """The rows pass through the log, which keeps its length, and leave free pages in the file."""
         with self._maintenance() as connection:
             connection.executescript(f"""
-                PRAGMA secure_delete = FAST;
                 PRAGMA wal_checkpoint(PASSIVE);
                 CREATE TABLE IF NOT EXISTS padding AS SELECT zeroblob({size_bytes}) AS zeros;
                 PRAGMA wal_checkpoint(PASSIVE);
                 DROP TABLE padding;
             """)
 
-    def checkpoint(self, *, truncate: bool = False) -> None:
+    def _checkpoint(self, *, truncate: bool = False) -> None:
         with self._maintenance() as connection:
             connection.execute("PRAGMA busy_timeout = 0")  # the ingest must not wait for a reader
             connection.execute(f"PRAGMA wal_checkpoint({'TRUNCATE' if truncate else 'PASSIVE'})")
