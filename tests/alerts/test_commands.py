@@ -54,9 +54,9 @@ def test_rules_says_which_cannot_run(plant, sixc):
     plant.store("fridge", AIR, [plant.now], [4])
     for name in ("cold", "warm"):
         plant.call("POST", "rules", {"name": name, "device": "fridge", "when": "air.temperature"})
-    plant.report(stopped_rules={"warm": "it has no channel"}, own={"faults": {"rule door": "no device"}})
+    plant.report(stopped_rules={"warm": "has no channel"}, own={"faults": {"rule door": "no device"}})
     assert [" ".join(line.split()) for line in sixc("rules").splitlines()[1:]] == [
         "cold fridge active air.temperature",
-        "warm fridge cannot run air.temperature on fridge, it has no channel",
+        "warm fridge cannot run air.temperature fridge has no channel",
         "door site plant cannot run in gateway.toml no device",
     ]

@@ -10,7 +10,7 @@ from sixc_core.delivery import wire
 from support.plant import AIR
 
 WARM = {"name": "warm", "when": "air.temperature > 8"}
-RENAMED = {"warm": "it has no channel 'air.temperature'"}
+RENAMED = {"warm": "has no channel 'air.temperature'"}
 
 
 @pytest.fixture(autouse=True)
@@ -41,18 +41,21 @@ def told(plant, **stopped):
 def test_rule_whose_channel_is_gone_raises_an_alert_until_it_is_mended_or_paused(plant):
     plant.call("POST", "rules", WARM | {"device": "fridge"})
     assert told(plant) == []
-    assert told(plant, fridge=RENAMED) == [("fridge", "on fridge, it has no channel 'air.temperature'")]
+    assert told(plant, fridge=RENAMED) == [("fridge", "fridge has no channel 'air.temperature'")]
     assert told(plant) == []
     plant.call("PATCH", "rules/warm", {"enabled": False})
     assert told(plant, fridge=RENAMED) == []
 
 
-def test_rule_whose_tag_is_empty_raises_an_alert(plant):
+def test_rule_whose_tag_is_empty_raises_an_alert(plant, hook):
+    plant.add_target(hook.url)
     plant.call("POST", "rules", WARM | {"tag": "cold"})
     plant.call("PATCH", "devices/fridge", {"tags": []})
     assert told(plant) == [("cloud", "no device has the tag cold")]
+    plant.later(30)
+    assert [each["title"] for each in hook.received] == ["Warning: rule warm cannot run"]
     plant.call("PATCH", "devices/pump", {"tags": ["cold"]})
-    assert told(plant, pump=RENAMED) == [("cloud", "on pump, it has no channel 'air.temperature'")]
+    assert told(plant, pump=RENAMED) == [("cloud", "pump has no channel 'air.temperature'")]
 
 
 def test_tagged_device_is_a_problem_only_if_it_once_had_the_channel(plant):
@@ -60,7 +63,7 @@ def test_tagged_device_is_a_problem_only_if_it_once_had_the_channel(plant):
     plant.call("POST", "rules", WARM | {"tag": "cold"})
     assert told(plant, pump=RENAMED) == []
     plant.store("pump", AIR, [plant.now], [4])
-    assert told(plant, pump=RENAMED) == [("cloud", "on pump, it has no channel 'air.temperature'")]
+    assert told(plant, pump=RENAMED) == [("cloud", "pump has no channel 'air.temperature'")]
     plant.call("POST", "devices/pump/revoke")
     assert told(plant, pump=RENAMED) == []
 

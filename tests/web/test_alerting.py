@@ -163,6 +163,6 @@ def test_rules_that_cannot_run_say_why(plant, page):
     page.goto("/alerts/rules")
     cold, warm, door = page.locator("#rules li").all()
     expect(cold).not_to_contain_text("Cannot run")
-    expect(warm).to_contain_text(f"Cannot run: on fridge, {MARKUP}")
+    expect(warm).to_contain_text(f"Cannot run: fridge {MARKUP}")
     expect(door).to_contain_text("in the gateway.toml of plant")
     assert fits_the_window(page)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sixc_cloud.alerts.incidents import SEVERITIES, AlertStatus
+from sixc_cloud.alerts.rule_problems import RULE_ALERT
 from sixc_cloud.alerts.silence import silence_alert
 from sixc_cloud.alerts.targets import Message
 from sixc_core.durations import SECOND, spell
@@ -54,6 +55,9 @@ def _headline(alert: AlertStatus) -> str:
     label = alert.severity.capitalize() if alert.resolved_at is None else f"Resolved ({alert.severity})"
     if alert.rule == silence_alert(alert.kind):
         return f"{label}: {alert.kind} {alert.device} {'is' if alert.resolved_at is None else 'was'} silent"
+    if alert.rule.startswith(RULE_ALERT):
+        tense = "cannot" if alert.resolved_at is None else "could not"
+        return " ".join(f"{label}: rule {alert.rule.removeprefix(RULE_ALERT)} {tense} run".split())
     return " ".join(f"{label}: {alert.rule} on {'the ' * (alert.kind == 'cloud')}{alert.device}".split())
 
 

@@ -15,6 +15,7 @@ from sixc_cloud.fleet.tags import tags_by_machine
 from sixc_cloud.store.streams import load_streams
 from sixc_core.rules.site_rule import RULE_FAULT
 
+RULE_ALERT = "rule:"
 # Time to move a tag from one device to the next.
 _LASTING_S = 30
 _NAMED_DEVICES = 3
@@ -45,7 +46,7 @@ def survey_rules(_cloud: Cloud, connection: sa.Connection) -> Iterator[Condition
     for rule, device_id, problem in _cloud_rules(connection):
         message = f"the rule {rule.name} cannot run: {problem}"
         advice = "Mend that, or else edit, pause or remove the rule under Alerts > Rules."
-        yield Condition(device_id, f"rule:{rule.name}", "warning", message, advice, _LASTING_S)
+        yield Condition(device_id, RULE_ALERT + rule.name, "warning", message, advice, _LASTING_S)
 
 
 def _cloud_rules(
@@ -78,7 +79,7 @@ def _problem(
         return f"no device has the tag {rule.tag}"
     unwatched = {each.id: why for each in devices if (why := why_unwatched(each, machines))}
     lacking = {
-        each.id: f"on {each.name}, {lack}"
+        each.id: f"{each.name} {lack}"
         for each in devices
         if each.id not in unwatched and (lack := stopped[each.id].get(rule.name))
     }

@@ -191,9 +191,7 @@ class RulesAcross:
         return compile_rule(rule.name, rule.settings, padded)
 
     def _no_device(self, owner: str) -> str:
-        return (
-            f"this site has no device {owner!r}: if it was not moved or revoked, {suggest(owner, self._keys)}"
-        )
+        return f"no device {owner!r} (was it renamed, moved or revoked?); {suggest(owner, self._keys)}"
 
     def _find_gone(self) -> dict[str, str]:
         gone, lacking = {}, self._memory.lacking
@@ -204,7 +202,7 @@ class RulesAcross:
             elif (lack := self._relay.declared.lack(self._keys[owner], [channel])) is None:
                 gone |= {name: lacking[name]} if name in lacking else {}
             elif lack.gone:
-                gone[name] = lacking[name] = f"{owner}: {lack.problem}"
+                gone[name] = lacking[name] = f"{owner} {lack.problem}"
             else:
                 lacking.pop(name, None)
         return gone

@@ -13,6 +13,7 @@ class Lack(NamedTuple):
     gone: tuple[str, ...] = ()
     """No reading of these will come again."""
     problem: str = ""
+    """What follows the device's name in a sentence."""
 
 
 class _Declaration(NamedTuple):
@@ -54,17 +55,17 @@ class DeclaredChannels:
         self._asked_for.add(device)
         names = sorted(name for name in wanted if not self._is_implied(owner_of(name)))
         if device in self.without_source:
-            return Lack(tuple(wanted), "its source is no longer in gateway.toml")
+            return Lack(tuple(wanted), "has a source that is no longer in gateway.toml")
         if ceased := self._ceased.get(device):
             if gone := tuple(name for name in names if name in ceased[0]):
-                return Lack(gone, f"it no longer has the channel {gone[0]!r}")
+                return Lack(gone, f"no longer has the channel {gone[0]!r}")
             if stale := [name for name in names if name in ceased[1]]:
-                return Lack((), f"it reports other channels, but {stale[0]!r} has gone stale")
+                return Lack((), f"reports other channels, but {stale[0]!r} has gone stale")
             return Lack()
         if not (known := self._declared.get(device)) or self._ticks() < known.holds_from:
             return None
         if gone := tuple(name for name in names if name not in known.channels):
-            return Lack(gone, f"it has no channel {gone[0]!r}; {suggest(gone[0], known.channels)}"[:300])
+            return Lack(gone, f"has no channel {gone[0]!r}; {suggest(gone[0], known.channels)}"[:300])
         return Lack()
 
     def _is_implied(self, owner: str) -> bool:

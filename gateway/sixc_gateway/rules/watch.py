@@ -213,8 +213,9 @@ class Watch:
         try:
             rule = self.spec.compile(lambda name: latest[name].channel.labels if name in latest else ())
         except ConfigError as error:
-            if len(latest) == len(self.spec.channels) and self.memory.mislabelled != str(error)[:300]:
-                self.memory.mislabelled = str(error)[:300]
+            problem = f"has other labels now: {str(error).removeprefix(f'{self.spec.name}: ')}"[:300]
+            if len(latest) == len(self.spec.channels) and self.memory.mislabelled != problem:
+                self.memory.mislabelled = problem
                 log.warning("a rule cannot run on one of its devices: %s", error)
             return None
         self.memory.mislabelled = ""
