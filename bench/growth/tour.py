@@ -202,6 +202,7 @@ status
 alerts
 ack {alert}
 verdict false {alert}
+rules
 mute --for 1m --tag line
 unmute {mute}
 notify add pager json://{address}
