@@ -89,7 +89,6 @@ class Agent:
             folder, self.pipeline.models, self.reporter, self._swap_models, self._news.set
         )
         self._changing = threading.Lock()
-        self._in_fallback = False
         self.pipeline.on_latches = self._latches.put
         self.pipeline.on_earlier = self._wake.set
         self.reporter.on_desired = self._take_desired
@@ -143,7 +142,6 @@ class Agent:
     def _fall_back(
         self, layers: Sequence[ConfigLayer] | None, recorded: Mapping[str, Table], problem: str
     ) -> None:
-        self._in_fallback = True
         for outputs, lockout in fallbacks(self._file, layers, recorded, problem):
             self.pipeline.lock_out(lockout)
             try:
@@ -170,7 +168,7 @@ class Agent:
             self._models.adopt(lineup)
             self._sensors.keep_only(plan.sources)
             record_outputs(self._folder, plan)
-            self.pipeline.apply(plan, lineup.trials, provisional=on_trial or self._in_fallback)
+            self.pipeline.apply(plan, lineup.trials, on_trial=on_trial)
             record_boot_levels(self._folder, plan)
             self.reporter.flush_ns = plan.settings.flush.ns
             self.outbox.limit_bytes = plan.settings.outbox_limit
@@ -234,7 +232,6 @@ class Agent:
     def _confirm(self) -> None:
         with self._changing:
             if not self._workers.stopping.is_set():  # or the config may never have started
-                self._in_fallback = False
                 self.pipeline.confirm()
 
     def _trial(self, layers: Sequence[ConfigLayer]) -> None:

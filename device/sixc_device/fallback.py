@@ -59,9 +59,9 @@ def _section(table: Table, key: str) -> Table:
 
 def _lockout(outputs: Collection[str], problem: str, *, lost: bool) -> Lockout:
     advice = (
-        "The cloud sends the config again once the device is connected and its card takes writes."
+        "Its config is damaged. The cloud sends it again once the device is connected and can store it."
         if lost
-        else "Push a config that loads, or mend the cause on the device and restart the agent."
+        else "Its config no longer loads. Push a config that loads, or mend the cause and restart the agent."
     )
     message = (
         f"The config from the cloud is not running, and so neither are its rules. {staying_safe(outputs)}"

@@ -71,33 +71,38 @@ class Pipeline:
         self._echoes: deque[Batch] = deque()
 
     def apply(
-        self, plan: Plan, trials: Mapping[Role, TrialCounter] | None = None, *, provisional: bool = False
+        self, plan: Plan, trials: Mapping[Role, TrialCounter] | None = None, *, on_trial: bool = False
     ) -> None:
         """Follow a plan. What it leaves unchanged keeps its state, and its pins do not move.
 
-        Until it is confirmed, a `provisional` one ends neither a trip nor the alert of a rule that it lacks.
+        Until it is confirmed, one `on_trial` takes away no latch, interlock or alert.
         """
         swap = self.models.prepare(plan, trials or {})
         with self._step():
-            self._sources, self._rules.provisional = plan.sources, provisional
+            self._rules.on_trial = on_trial
+            self._rules.trial_lasts = any(
+                self._sources.get(name) != new for name, new in plan.sources.items()
+            )
+            self._sources = plan.sources
             self._outputs.apply(plan.outputs)
             self.signals.apply(plan)
             self.swap_models(swap)
 
     def confirm(self) -> None:
         with self._step():
-            self._rules.provisional = False
+            self._rules.confirm()
             self._install_rules(self._plan)
 
     def lock_out(self, lockout: Lockout) -> None:
-        """From the next plan on, for as long as plans are provisional."""
+        """From the next plan on, until one is confirmed."""
         self._rules.lockouts[CONFIG_MISSING] = lockout
 
     def swap_models(self, swap: Swap) -> None:
         """Between two readings. Sensors and outputs stay as they are."""
         plan = swap.plan
         with self._step():
-            self._relabel(plan.channels)
+            self._rules.relabel(self._channels, plan.channels)
+            self._channels = plan.channels
             self._install_rules(plan)
             self.models.install(swap, self.memory.drift)
             ended_sources = [source for source in self._ended if source in plan.sources.values()]
@@ -257,7 +262,7 @@ class Pipeline:
 
     def _install_rules(self, plan: Plan) -> None:
         self._plan = plan
-        self._rules.install(plan.rules, self.ticks() + plan.warmup_ns)
+        self._rules.install(plan, self.ticks() + plan.warmup_ns)
         self._follow_rules()
 
     def _follow_rules(self) -> None:
@@ -370,21 +375,6 @@ class Pipeline:
     def _remember(self) -> None:
         memory = msgspec.structs.replace(self.memory, active=self._rules.worth_remembering())
         self.tray.note(MEMORY_NOTE, msgspec.msgpack.encode(memory))
-
-    def _relabel(self, channels: dict[str, Channel]) -> None:
-        """The label that stands must stay the same one where a new model numbers them differently."""
-        before, self._channels = self._channels, channels
-        self._engine.states = {
-            name: value
-            for name, value in self._engine.states.items()
-            if name in channels and before.get(name) == channels[name]
-        }
-        for name, value in self._engine.values.items():
-            old = before[name].labels
-            new = channels[name].labels if name in channels else ()
-            if old != new and 0 <= value < len(old):
-                label = old[int(value)]
-                self._engine.values[name] = new.index(label) if label in new else -1
 
     def _forget_all_but(self, plan: Plan) -> None:
         """Alerts of rules and sensors that are gone would otherwise fire for ever."""

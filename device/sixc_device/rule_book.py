@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from sixc_core.batch import digest63
+from sixc_core.batch import Channel, digest63
 from sixc_core.errors import ConfigError
 from sixc_core.events import Severity
 from sixc_core.names import suggest
@@ -11,6 +11,7 @@ from sixc_core.rules.engine import Engine
 from sixc_core.rules.rule import Rule, RuleSettings
 from sixc_device.memory import Latches, Memory, Trip
 from sixc_device.outputs import Demand
+from sixc_device.plan import Plan
 
 # No rule can have these names.
 LATCHES_UNKNOWN = "agent:latches"
@@ -32,27 +33,56 @@ class RuleBook:
     def __init__(self, engine: Engine, memory: Memory) -> None:
         self._engine = engine
         self._memory = memory
-        self.provisional = False
-        """While a config is on trial, or stands in for one that does not load, it can end no trip."""
+        self.on_trial = False
+        self.trial_lasts = False
+        """Whether the config on trial has sensors to start, and so is not judged at once."""
+        self._guards: dict[str, Rule] = {}
+        """The latches and interlocks of the last config that was not on trial."""
+        self._blinded: list[Rule] = []
+        """The interlocks among them whose inputs the config on trial has taken away."""
         self.lockouts: dict[str, Lockout] = {}
         self._carried = dict(memory.latches.trips)
         """The trips whose rules are not running."""
         self._doubt = memory.latches.doubt
 
-    def install(self, rules: Mapping[str, Rule], first_readings_due: int) -> None:
+    @property
+    def provisional(self) -> bool:
+        """While a config is on trial, or stands in for one that does not load, it can end no trip."""
+        return self.on_trial or CONFIG_MISSING in self.lockouts
+
+    def confirm(self) -> None:
+        self.on_trial = False
+        self.lockouts.pop(CONFIG_MISSING, None)
+
+    def install(self, plan: Plan, first_readings_due: int) -> None:
+        rules = plan.rules
         trips = self._trips() if self.provisional else {}
         self._carried = {
-            name: trip
-            for name, trip in trips.items()
-            if name not in rules or trip.settings_digest != _digest(rules[name].settings)
+            name: trip for name, trip in trips.items() if not _has(rules, name, trip.settings_digest)
         }
         if not self.provisional:
             self._memory.active &= rules.keys()
             self._memory.unconfirmed &= rules.keys()
-            self.lockouts.pop(CONFIG_MISSING, None)
         self._lock_out_if_in_doubt(rules.values())
+        rules = rules | self._guards_to_keep(plan)
         running = [self._continued(rule) for name, rule in rules.items() if name not in self._carried]
+        if not self.on_trial:
+            self._guards = {rule.name: rule for rule in running if rule.settings.lasting}
         self._engine.install(running, first_readings_due)
+
+    def relabel(self, before: Mapping[str, Channel], channels: Mapping[str, Channel]) -> None:
+        """The label that stands must stay the same one where a new model numbers them differently."""
+        self._engine.states = {
+            name: value
+            for name, value in self._engine.states.items()
+            if name in channels and before.get(name) == channels[name]
+        }
+        for name, value in self._engine.values.items():
+            old = before[name].labels
+            new = channels[name].labels if name in channels else ()
+            if old != new and 0 <= value < len(old):
+                label = old[int(value)]
+                self._engine.values[name] = new.index(label) if label in new else -1
 
     def demands(self, output: str) -> list[Demand]:
         demands = list(self._of_rules(output))
@@ -61,6 +91,7 @@ class RuleBook:
             for name, trip in self._carried.items()
             if output in trip.levels
         ]
+        demands += [Demand(r.name, None, interlock=True) for r in self._blinded if output in r.settings.set]
         locked = [name for name, lockout in self.lockouts.items() if output in lockout.outputs]
         if locked:  # what is known to have tripped, such as a siren, must still take effect
             trips = self._trips()
@@ -126,6 +157,21 @@ class RuleBook:
         rules = self._engine.rules.values()
         return self._carried | {rule.name: _trip(rule.settings) for rule in rules if rule.tripped}
 
+    def _guards_to_keep(self, plan: Plan) -> dict[str, Rule]:
+        """A config that may yet be refused must not leave an output unguarded meanwhile."""
+        displaced = [
+            rule
+            for name, rule in (self._guards if self.on_trial else {}).items()
+            if name not in self._carried and not _has(plan.rules, name, _digest(rule.settings))
+        ]
+        kept = {rule.name: rule for rule in displaced if rule.channels <= plan.channels.keys()}
+        self._blinded = [
+            rule
+            for rule in displaced
+            if rule.name not in kept and rule.settings.interlock and (self.trial_lasts or rule.keeps_safe)
+        ]
+        return kept
+
     def _continued(self, new: Rule) -> Rule:
         old = self._engine.rules.get(new.name)
         if old and old.settings == new.settings:
@@ -154,7 +200,7 @@ class RuleBook:
             "critical",
             f"The agent cannot tell which of its latches had tripped, as {self._doubt}. "
             f"This concerns {names}. {staying_safe(outputs)}".strip(),
-            f"Check the machine. Then press Reset beside {LATCHES_UNKNOWN} on the device's page, "
+            "A latch may have tripped unrecorded. Check the machine, then press Reset on the device's page "
             f"or run `sixc reset DEVICE {LATCHES_UNKNOWN}`.",
         )
 
@@ -163,12 +209,16 @@ def staying_safe(outputs: Collection[str]) -> str:
     return f"These outputs stay at their safe level: {', '.join(sorted(outputs))}." if outputs else ""
 
 
+def _has(rules: Mapping[str, Rule], name: str, settings_digest: int) -> bool:
+    return name in rules and _digest(rules[name].settings) == settings_digest
+
+
 def _trip(settings: RuleSettings) -> Trip:
     levels = {output: float(level) for output, level in settings.set.items()}
     return Trip(levels, settings.interlock, settings.latch, _digest(settings))
 
 
 def _digest(settings: RuleSettings) -> int:
-    """Of what decides when it clears and what it sets."""
-    terms = (settings.when, settings.clear, settings.clear_for.ns, settings.latch, settings.interlock)
-    return digest63(repr((*terms, sorted(settings.set.items()))).encode())
+    """Of all but its alert."""
+    terms = (settings.when, settings.hold.ns, settings.clear, settings.clear_for.ns, settings.on_unknown)
+    return digest63(repr((*terms, settings.latch, settings.interlock, sorted(settings.set.items()))).encode())

@@ -1,10 +1,12 @@
 """What pins and latches do when the config changes under them."""
 
+from math import nan
+
 import pytest
 
 from sixc_core.errors import ConfigError
 
-from support.stepped_device import GUARD, ROOM, THERMOSTAT
+from support.stepped_device import DOOR, GUARD, ROOM, THERMOSTAT
 
 LATCH = GUARD + 'latch = true\nalert = "critical"\n'
 
@@ -49,7 +51,7 @@ def test_changed_rule_keeps_its_output_while_it_waits_to_clear(device):
 def test_latch_holds_through_a_trial_and_its_rollback(device, tried):
     device.start(ROOM + THERMOSTAT + LATCH)
     device.read(1, 99)
-    device.push(ROOM + THERMOSTAT + tried, provisional=True)
+    device.push(ROOM + THERMOSTAT + tried, on_trial=True)
     device.read(1, 50)
     with pytest.raises(ConfigError, match="the config that has this rule is not running"):
         device.command("reset", "damp")
@@ -63,11 +65,44 @@ def test_latch_holds_through_a_trial_and_its_rollback(device, tried):
 def test_latch_outlives_a_crash_during_a_trial_and_ends_once_its_removal_is_confirmed(device):
     device.start(ROOM + THERMOSTAT + LATCH)
     device.read(1, 99)
-    device.push(ROOM + THERMOSTAT, provisional=True)
+    device.push(ROOM + THERMOSTAT, on_trial=True)
     device.start(ROOM + THERMOSTAT + LATCH)
     device.read(1, 50)
-    device.push(ROOM + THERMOSTAT, provisional=True)
+    device.push(ROOM + THERMOSTAT, on_trial=True)
     assert not device.pin
     device.pipeline.confirm()
     device.wait(0)
     assert (device.pin, device.story) == (1, [("damp", True), ("damp", False)])
+
+
+@pytest.mark.parametrize("tried", ["", GUARD.replace("95", "200")], ids=["gone", "weaker"])
+@pytest.mark.parametrize("humidity", [99, nan])
+def test_interlock_guards_on_through_a_trial_that_would_take_it_away(device, tried, humidity):
+    device.start(ROOM + THERMOSTAT + GUARD)
+    device.read(1, 50)
+    device.push(ROOM + THERMOSTAT + tried, on_trial=True)
+    assert device.pin
+    device.read(1, humidity)
+    assert not device.pin
+    device.pipeline.confirm()
+    device.read(1, 99)
+    assert device.pin
+
+
+def test_interlock_that_cannot_decide_keeps_its_output_safe_through_a_trial(device):
+    device.start(ROOM + THERMOSTAT + GUARD)
+    device.read(1, nan)
+    device.push(ROOM + THERMOSTAT, on_trial=True)
+    device.push(ROOM + THERMOSTAT + GUARD)
+    assert not any(device.moves)
+
+
+@pytest.mark.parametrize(("new_sensor", "level"), [("", 1), (DOOR.replace("door", "lid"), 0)])
+def test_output_is_safe_while_a_trial_that_takes_time_lacks_its_interlocks_input(device, new_sensor, level):
+    device.start(ROOM + THERMOSTAT + DOOR + GUARD.replace("air.humidity > 95", "door"))
+    device.read(0, sensor="door")
+    device.read(1, 50)
+    device.push(ROOM + THERMOSTAT + new_sensor, on_trial=True)
+    assert device.pin == level
+    device.pipeline.confirm()
+    assert device.pin

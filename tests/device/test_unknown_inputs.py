@@ -4,9 +4,8 @@ from math import isnan, nan
 
 import pytest
 
-from support.stepped_device import GUARD, ROOM, THERMOSTAT
+from support.stepped_device import DOOR, GUARD, ROOM, THERMOSTAT
 
-DOOR = '[sensors.door]\ndriver = "gpio"\npin = 27\n'
 DUMP = '[rules.dump]\nwhen = "air.temperature > 80"\ninterlock = true\nset = { heater = true }\n'
 
 

@@ -20,6 +20,7 @@ every = "1s"
 [outputs.heater]
 pin = 17
 """
+DOOR = '[sensors.door]\ndriver = "gpio"\npin = 27\n'
 THERMOSTAT = """
 [rules.cold]
 when = "air.temperature < 5"
@@ -56,10 +57,10 @@ class Device:
         self.pipeline.apply(self.plan)
         self.wait(0)
 
-    def push(self, toml, *, provisional=False):
+    def push(self, toml, *, on_trial=False):
         self.file.write_text(toml)
         self.plan = load_plan(self.file)
-        self.pipeline.apply(self.plan, provisional=provisional)
+        self.pipeline.apply(self.plan, on_trial=on_trial)
         self.wait(0)
 
     @property
