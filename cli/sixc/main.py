@@ -52,6 +52,7 @@ COMMANDS = {
     "delete": Command("storage", "Delete readings, or a device with all its history."),
     "retention": Command("storage", "Show or set how long readings are kept."),
     "backup": Command("storage", "Save the whole cloud to a file."),
+    "recovery": Command("recovery", "After a restore: see what is lost, and confirm access."),
     "label": Command("labels", "Label spans of a device's history, for training."),
     "model": Command("model", "Train, try and deploy int8 models.", "train"),
     "user": Command("accounts", "Add, change and remove users."),

@@ -27,6 +27,7 @@ from sixc_cloud.api import (
     mutes,
     notifications,
     readings,
+    recovery,
     rollouts,
     rules,
     service,
@@ -38,7 +39,7 @@ from sixc_cloud.api import (
 from sixc_cloud.api.pacing import Pacing
 from sixc_cloud.api.safeguards import Safeguards
 from sixc_cloud.cloud import Cloud
-from sixc_cloud.errors import ConflictError, DiskFullError, NotFoundError, ThrottledError
+from sixc_cloud.errors import ConflictError, DiskFullError, NotFoundError, SuspendedError, ThrottledError
 from sixc_cloud.store.disk import WAY_OUT
 from sixc_cloud.web import accounts as account_pages
 from sixc_cloud.web import (
@@ -54,6 +55,7 @@ from sixc_cloud.web import (
     training_pages,
 )
 from sixc_cloud.web import config as config_pages
+from sixc_cloud.web import recovery as recovery_pages
 from sixc_cloud.web import storage as storage_pages
 from sixc_cloud.web import upgrades as upgrade_pages
 from sixc_cloud.web.render import error_page, wants_page
@@ -75,6 +77,7 @@ _ROUTERS = (
     lifecycle.router,
     links.router,
     readings.router,
+    recovery.router,
     service.router,
     sites.router,
     storage.router,
@@ -97,6 +100,7 @@ _ROUTERS = (
     account_pages.router,
     config_pages.router,
     machines.router,
+    recovery_pages.router,
     sign_in.router,
     storage_pages.router,
     upgrade_pages.router,
@@ -105,6 +109,7 @@ _STATUSES = {
     NotFoundError: HTTPStatus.NOT_FOUND,
     ConflictError: HTTPStatus.CONFLICT,
     RefusedError: HTTPStatus.FORBIDDEN,
+    SuspendedError: HTTPStatus.UNAUTHORIZED,
     ThrottledError: HTTPStatus.TOO_MANY_REQUESTS,
     DiskFullError: HTTPStatus.INSUFFICIENT_STORAGE,
 }

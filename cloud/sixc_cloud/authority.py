@@ -1,5 +1,6 @@
 """The fleet's certificate authority. Its certificates hold from 1970, so a wrong clock locks nobody out."""
 
+import hmac
 import ipaddress
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -52,6 +53,11 @@ class Authority:
         certificate = self._sign(_name("sixc cloud"), private_key(key_file).public_key(), _serves(hosts))
         write_private(file, certificate.encode())
         return file, key_file
+
+    def seal(self, content: bytes) -> bytes:
+        """Proof to this fleet's cloud alone that the content is its own."""
+        secret = self._key.private_numbers().private_value.to_bytes(66)
+        return hmac.digest(secret, content, "sha256")[:16]
 
     def _sign(
         self,

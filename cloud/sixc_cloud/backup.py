@@ -4,10 +4,13 @@ import shutil
 import sqlite3
 import tarfile
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from sixc_cloud.recovery.report import RestoreReport, restore_report
+from sixc_cloud.recovery.restores import begin_restore
 from sixc_cloud.store.database import Database, local_url
 from sixc_cloud.store.transfer import copy_store
 from sixc_cloud.vault import FILES, open_vault
@@ -32,7 +35,7 @@ def take_backup(folder: Path, database: Database) -> Iterator[bytes]:
     return _archive([*(folder / name for name in FILES), snapshot], scratch)
 
 
-def restore_backup(file: Path, folder: Path) -> None:
+def restore_backup(file: Path, folder: Path, now: Callable[[], int] = time.time_ns) -> RestoreReport:
     """Into a folder that has no cloud yet. Nothing appears there unless the backup is whole."""
     with claimed(folder), tempfile.TemporaryDirectory(prefix="restore-", dir=folder) as name:
         if taken := [each for each in (DATABASE, *FILES) if (folder / each).exists()]:
@@ -41,11 +44,15 @@ def restore_backup(file: Path, folder: Path) -> None:
             )
         scratch, owner = Path(name), folder.stat()
         _unpack(file, scratch)
-        Database(local_url(scratch)).close()  # refuses a newer sixc's
+        with closing(Database(local_url(scratch))) as database, database.write() as connection:
+            begin_restore(connection, now())
+            report = restore_report(connection, now())
+        assert report
         for each in (*FILES, DATABASE):
             (scratch / each).chmod(0o600)
             shutil.chown(scratch / each, owner.st_uid, owner.st_gid)  # root restores for the service's user
             (scratch / each).replace(folder / each)
+    return report
 
 
 def move_store(folder: Path, url: str) -> int:

@@ -5,14 +5,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from sixc_cloud.accounts.credentials import adopt_admin_token
 from sixc_cloud.accounts.doorkeeper import Doorkeeper
+from sixc_cloud.alerts import AlertStatus, publish_alert
 from sixc_cloud.clock import CloudClock
 from sixc_cloud.intake import Intake
 from sixc_cloud.live import Live
+from sixc_cloud.recovery.site_check import Recovery
 from sixc_cloud.store.database import Database, local_url
 from sixc_cloud.store.disk import Disk, release_reserve_to_start
 from sixc_cloud.uplinks import Uplinks
-from sixc_cloud.vault import open_vault
+from sixc_cloud.vault import open_vault, replace_admin_token
 from sixc_core.clock import SystemTime
 
 
@@ -44,4 +47,19 @@ class Cloud:
         self.live = Live()
         self.doorkeeper = Doorkeeper(self.database, self.live, self.admin_token, now, ticks)
         self.intake = Intake(self.database, self.live, now, lambda: self.disk.is_full)
-        self.uplinks = Uplinks(self.database, self.intake, self.live, self.clock, now, ticks)
+        recovery = Recovery(
+            self.database, self.authority, now, ticks, self._replace_admin_token, self._announce_restore
+        )
+        self.uplinks = Uplinks(self.database, self.intake, self.live, self.clock, recovery, now, ticks)
+        # With a new checkpoint, the sites can tell a store from before the revocation.
+        self.doorkeeper.on_revoked = self.uplinks.refresh
+
+    def _replace_admin_token(self) -> None:
+        self.admin_token = replace_admin_token(self.folder, self.database)
+        with self.database.write() as connection:
+            adopt_admin_token(connection, self.admin_token, self.now())
+
+    def _announce_restore(self, ended: list[AlertStatus]) -> None:
+        publish_alert(self.live, *ended)
+        self.doorkeeper.revoked()
+        self.live.publish("status", None, {})

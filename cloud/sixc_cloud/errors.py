@@ -1,6 +1,6 @@
 """Errors that the API turns into a status other than 400."""
 
-from sixc_core.errors import SixcError
+from sixc_core.errors import RefusedError, SixcError
 
 
 class NotFoundError(SixcError, LookupError):
@@ -17,3 +17,11 @@ class ThrottledError(SixcError):
 
 class DiskFullError(SixcError):
     pass
+
+
+class SuspendedError(RefusedError):
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"the cloud was restored from a backup, so {what} is suspended until an admin confirms it: "
+            "they sign in with the admin token and open Settings > Recovery, or run `sixc recovery show`"
+        )

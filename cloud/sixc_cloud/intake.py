@@ -11,11 +11,11 @@ from functools import partial
 import sqlalchemy as sa
 
 from sixc_cloud.alerts import publish_alert, record_alert
-from sixc_cloud.alerts.orphans import resolve_forgotten
+from sixc_cloud.alerts.orphans import resolve_forgotten, resolve_revoked
 from sixc_cloud.drift.reports import record_report
 from sixc_cloud.fleet.commands import record_result
 from sixc_cloud.fleet.config import record_local_file
-from sixc_cloud.fleet.machines import DELETED, Machine, devices_by_site
+from sixc_cloud.fleet.machines import DELETED, Machine, devices_by_site, revoked_spans
 from sixc_cloud.fleet.notices import record_notice
 from sixc_cloud.live import Live
 from sixc_cloud.store.database import Database, cause_of
@@ -157,7 +157,7 @@ class Intake:
                     if parcel.layout != EVENTS and parcel.body and self._disk_is_full():
                         raise HeldError("its disk is full")
                     layout = delivery.layouts.get(parcel.layout)
-                    stored = ingest.add(device.id, parcel, layout, delivery.frame.lane)
+                    stored = ingest.add(device.id, parcel, layout, delivery.frame.lane, revoked_spans(device))
                 except HeldError as error:
                     acks[-1].hold(position, parcel.device, error)
                 else:
@@ -167,6 +167,10 @@ class Intake:
 
     def _follow_up(self, connection: sa.Connection, device: Machine, stored: Stored, lane: Lane) -> _News:
         news = [self._record(connection, device.name, happening) for happening in stored.happenings]
+        if device.revoked_at and stored.happenings:  # from before, and their ends will never count
+            news.append(
+                partial(publish_alert, self._live, *resolve_revoked(connection, device, device.revoked_at))
+            )
         news.append(partial(self._count, sum(batch.values.size for batch in stored.batches)))
         if lane is not Lane.BULK:
             news += [partial(self._live.publish_readings, device.name, batch) for batch in stored.batches]

@@ -19,6 +19,7 @@ from sixc_cloud.fleet.orders import orders_for
 from sixc_cloud.fleet.presence import record_departure, record_hello
 from sixc_cloud.intake import Intake
 from sixc_cloud.live import Live
+from sixc_cloud.recovery.site_check import Recovery, SiteCheck
 from sixc_cloud.registry import read_piece
 from sixc_cloud.rollouts.records import reopen_refused
 from sixc_cloud.store.database import Database, cause_of
@@ -49,12 +50,14 @@ class Uplinks:
         intake: Intake,
         live: Live,
         clock: CloudClock,
+        recovery: Recovery,
         now: Callable[[], int],
         ticks: Callable[[], int],
     ) -> None:
         self.database = database
         self.intake = intake
         self.live = live
+        self.recovery = recovery
         self.clock = clock
         self.now = now
         self.ticks = ticks
@@ -104,6 +107,8 @@ class _Session:
         self.last_hello = 0
         self._uplinks = uplinks
         self._socket = socket
+        self._check = SiteCheck(uplinks.recovery, gateway)
+        self._first_hello: wire.Hello | None = None
         self._layouts: dict[int, Layout] = {}
         self._uncommitted: asyncio.Queue[Future[wire.Ack]] = asyncio.Queue(_MAX_UNCOMMITTED_FRAMES)
         self._patience_s: float = _FIRST_HELLO_S
@@ -134,6 +139,10 @@ class _Session:
             message = wire.read_upward(received.get("bytes") or b"")
             if isinstance(message, wire.Hello):
                 await self._greet(message)
+            elif isinstance(message, wire.Recalled):
+                if await asyncio.to_thread(self._check.take, message) and self._first_hello:
+                    # Again, for the devices that the store has only now learnt of.
+                    await asyncio.to_thread(self._record, self._first_hello, self._uplinks.now())
             elif isinstance(message, wire.Fetch):
                 with suppress(asyncio.QueueFull):  # it asks again
                     self._fetches.put_nowait(message)
@@ -146,9 +155,13 @@ class _Session:
                 )
 
     async def _greet(self, hello: wire.Hello) -> None:
+        recall = False
+        if hello.site and hello.site.entrance:
+            recall = await asyncio.to_thread(self._check.begin, hello.site.checkpoint)
+            self._first_hello = None if self._check.is_done else hello
         now = self.last_hello = self._uplinks.now()
         self._gateway_clock, clock = PeerClock.of(hello, self._uplinks.ticks()), self._uplinks.clock
-        await self._send(wire.Welcome(hello.ticks, now, True, clock.synchronised, clock.provisional))
+        await self._send(wire.Welcome(hello.ticks, now, True, clock.synchronised, clock.provisional, recall))
         if hello.site and hello.site.entrance:
             self._patience_s = 2 * hello.site.keepalive_s + 15
             self.outdated.set()
@@ -169,7 +182,7 @@ class _Session:
             if site.firing is not None:
                 ended = resolve_forgotten_at_site(connection, self.gateway.id, site.firing, now)
         publish_alert(self._uplinks.live, *ended)
-        if adopted:
+        if self._check.hear(site.devices) or adopted:
             self.loop.call_soon_threadsafe(self.outdated.set)
 
     async def _acknowledge(self) -> None:
@@ -184,25 +197,33 @@ class _Session:
         sent: set[bytes] = set()
         while await self.outdated.wait():
             self.outdated.clear()
-            orders = await asyncio.to_thread(self._load_orders)
-            self._has_orders.set()
+            if (orders := await asyncio.to_thread(self._load_orders)) is None:
+                for last in await asyncio.to_thread(self._check.farewell):
+                    await self._send(last)
+                raise _EndedError
+            if orders:
+                self._has_orders.set()
             for order, addressed in orders.items():
                 if order not in sent:
                     await self._socket.send_bytes(addressed)
             sent = set(orders)
 
-    def _load_orders(self) -> dict[bytes, bytes]:
-        """Each as it is stored, by which a repeat is known, and as it is to be sent."""
+    def _load_orders(self) -> dict[bytes, bytes] | None:
+        """Each as it is stored, by which a repeat is known, and as it is to be sent. None ends the link."""
         with self._uplinks.database.read() as connection:
             if self.replaced or by_id(connection, self.gateway.id).verifier != self.gateway.verifier:
-                raise _EndedError
+                return None
+            if self._check.is_outdated(connection):
+                return None
+            if not self._check.is_done:
+                return {}
             now, ticks = self._uplinks.now(), self._uplinks.ticks()
             orders = orders_for(connection, self.gateway.id, now)
         self._ordered_files = {
             digest for each in orders if isinstance(each, wire.Desired) for digest in files_of(each.models)
         }
         encoded = {}
-        for order in orders:
+        for order in self._check.stamp(orders):
             if not isinstance(order, wire.Command):
                 content = wire.encode(order)
                 encoded[content] = content

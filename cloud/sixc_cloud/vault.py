@@ -35,6 +35,11 @@ def open_vault(folder: Path, database: Database) -> tuple[Authority, str]:
     return authority, file.read_text().strip()
 
 
+def replace_admin_token(folder: Path, database: Database) -> str:
+    (folder / _TOKEN).unlink(missing_ok=True)
+    return open_vault(folder, database)[1]
+
+
 def _fetch(connection: sa.Connection, folder: Path) -> None:
     shared: dict[str, bytes] = dict(connection.execute(sa.select(shared_secrets)).all())
     used = (folder / _CA).exists()

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from sixc_core.config import read_text
-from sixc_core.delivery.wire import Applied, ConfigLayer, Desired
+from sixc_core.delivery.wire import LOCAL_CONFIG, Applied, ConfigLayer, Desired
 from sixc_core.errors import SixcError, describe
 from sixc_core.events import MAX_LOCAL_CONFIG, LocalConfig
 from sixc_core.folders import disk_problem, write_private
@@ -19,8 +19,6 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 _MAX_REASON = 2000
-_LOCAL = "local"
-"""The version while the cloud's config is out of action. Whichever the cloud wants differs from it."""
 
 
 class _State(msgspec.Struct):
@@ -46,12 +44,12 @@ class RemoteConfig:
             self._state = read_stored(self._file, _State, VERSION) or _State()
         except (OSError, ValueError) as error:
             log.warning("%s is damaged (%s); the cloud will send its config again", self._file, error)
-            self._state = _State(running=_LOCAL)
+            self._state = _State(running=LOCAL_CONFIG)
 
     @property
     def is_lost(self) -> bool:
         """Whether there were layers, and nothing is known of them."""
-        return self._state.running == _LOCAL
+        return self._state.running == LOCAL_CONFIG
 
     @property
     def layers(self) -> tuple[ConfigLayer, ...]:
@@ -81,7 +79,7 @@ class RemoteConfig:
             log.warning("the config from the cloud is rolled back: %s", reason)
             self._state, self.awaits_disk = self._refusing(version, reason), bool(full)
             if self._abandoned:
-                self._abandoned = Applied(_LOCAL, version, reason)
+                self._abandoned = Applied(LOCAL_CONFIG, version, reason)
             with suppress(OSError):
                 self._store(self._state)
             return False
@@ -96,7 +94,7 @@ class RemoteConfig:
         """
         log.warning("running without the config from the cloud: %s", self._plain(error))
         reason = f"it ran until a restart, and now only the local file does: {self._plain(error)}"
-        self._abandoned = Applied(_LOCAL, self._state.running, reason[:_MAX_REASON])
+        self._abandoned = Applied(LOCAL_CONFIG, self._state.running, reason[:_MAX_REASON])
         return self._plain(error)
 
     def local_news(self, now: int) -> LocalConfig | None:

@@ -18,6 +18,7 @@ from sixc_core.delivery.open_alerts import list_open
 from sixc_core.delivery.outbox import Outbox
 from sixc_core.delivery.packer import Packer
 from sixc_core.delivery.parcel import Lane
+from sixc_core.delivery.recall import Checkpoint
 from sixc_core.delivery.sender import Sender
 from sixc_core.delivery.shelf import Shelf
 from sixc_core.durations import MILLISECOND, SECOND
@@ -35,6 +36,7 @@ _VITALS_EVERY_NS = 60 * SECOND
 # A gateway ignores a health report beyond 64 KiB.
 _MAX_LISTED_BYTES = 32 * 1024
 _COMMANDS_NOTE = "commands"
+_CHECKPOINT_NOTE = "checkpoint"
 _COMMANDS_REMEMBERED = 256
 
 
@@ -63,6 +65,7 @@ class Reporter(Courier):
         self._obeyed = outbox.recall(_COMMANDS_NOTE, dict[int, int], {})
         """The commands that were heard last, with their expiry. No clock decides when one is forgotten."""
         self._states, self._clock_steps = HeldStates(), self.clock.steps
+        self._checkpoint = outbox.recall(_CHECKPOINT_NOTE, Checkpoint, Checkpoint())
         self._tray.on_news = lambda: self.post(lambda: None)
         pipeline.on_state = self.report_soon
 
@@ -159,8 +162,16 @@ class Reporter(Courier):
         self._packer.end_run()
         self._ended = True
 
+    def _hello(self, health: wire.Health, first: bool) -> wire.Hello:
+        checkpoint = self._checkpoint if self._checkpoint.number else None
+        return replace(super()._hello(health, first), checkpoint=checkpoint)
+
     def _obey(self, order: wire.Roster | wire.Desired | wire.Command) -> None:
         if isinstance(order, wire.Desired):
+            if order.checkpoint and order.checkpoint != self._checkpoint:
+                self._checkpoint = order.checkpoint
+                self.outbox.note(_CHECKPOINT_NOTE, order.checkpoint)
+                self.save()
             self.on_desired(order)
         elif isinstance(order, wire.Command) and order.rule:
             with suppress(ConfigError):  # the gateway checks it against our health, and reports the fault

@@ -6,6 +6,7 @@ from collections import defaultdict
 import msgspec
 from msgspec.structs import replace
 
+from sixc_core.delivery.recall import Checkpoint
 from sixc_core.delivery.wire import MAX_MESSAGE_BYTES, Health, Presence, Queue
 from sixc_core.durations import SECOND
 from sixc_core.trust.clash import ClashWatch
@@ -30,10 +31,12 @@ class Attendance:
         self._untold: set[str] = set()
         self._next_check = 0
 
-    def hears(self, device: str, health: Health, now: int) -> bool:
+    def hears(self, device: str, health: Health, now: int, checkpoint: Checkpoint | None = None) -> bool:
         """Like the other methods, it says whether there is news that should not wait for a heartbeat."""
         self._heard[device] = now
-        return self._set(device, Presence(True, health, self._clashes[device].sees(health.run, now)))
+        return self._set(
+            device, Presence(True, health, self._clashes[device].sees(health.run, now), checkpoint=checkpoint)
+        )
 
     def vouch(self, device: str, presence: Presence) -> bool:
         """For a device that a source has found, which says no hello."""

@@ -16,14 +16,14 @@ class Directory:
         self._outbox = outbox
         self._proposed: dict[str, str] = {}
         self._withdrawn: set[str] = set()
-        self._settled = outbox.recall(_NOTE, Names, Names())
+        self.settled = outbox.recall(_NOTE, Names, Names())
         self._compile()
 
     def install(self, order: Names) -> bool:
         """Say whether there is something new to save."""
-        if order == self._settled:
+        if order == self.settled:
             return False
-        self._settled = order
+        self.settled = order
         self._outbox.note(_NOTE, order)
         self._compile()
         return True
@@ -39,8 +39,8 @@ class Directory:
         self._compile()
 
     def _compile(self) -> None:
-        self.revoked = frozenset(self._settled.revoked)
-        names = dict(self._settled.devices)
+        self.revoked = frozenset(self.settled.revoked)
+        names = dict(self.settled.devices)
         taken = set(names.values())
         for key, name in self._proposed.items():
             if key not in names and key not in self.revoked:

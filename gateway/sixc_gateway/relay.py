@@ -31,6 +31,7 @@ from sixc_gateway.metering import Meter, Tariff
 from sixc_gateway.orders import Orders
 from sixc_gateway.quotas import MAX_HELLO_BYTES, Quotas
 from sixc_gateway.reports import Reports
+from sixc_gateway.row_counts import RowCounter
 from sixc_gateway.rules.declared import DeclaredChannels
 from sixc_gateway.rules.warden import Warden
 from sixc_gateway.settings import GatewaySettings
@@ -86,6 +87,7 @@ class Relay(Courier):
         self._quotas = Quotas(self.clock.ticks)
         self._with_news: set[str] = set()
         """Devices whose health is to go ahead of the heartbeat, as soon as their quota allows."""
+        self._row_counter = RowCounter(outbox)
         self._depot = Depot(fetcher, self.orders, self.tell)
         self._complaints = Throttle(burst=10, every_s=10)
 
@@ -176,8 +178,18 @@ class Relay(Courier):
         }
         firing = [incident.id for _, _, incident in self.open_incidents()] if first else None
         site = replace(self._opening if first else wire.Site(), firing=firing, **changes)
+        site.checkpoint = self.orders.checkpoint if first else None
         news, self._told = health if first or health != self._told else None, health
         return wire.Hello(self.clock.ticks(), self.clock.anchor, news, None if site == wire.Site() else site)
+
+    def _welcome(self, welcome: wire.Welcome) -> None:
+        if welcome.recall:
+            orders = [*self.orders.lasting(), self.directory.settled, self.warden.order]
+            parts = [wire.Recalled(wire.encode(order)) for order in orders]
+            parts += [wire.Recalled(rows={key: self._row_counter.of(key)}) for key in self.orders.verifiers]
+            for part in (*parts, wire.Recalled(is_last=True)):
+                self.link.send(wire.encode(part))
+        super()._welcome(welcome)
 
     def _obey(self, order: wire.Roster | wire.Desired | wire.Command) -> None:
         if isinstance(order, wire.Command):
@@ -225,7 +237,7 @@ class Relay(Courier):
             self._greet(device, message if len(payload) <= MAX_HELLO_BYTES else replace(message, health=None))
         elif isinstance(message, wire.Fetch):
             self._depot.serve(device, message)
-        elif self.outbox.unsaved_bytes < _MAX_UNSAVED_BYTES:
+        elif isinstance(message, wire.Frame) and self.outbox.unsaved_bytes < _MAX_UNSAVED_BYTES:
             self._accept(device, message)
 
     def _greet(self, device: str, hello: wire.Hello) -> None:
@@ -239,10 +251,11 @@ class Relay(Courier):
         if self.warden.hears(device, hello):
             self.save()
         if hello.health:
-            if self.attendance.hears(device, self.warden.for_cloud(device, hello.health), self.clock.ticks()):
-                self._with_news.add(device)
-            if self.orders.hears(device, hello.health):
+            if self.orders.hears(device, hello.health, hello.checkpoint):
                 self.save()
+            health, proof = self.warden.for_cloud(device, hello.health), self.orders.proof_of_restore(device)
+            if self.attendance.hears(device, health, self.clock.ticks(), proof):
+                self._with_news.add(device)
             self._pass_orders(device, hello.health)
 
     def _pass_orders(self, device: str, health: wire.Health) -> None:
@@ -282,6 +295,7 @@ class Relay(Courier):
         except DamagedError as error:
             self._complain(device, error)
             parcel = parcel.shed()
+        self._row_counter.count(parcel)
         self.outbox.add(parcel, self._quotas.lane_for(device, lane, len(parcel.body) + 32))
         return ""
 

@@ -2,7 +2,7 @@
 
 import socket
 import sys
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -56,7 +56,7 @@ def logout() -> None:
 def list_users() -> None:
     """Show the users and their roles."""
     users = Client.configured().call("GET", "users")
-    print_table(["USER", "ROLE", "ADDED"], ([u["name"], u["role"], short_time(u["created"])] for u in users))
+    print_table(["USER", "ROLE", "ADDED"], ([u["name"], _role(u), short_time(u["created"])] for u in users))
 
 
 @user.command("add")
@@ -93,7 +93,7 @@ def remove_user(name: User) -> None:
 def list_tokens() -> None:
     """Show your API tokens or, for an admin, everyone's."""
     rows = [
-        [t["id"], t["name"], t["role"], t["user"] or "-", short_time(t["used"]), short_time(t["expires"])]
+        [t["id"], t["name"], _role(t), t["user"] or "-", short_time(t["used"]), short_time(t["expires"])]
         for t in Client.configured().call("GET", "tokens")
     ]
     print_table(["ID", "NAME", "ROLE", "USER", "USED", "EXPIRES"], rows)
@@ -133,6 +133,10 @@ def audit(
         for e in entries
     ]
     print_table(["TIME", "WHO", "WHAT"], rows)
+
+
+def _role(holder: dict[str, Any]) -> str:
+    return f"{holder['role']} (suspended)" if holder.get("suspended") else str(holder["role"])
 
 
 def _token_for(url: str, name: str) -> str:

@@ -9,13 +9,19 @@ from sixc.data_folders import folder_of
 from sixc.logs import start_logging
 from sixc.options import DataFolder
 from sixc.services.options import DryRun, Root, SourceOption, secret, uninstall_command
+from sixc.tables import printable
 from sixc_core.addresses import Address, check_url
 from sixc_core.errors import ConfigError
 from sixc_core.folders import default_folder
+from sixc_core.instants import iso
 
 cloud = typer.Typer()
 
 _DATABASE_VARIABLE = "SIXC_DATABASE"
+_AFTER_RESTORE = (
+    "Users and API tokens are suspended until you confirm them. Sign in with the token in {}, "
+    "and run `sixc recovery show` or open Settings > Recovery."
+)
 _LISTEN = typer.Option(metavar="HOST:PORT", help="HTTPS, or plain HTTP on loopback.")
 PublicUrl = Annotated[
     str | None, typer.Option(metavar="URL", help="Where gateways and people reach it, behind NAT or a proxy.")
@@ -80,6 +86,8 @@ def install(
     secrets = {} if url is None else {_DATABASE_VARIABLE: url}
     order = installer.Order("cloud", source, options=options, secrets=secrets, backup=backup)
     installer.install(Host(root, dry_run=dry_run), order)
+    if backup and not dry_run:
+        print(_AFTER_RESTORE.format("the cloud's admin-token file"))
 
 
 @cloud.command()
@@ -90,8 +98,13 @@ def restore(
     from sixc_cloud.backup import restore_backup
 
     folder = data or default_folder("cloud")
-    restore_backup(file, folder)
-    print(f"Restored. Start it with: sixc cloud run --data {folder}")
+    report = restore_backup(file, folder)
+    print(f"Restored to {iso(report.back_to)[:19]}Z." if report.back_to else "Restored.")
+    for note in report.notes:
+        print(f"  {printable(note)}")
+    print("Readings stored since are lost. The sites keep newer config, rules, models and revocations.")
+    print(f"Start it with: sixc cloud run --data {folder}")
+    print(_AFTER_RESTORE.format(folder / "admin-token"))
 
 
 @cloud.command()

@@ -13,6 +13,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from sixc_cloud.accounts.caller import Caller, Role, RoleName
+from sixc_cloud.errors import SuspendedError
 from sixc_cloud.store.clock_record import proven_time
 from sixc_cloud.store.fleet_schema import credentials, users
 from sixc_cloud.times import Instant
@@ -25,9 +26,12 @@ SESSION_S = 30 * 86_400
 
 _Row = sa.Row[*tuple[Any, ...]]
 _NOTE_USE_EVERY_NS = 3600 * SECOND
-_WITH_USER = sa.select(credentials, users.c.name.label("user"), users.c.role.label("user_role")).outerjoin(
-    users
-)
+_WITH_USER = sa.select(
+    credentials,
+    users.c.name.label("user"),
+    users.c.role.label("user_role"),
+    users.c.suspended.label("user_suspended"),
+).outerjoin(users)
 _BY_DIGEST = _WITH_USER.where(credentials.c.digest == sa.bindparam("digest"))
 
 
@@ -58,6 +62,8 @@ class TokenStatus:
     expires: Instant | None
     used: Instant | None
     """To within an hour."""
+    suspended: bool
+    """By a restore, until an admin confirms it."""
 
 
 def grant(connection: sa.Connection, secret: str, what: Grant, now: int) -> int:
@@ -104,6 +110,10 @@ def recognise(connection: sa.Connection, secret: str, kinds: Collection[Kind], n
     row = connection.execute(_BY_DIGEST, {"digest": _digest(secret)}).first()
     if not row or row.kind not in kinds or _has_expired(row, now):
         return None
+    if row.suspended or row.user_suspended:
+        if row.kind == "session":
+            return None
+        raise SuspendedError(f"this {row.kind}" if row.suspended else f"the account of {row.user}")
     name = f"{row.user} ({row.label})" if row.user and row.label else row.user or row.label
     csrf = hmac.new(secret.encode(), b"csrf", "sha256").hexdigest() if row.kind == "session" else ""
     caller = Caller(name, _role(row), now, row.user_id, row.id, csrf)
@@ -112,7 +122,7 @@ def recognise(connection: sa.Connection, secret: str, kinds: Collection[Kind], n
 
 def is_in_force(connection: sa.Connection, caller: Caller, now: int) -> bool:
     row = connection.execute(_WITH_USER.where(credentials.c.id == caller.credential_id)).first()
-    return row is not None and not _has_expired(row, now)
+    return row is not None and not (_has_expired(row, now) or row.suspended or row.user_suspended)
 
 
 def note_use(connection: sa.Connection, caller: Caller) -> None:
@@ -140,7 +150,9 @@ def list_tokens(connection: sa.Connection, caller: Caller) -> list[TokenStatus]:
     if not caller.is_admin:
         query = query.where(users.c.id == caller.user_id, users.c.id.is_not(None))
     return [
-        TokenStatus(row.id, row.label, _role(row).label, row.user, row.created, row.expires, row.used)
+        TokenStatus(
+            row.id, row.label, _role(row).label, row.user, row.created, row.expires, row.used, row.suspended
+        )
         for row in connection.execute(query.order_by(credentials.c.id.desc()))
     ]
 

@@ -10,6 +10,7 @@ from sixc_cloud.accounts import credentials
 from sixc_cloud.accounts.caller import Caller, Role
 from sixc_cloud.accounts.passwords import Guesses, matches
 from sixc_cloud.accounts.users import lookup_user, plain_name
+from sixc_cloud.errors import SuspendedError
 from sixc_cloud.live import Live
 from sixc_cloud.store.database import Database
 from sixc_core.durations import SECOND
@@ -33,6 +34,7 @@ class Doorkeeper:
         self._now = now
         self._guesses = Guesses(ticks)
         self._revocations = 0
+        self.on_revoked: Callable[[], object] = lambda: None
         with database.write() as connection:
             credentials.adopt_admin_token(connection, admin_token, now())
 
@@ -53,11 +55,14 @@ class Doorkeeper:
         if not matches(password, user.password if user else None) or not user:
             raise RefusedError("the name or the password is wrong")
         self._guesses.forgive(name, address)
+        if user.suspended:
+            raise SuspendedError("your account")
         return Caller(user.name, Role(user.role), self._now(), user.id)
 
     def revoked(self) -> None:
         """Call after committing the end of anyone's access."""
         self._revocations += 1
+        self.on_revoked()
         self._live.publish("ping", None, {})  # wakes every stream, which then checks
 
     async def while_allowed(

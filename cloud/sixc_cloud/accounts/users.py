@@ -24,6 +24,8 @@ class UserStatus:
     name: str
     role: RoleName
     created: Instant
+    suspended: bool
+    """By a restore, until an admin confirms the user or sets a new password."""
 
 
 def plain_name(typed: str) -> str:
@@ -54,7 +56,7 @@ def list_users(connection: sa.Connection) -> list[UserStatus]:
 
 
 def describe_user(user: User) -> UserStatus:
-    return UserStatus(user.name, Role(user.role).label, user.created)
+    return UserStatus(user.name, Role(user.role).label, user.created, user.suspended)
 
 
 def has_users(connection: sa.Connection) -> bool:
@@ -79,7 +81,9 @@ def set_role(connection: sa.Connection, user: User, role: Role) -> None:
 
 
 def set_password(connection: sa.Connection, user: User, password_hash: str) -> None:
-    connection.execute(users.update().where(users.c.id == user.id).values(password=password_hash))
+    connection.execute(
+        users.update().where(users.c.id == user.id).values(password=password_hash, suspended=False)
+    )
 
 
 def remove_user(connection: sa.Connection, user: User) -> None:

@@ -12,11 +12,13 @@ from sixc_cloud.alerts.rule_problems import survey_rules
 from sixc_cloud.alerts.silence import survey_silence
 from sixc_cloud.background import attempt, rounds_on_duty
 from sixc_cloud.cloud import Cloud
+from sixc_cloud.recovery.report import survey_recovery
 from sixc_cloud.staging.job import survey_canaries
 from sixc_core.workers import Workers
 
 SURVEYS: tuple[Survey, ...] = (
     survey_silence,
+    survey_recovery,
     survey_disk,
     survey_faults,
     survey_canaries,

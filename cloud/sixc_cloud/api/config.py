@@ -25,6 +25,7 @@ from sixc_cloud.pushes import launch
 from sixc_cloud.pushes.progress import PushProgress, PushStatus, push_status
 from sixc_cloud.pushes.records import PUSHES
 from sixc_cloud.pushes.steps import DEFAULT_TRIAL_S
+from sixc_cloud.recovery.kept import layers_with_kept
 from sixc_cloud.staging import job as staging
 from sixc_core.config import MAX_CONFIG_BYTES
 from sixc_core.delivery.wire import ConfigLayer
@@ -108,9 +109,9 @@ def effective_config(cloud: TheCloud, caller: Operator, name: str) -> EffectiveC
     """What is wanted of the device: its local file, then its tags' layers by name, then its own."""
     with cloud.database.read() as connection:
         device = find(connection, "device", name)
-        local, stack = config.local_file(connection, device.id), config.layers_for(connection, [device])
+        local, stack = config.local_file(connection, device.id), layers_with_kept(connection, device)
     below = [] if local is None or not caller.is_admin else [ConfigLayer(config.LOCAL_FILE, local)]
-    every = [*below, *stack[device.id]]
+    every = [*below, *stack]
     return EffectiveConfig({layer.name: layer.toml for layer in every}, config.effective(every))
 
 

@@ -87,6 +87,8 @@ def _add_routes(kind: Kind) -> None:
             ended = lifecycle.revoke(connection, machine := find(connection, kind, name), caller.at)
             audit(connection, caller, "revoked", f"{kind} {name}")
         publish_alert(cloud.live, *ended)
+        if kind == "gateway":
+            cloud.uplinks.refresh()  # every site's checkpoint names it
         announce(cloud, [machine])
 
     @router.delete(path, name=f"remove_{kind}", status_code=HTTPStatus.NO_CONTENT)

@@ -10,6 +10,8 @@ from sixc_cloud.alerts.orphans import reopen_revoked, resolve_left_behind
 from sixc_cloud.errors import ConflictError
 from sixc_cloud.fleet.commands import cancel_pending
 from sixc_cloud.fleet.machines import Kind, Machine, by_id, create, lookup
+from sixc_cloud.fleet.status import health_of
+from sixc_cloud.recovery.kept import drop_kept, load_kept
 from sixc_cloud.store.database import upsert
 from sixc_cloud.store.fleet_schema import former_sites
 from sixc_cloud.store.schema import join_tokens, machines
@@ -26,6 +28,10 @@ def invite(connection: sa.Connection, kind: Kind, name: str, gateway: Machine | 
     present one goes on working.
     """
     gateway_id = gateway.id if gateway else None
+    if gateway and any(each.kind == "site" for each in load_kept(connection, gateway.id)):
+        raise ConflictError(
+            f"since the restore, no join reaches gateway {gateway.name}: `sixc recovery show` says why"
+        )
     if known := lookup(connection, kind, name):
         machine_id = known.id
         connection.execute(
@@ -68,16 +74,16 @@ def admit(connection: sa.Connection, request: JoinRequest, gateway_id: int | Non
     if token.expires < now:
         raise _refusal("has expired")
     connection.execute(join_tokens.update().where(this_token).values(used_by=request.verifier))
-    _hand_over(connection, machine, request.verifier, gateway_id, now)
+    hand_over(connection, machine, request.verifier, gateway_id, now)
     return machine
 
 
-def _hand_over(
-    connection: sa.Connection, machine: Machine, verifier: str, site: int | None, now: int
-) -> None:
+def hand_over(connection: sa.Connection, machine: Machine, verifier: str, site: int | None, now: int) -> None:
     """The history stays. What the machine before said of itself does not hold for this one."""
     unheard = {"clash": False, "online_until": 0, "health": None, "entrance": None, "revoked_at": None}
-    joined = unheard | {"verifier": verifier, "gateway_id": site}
+    joined = unheard | {"verifier": verifier, "gateway_id": site, "joined_at": now}
+    joined["void_from"] = machine.revoked_at if _may_have_backlog(connection, machine, now) else None
+    drop_kept(connection, [machine.id], "site", "unheard_site", "device", "unheard_device")
     connection.execute(machines.update().where(machines.c.id == machine.id).values(joined))
     cancel_pending(connection, machine.id, "the device has joined anew", now)
     if machine.revoked_at:
@@ -86,6 +92,12 @@ def _hand_over(
         left = upsert(connection, former_sites).values(device_id=machine.id, gateway_id=machine.gateway_id)
         connection.execute(left.on_conflict_do_nothing())
         resolve_left_behind(connection, machine.id, now)
+
+
+def _may_have_backlog(connection: sa.Connection, machine: Machine, now: int) -> bool:
+    """Whether the gateway that it had can still deliver what it took from it."""
+    gateway = by_id(connection, machine.gateway_id) if machine.gateway_id else None
+    return bool(gateway and (gateway.online_until < now or health_of(gateway).queue.size_bytes))
 
 
 def _refusal(cause: str) -> RefusedError:

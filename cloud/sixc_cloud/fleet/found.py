@@ -61,7 +61,7 @@ def adopt_found(connection: sa.Connection, gateway_id: int, devices: Mapping[str
         if key in known and known[key].kind != DELETED:
             connection.execute(this.values(verifier=verifier))
             expected += 1 if verifier else -1
-        elif name := _free_name(connection, key, found[key]):
+        elif name := free_name(connection, key, found[key].name, found[key].health.source):
             fields = {"name": name, "key": key, "gateway_id": gateway_id, "verifier": verifier}
             connection.execute((this if key in known else machines.insert()).values(kind="device", **fields))
             rows, expected = rows + 1, expected + bool(verifier)
@@ -83,11 +83,11 @@ def revoked_found(connection: sa.Connection, gateway_id: int) -> tuple[str, ...]
     return tuple(connection.scalars(query.order_by(machines.c.id)))
 
 
-def _free_name(connection: sa.Connection, key: str, presence: Presence) -> str | None:
+def free_name(connection: sa.Connection, key: str, wish: str, origin: str) -> str | None:
     """It never gets a name that is taken, so it cannot add to another device's history."""
-    for ending in ("", f"-{presence.health.source}", f"-{key}"):
+    for ending in ("", f"-{origin}", f"-{key}"):
         with suppress(ConfigError):
-            name = check_machine_name(presence.name[: MAX_NAME_LENGTH - len(ending)] + ending)
+            name = check_machine_name(wish[: MAX_NAME_LENGTH - len(ending)] + ending)
             if not lookup(connection, "device", name):
                 return name
     return None

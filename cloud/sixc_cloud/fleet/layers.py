@@ -23,6 +23,10 @@ def tag_layer_name(tag: str) -> str:
     return f"tag {tag}"
 
 
+def tag_of_layer(name: str) -> str:
+    return name.removeprefix(tag_layer_name(""))
+
+
 @dataclass(frozen=True)
 class Layer:
     name: str

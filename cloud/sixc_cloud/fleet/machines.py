@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sixc_cloud.errors import NotFoundError
 from sixc_cloud.store.fleet_schema import former_sites
 from sixc_cloud.store.schema import machines
+from sixc_core.instants import LATEST
 from sixc_core.names import check_machine_name, suggest
 from sixc_core.trust.tokens import verifier
 
@@ -20,7 +21,7 @@ DELETED = "deleted"
 """The kind of the row that a deleted device leaves."""
 
 _AT_SITES = (
-    sa.select(machines.c.id, machines.c.kind, machines.c.name, machines.c.key, machines.c.gateway_id)
+    sa.select(*machines.c["id", "kind", "name", "key", "gateway_id", "revoked_at", "joined_at", "void_from"])
     .add_columns(former_sites.c.gateway_id.label("former_id"))
     .outerjoin(former_sites, former_sites.c.device_id == machines.c.id)
     .where(machines.c.key.in_(sa.bindparam("keys", expanding=True)))
@@ -64,6 +65,12 @@ def authenticate_gateway(connection: sa.Connection, authorization: str) -> Machi
     query = sa.select(machines).where(machines.c.kind == "gateway", machines.c.key == key)
     gateway = connection.execute(query).first()
     return gateway if gateway and hmac.compare_digest(verifier(secret), gateway.verifier or "") else None
+
+
+def revoked_spans(device: Machine) -> list[range]:
+    """The times at which nothing counts that it has measured or raised."""
+    spans = ((device.void_from, device.joined_at), (device.revoked_at, LATEST + 1))
+    return [range(start, end) for start, end in spans if start]
 
 
 def devices_by_site(connection: sa.Connection, keys: Collection[str]) -> dict[tuple[int, str], Machine]:

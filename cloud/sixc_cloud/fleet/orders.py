@@ -8,12 +8,18 @@ from sixc_cloud.fleet.commands import pending_at_site
 from sixc_cloud.fleet.config import layers_for
 from sixc_cloud.fleet.found import revoked_found, runs_sixc
 from sixc_cloud.fleet.sites import watched
+from sixc_cloud.recovery.kept import load_kept, with_kept
 from sixc_cloud.store.schema import machines
 from sixc_cloud.upgrades.records import wanted_at_site
 from sixc_core.delivery.wire import Desired, Message, Names, Roster
 
 
 def orders_for(connection: sa.Connection, gateway_id: int, now: int) -> list[Message]:
+    return with_kept(stored_orders(connection, gateway_id, now), load_kept(connection, gateway_id))
+
+
+def stored_orders(connection: sa.Connection, gateway_id: int, now: int) -> list[Message]:
+    """Without what the site has kept through a restore."""
     joined = (machines.c.gateway_id == gateway_id) & machines.c.verifier.is_not(None)
     everything = connection.execute(sa.select(machines).where(joined).order_by(machines.c.id)).all()
     devices = [each for each in everything if runs_sixc(each)]

@@ -31,6 +31,7 @@ def record_hello(
         record_report(connection, gateway_id, hello.site.report, now)
     if hello.site and hello.site.devices:
         own = (machines.c.gateway_id == gateway_id) & (machines.c.key == sa.bindparam("device"))
+        own &= machines.c.revoked_at.is_(None)  # a site that was offline has not heard of that
         rows = [_fields(key, presence, now) for key, presence in hello.site.devices.items()]
         connection.execute(machines.update().where(own), rows)
 

@@ -1,6 +1,6 @@
 """The tables of accounts, the audit log, tags and remote config."""
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Integer, LargeBinary, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Integer, LargeBinary, Table, Text, false
 
 from sixc_cloud.store.schema import RowId, metadata
 
@@ -12,6 +12,7 @@ users = Table(
     Column("role", Integer, nullable=False),
     Column("password", Text, nullable=False),  # its Argon2 hash
     Column("created", BigInteger, nullable=False),
+    Column("suspended", Boolean, nullable=False, server_default=false()),  # by a restore
 )
 
 credentials = Table(
@@ -27,6 +28,7 @@ credentials = Table(
     Column("created", BigInteger, nullable=False),
     Column("expires", BigInteger),
     Column("used", BigInteger),
+    Column("suspended", Boolean, nullable=False, server_default=false()),  # by a restore
     sqlite_autoincrement=True,  # a revoked id never comes back
 )
 

@@ -1,7 +1,7 @@
 """Parcels into the store, each row once. Readings, events and the ledger change in one transaction."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from sixc_cloud.store.streams import (
 from sixc_core.batch import Batch, Layout
 from sixc_core.clock import UTC
 from sixc_core.delivery.parcel import EVENTS, Lane, Parcel
+from sixc_core.durations import DAY
 from sixc_core.encoding import Label, decode_events, encode_rows
 from sixc_core.errors import DamagedError, DataError, NewerFormatError
 from sixc_core.events import Event, RunEnd, RunStart
@@ -62,17 +63,26 @@ class Ingest:
         self._changed: set[Stream] = set()
         self._chunks: list[dict[str, object]] = []
 
-    def add(self, device_id: int, parcel: Parcel, layout: Layout | None, lane: Lane = Lane.LIVE) -> Stored:
-        """Raises `HeldError` if the parcel is to stay with its sender."""
+    def add(
+        self,
+        device_id: int,
+        parcel: Parcel,
+        layout: Layout | None,
+        lane: Lane = Lane.LIVE,
+        void: Sequence[range] = (),
+    ) -> Stored:
+        """Raises `HeldError` if the parcel is to stay with its sender. Times in `void` do not count."""
         if parcel.layout != EVENTS:
             self._check_room(device_id, layout)
         tally = self._ledger[device_id, parcel.run, parcel.layout]
         tally.width = len(layout.channels) if layout else 1
         try:
             if parcel.body and layout:
-                return Stored(batches=self._add_rows(device_id, parcel, layout, tally, lane))
+                return Stored(batches=self._add_rows(device_id, parcel, layout, tally, lane, void))
             if parcel.body:
-                return Stored(happenings=self._add_events(device_id, parcel, tally))
+                happenings = self._add_events(device_id, parcel, tally)
+                counted = [each for each in happenings if not any(each.event.time in span for span in void)]
+                return Stored(happenings=counted)
         except NewerFormatError as error:
             raise HeldError(str(error)) from None
         except (DamagedError, DataError) as error:
@@ -87,15 +97,20 @@ class Ingest:
         self._ledger.save()
 
     def _add_rows(
-        self, device_id: int, parcel: Parcel, layout: Layout, tally: Tally, lane: Lane
+        self, device_id: int, parcel: Parcel, layout: Layout, tally: Tally, lane: Lane, void: Sequence[range]
     ) -> list[Batch]:
         if not (unseen := tally.seen.missing(parcel.first, parcel.end)):
             return []
         whole = parcel.unpack(layout)
         check_times(int(whole.times.min()), int(whole.times.max()))
-        stream, batches = self._stream(device_id, layout), []
+        batches = []
         for start, end in unseen:
             batch = whole[start - parcel.first : end - parcel.first]
+            for span in void:
+                batch = batch[(batch.times < span.start) | (batch.times >= span.stop)]
+            if not len(batch):
+                continue
+            stream = self._stream(device_id, layout)
             if len(batch) == len(whole):
                 label, body = Label(start, parcel.offset), parcel.body
             else:
@@ -104,8 +119,9 @@ class Ingest:
             stream.observe(batch, self._now, backlog=lane is Lane.BULK)
             batches.append(batch)
         tally.seen.add(parcel.first, parcel.end)
-        last = int(whole.times[-1])
-        tally.last_time = last if tally.last_time is None else max(last, tally.last_time)
+        if batches:
+            last = int(batches[-1].times[-1])
+            tally.last_time = last if tally.last_time is None else max(last, tally.last_time)
         return batches
 
     def _add_events(self, device_id: int, parcel: Parcel, tally: Tally) -> list[Happening]:
@@ -125,7 +141,7 @@ class Ingest:
 
     def _place(self, device_id: int, event: Event, parcel: Parcel) -> Happening:
         """One that a wrong clock has put in the future counts from its arrival."""
-        if is_future(time := clamp(event.time + parcel.offset), self._now):
+        if is_future(time := clamp(event.time + parcel.offset), self._now + DAY):
             return Happening(device_id, replace(event, time=self._now), True)
         return Happening(device_id, replace(event, time=time), parcel.clock != UTC)
 

@@ -38,6 +38,8 @@ machines = Table(
     Column("clash", Boolean, nullable=False, default=False),
     Column("entrance", LargeBinary),
     Column("revoked_at", BigInteger),
+    Column("joined_at", BigInteger),
+    Column("void_from", BigInteger),  # until `joined_at` it was revoked, and a gateway may hold what it sent
     Column("config_version", Text, nullable=False, server_default=""),
     UniqueConstraint("kind", "name", name="one_machine_per_name"),
 )

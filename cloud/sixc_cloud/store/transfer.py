@@ -13,7 +13,7 @@ def copy_store(source: Database, target: Database) -> int:
     """One snapshot, in one transaction, over a target that has no fleet. Gives the number of rows."""
     try:
         with source.read() as reading, target.write() as writing:
-            if writing.scalar(sa.select(machines.c.id).limit(1)):
+            if writing.scalar(sa.select(machines.c.id).where(machines.c.kind != "cloud").limit(1)):
                 raise StorageError(f"{target.engine.url} already holds a fleet: choose an empty database")
             pairs = list(zip(_tables(reading), _tables(writing), strict=True))
             for _, table in reversed(pairs):

@@ -33,6 +33,7 @@ SETTINGS: tuple[Entry, ...] = (
     Entry("Upgrades", "/settings/upgrades"),
     Entry("Users", "/settings/users", Role.ADMIN),
     Entry("Data", "/settings/data", Role.ADMIN),
+    Entry("Recovery", "/settings/recovery", Role.ADMIN),
     Entry("Audit log", "/settings/audit", Role.ADMIN),
 )
 

@@ -8,6 +8,7 @@ from sixc_core.batch import Layout
 from sixc_core.clock import Anchor
 from sixc_core.delivery.deployment import MAX_DEPLOYED_BYTES, Digest, ModelOrder, ModelState
 from sixc_core.delivery.parcel import Lane, Parcel
+from sixc_core.delivery.recall import Checkpoint, RowCounts
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.events import Int63, Name, Nanoseconds, Severity, Text
 from sixc_core.rules.site_rule import Assignment, SiteRule
@@ -23,6 +24,8 @@ MAX_PIECE_BYTES = 64 * 1024
 MAX_FOUND_DEVICES = 1000
 """Other vendors' devices at one site."""
 SET_ASIDE_FAULT = "set aside"
+LOCAL_CONFIG = "local"
+"""A device's version while the cloud's config is out of action. Whichever the cloud wants differs from it."""
 
 Ticks = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 Offset = Annotated[int, msgspec.Meta(ge=0, le=MAX_DEPLOYED_BYTES)]
@@ -111,6 +114,9 @@ class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
     retired: bool = False
     """Its source has given its place to another, and no longer expects it."""
 
+    checkpoint: Checkpoint | None = None
+    """Set while the device has newer orders than its gateway and the cloud."""
+
 
 class LinkDay(msgspec.Struct, array_like=True):
     """Bytes on the uplink, with all their headers."""
@@ -167,6 +173,8 @@ class Site(msgspec.Struct, omit_defaults=True):
     report: SiteReport | None = None
     firing: list[Int63] | None = None
     """Set in the first hello: the open incidents of the gateway's own rules."""
+    checkpoint: Checkpoint | None = None
+    """Set in the first hello: the newest that the gateway has."""
 
 
 class Message(msgspec.Struct, array_like=True):
@@ -181,6 +189,8 @@ class Hello(Message, tag=0):
     health: Health | None
     """None if it has not changed."""
     site: Site | None = None
+    checkpoint: Checkpoint | None = None
+    """From a device: that of the orders which it has."""
 
 
 class Frame(Message, tag=1):
@@ -200,6 +210,8 @@ class Welcome(Message, tag=2):
     """Whether this time outvotes a system clock that it has never agreed with."""
     provisional: bool = False
     """The cloud has just booted and its clock is not set yet, so this is only for those that have no time."""
+    recall: bool = False
+    """The cloud has been restored, and asks for `Recalled` ahead of any frame."""
 
 
 class Ack(Message, tag=3):
@@ -234,6 +246,7 @@ class Desired(Message, tag=5):
     layers: tuple[ConfigLayer, ...] = ()
     release: Name = ""
     models: dict[Name, ModelOrder] = {}
+    checkpoint: Checkpoint | None = None
 
 
 class Deadline(msgspec.Struct, frozen=True, array_like=True):
@@ -298,8 +311,17 @@ class Piece(Message, tag=11):
     problem: Text = ""
 
 
+class Recalled(Message, tag=12):
+    """Part of what a gateway tells a restored cloud."""
+
+    order: bytes = b""
+    """One that it keeps, encoded as it came."""
+    rows: dict[Name, RowCounts] = {}
+    is_last: bool = False
+
+
 GatewayOrder = SiteRules | Names | Watched
-Upward = Hello | Frame | Fetch
+Upward = Hello | Frame | Fetch | Recalled
 Downward = Welcome | Ack | Roster | Desired | Command | GatewayOrder | Piece
 M = TypeVar("M")
 

@@ -50,10 +50,14 @@ class Warden:
         self._watched: dict[str, _Device] = {}
         # Kept for the whole run, in which a device's events and incidents are numbered.
         self._ever_watched: dict[str, _Device] = {}
-        self._assign(outbox.recall(_RULES_NOTE, wire.SiteRules, wire.SiteRules()), ())
+        self._assign(self.order, ())
+
+    @property
+    def order(self) -> wire.SiteRules:
+        return self._outbox.recall(_RULES_NOTE, wire.SiteRules, wire.SiteRules())
 
     def install(self, order: wire.SiteRules, roster: Container[str]) -> bool:
-        if order == self._outbox.recall(_RULES_NOTE, wire.SiteRules, wire.SiteRules()):
+        if order == self.order:
             return False
         self._outbox.note(_RULES_NOTE, order)
         self._assign(order, roster)

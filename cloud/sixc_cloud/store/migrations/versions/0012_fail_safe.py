@@ -8,6 +8,7 @@ down_revision = "0011"
 
 
 def upgrade() -> None:
+    _prepare_for_restores()
     op.add_column("rollups", sa.Column("excess", sa.Double, nullable=False, server_default="0"))
     op.create_table(
         "deletions",
@@ -74,4 +75,35 @@ def _add_config_pushes() -> None:
         sa.Column("old_version", sa.Integer, nullable=False),
         sa.Column("rank", sa.Integer, nullable=False),
         sa.Column("watch", sa.JSON),
+    )
+
+
+def _prepare_for_restores() -> None:
+    for table in ("users", "credentials"):
+        op.add_column(table, sa.Column("suspended", sa.Boolean, nullable=False, server_default=sa.false()))
+    for column in ("joined_at", "void_from"):
+        op.add_column("machines", sa.Column(column, sa.BigInteger))
+    op.create_table(
+        "checkpoints",
+        sa.Column("gateway_id", sa.Integer, sa.ForeignKey("machines.id"), primary_key=True),
+        sa.Column("number", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "restores",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("time", sa.BigInteger, nullable=False),
+        sa.Column("back_to", sa.BigInteger),
+        sa.Column("noticed_by", sa.Text, nullable=False),
+        sa.Column("notes", sa.JSON, nullable=False),
+        sa.Column("missing_before", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "kept_orders",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("machine_id", sa.Integer, sa.ForeignKey("machines.id"), nullable=False, index=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+        sa.Column("accepted", sa.Boolean, nullable=False),
+        sqlite_autoincrement=True,
     )

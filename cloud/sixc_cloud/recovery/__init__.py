@@ -1,0 +1,1 @@
+"""Recovering from a restore: noticing it, suspending access, and learning from the sites what was lost."""
