@@ -26,6 +26,7 @@ from sixc_core.instants import CLOCK_SLACK_NS, LATEST, iso
 log = logging.getLogger(__name__)
 
 _RECORD_EVERY_NS = 60 * SECOND
+_AGE_UNKNOWN = "the cloud has lost the time and gave it up; a gateway that has it may still pass it on"
 
 
 class CloudClock:
@@ -41,6 +42,7 @@ class CloudClock:
         if record and not self._rebooted:
             self._offset, self._filter = record.time - record.ticks, StepFilter(record.steady_since)
         self._record_due = 0
+        self._last_jump: Jump | None = None
         self._was_synchronised = system.synchronised()
         self.synchronised = self._was_synchronised and self._follows_system()
         """Whether our time is that of a system clock which claims to be right."""
@@ -59,7 +61,8 @@ class CloudClock:
         ticks, synchronised = self._system.ticks(), self._system.synchronised()
         shown = self._system.wall() - ticks
         first_set = synchronised and not self._was_synchronised
-        believed = first_set or self._filter.believes(self._offset, shown, ticks)
+        undone = _takes_back(self._last_jump, ticks + shown)
+        believed = first_set or undone or self._filter.believes(self._offset, shown, ticks)
         offset = shown if believed else self._offset
         stepped = is_step(self._offset, offset)
         if on_duty and (stepped or ticks >= self._record_due):
@@ -91,15 +94,22 @@ class CloudClock:
             jump = Jump(
                 record.time if record else min(now, last_activity(connection) or now), now, "downtime"
             )
-            if record and not self.synchronised and not self._database.is_shared:
-                expire_commands(connection, LATEST)  # there is no telling how long they have waited
+            if record and not self.synchronised:
+                expire_commands(connection, jump.before)
+                expire_commands(connection, LATEST, _AGE_UNKNOWN)
         if abs(jump.after - jump.before) > STEP_NS:
             _follow(connection, jump, jumps[-1] if jumps else None)
             jumps.append(jump)
         pull_back_deadlines(connection, now)
         unproven = [each for each in jumps if each.age_ns < PROVEN_AFTER_NS]
+        self._last_jump = unproven[-1] if unproven else None
         steady_since = ticks if stepped else self._filter.steady_since
         save_record(connection, ClockRecord(self._kernel_boot, ticks, now, steady_since, unproven))
+
+
+def _takes_back(jump: Jump | None, time: int) -> bool:
+    """Whether this time lies in the stretch that the jump has skipped."""
+    return jump is not None and jump.before - CLOCK_SLACK_NS <= time < jump.after - CLOCK_SLACK_NS
 
 
 def _follow(connection: sa.Connection, jump: Jump, last: Jump | None) -> None:
@@ -108,7 +118,7 @@ def _follow(connection: sa.Connection, jump: Jump, last: Jump | None) -> None:
         return  # time has passed, as far as anyone can tell
     log.warning("the clock has stepped from %s to %s", iso(jump.before), iso(jump.after))
     expire_commands(connection, jump.before)  # a step back must not bring them back
-    if not (last and last.before - CLOCK_SLACK_NS <= jump.after < last.after - CLOCK_SLACK_NS):
+    if not (last and _takes_back(last, jump.after)):
         move_deadlines(connection, step_ns)
         return
     # It takes the last jump back, so that one was an error. If that passed for downtime, it moved nothing.

@@ -1,11 +1,14 @@
 """The cloud on a system clock that goes wrong, while it runs and from a boot."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from sixc_cloud.cloud import Cloud
 from sixc_cloud.fleet.commands import pending_at_site
 from sixc_cloud.fleet.enrolment import admit
+from sixc_cloud.housekeeping import keep_house
 from sixc_cloud.store.alerts_schema import notification_targets
 from sixc_cloud.store.clock_record import clock_record
 from sixc_cloud.store.compaction import compact
@@ -78,6 +81,9 @@ class ClockedPlant(Plant):
         """Gives how many readings are left."""
         list(compact(self.cloud.database, everything=True))
         list(prune(self.cloud.database, self.now))
+        return self.count()
+
+    def count(self):
         return len(self.admin.get("/api/devices/fridge/export").text.splitlines()) - 1
 
 
@@ -104,10 +110,11 @@ def test_step_that_lasts_is_followed_and_told_until_it_is_taken_back(plant):
     plant.run(5, each=plant.report)
     (alert,) = plant.call("GET", "alerts")
     assert (alert["rule"], alert["message"]) == ("clock:stepped", "the cloud's clock has jumped 365 d ahead")
+    plant.wait(600)
     assert plant.set_clock(0) == 0
     plant.run(5, each=plant.report)
     (alert,) = plant.call("GET", "alerts")
-    assert (alert["state"], parse_instant(alert["fired_at"], 0)) == ("resolved", plant.now - 5 * SECOND)
+    assert (alert["state"], parse_instant(alert["fired_at"], 0)) == ("resolved", plant.now - 605 * SECOND)
 
 
 def test_first_synchronisation_is_followed_at_once_and_wakes_nobody(plant):
@@ -243,6 +250,21 @@ def test_retention_deletes_nothing_because_of_a_jump(plant, how):
         plant.reboot(1, error=YEAR)
     plant.wait(3600)
     assert plant.prune() == 7
+
+
+def test_new_limit_applies_in_the_next_round(plant):
+    plant.store("fridge", AIR, plant.now - np.arange(100)[::-1] * DAY - DAY // 2, np.ones(100))
+    rounds = []
+
+    def wait(seconds):
+        if seconds >= 1:
+            rounds.append(plant.count())
+            if len(rounds) == 2:
+                plant.call("PUT", "storage/retention", {"raw_days": 7})
+        return len(rounds) == 3
+
+    keep_house(plant.cloud, SimpleNamespace(wait=wait))
+    assert rounds == [100, 100, 7]
 
 
 def test_retention_goes_on_after_a_true_outage_and_catches_up_within_a_week(plant):

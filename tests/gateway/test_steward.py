@@ -290,3 +290,18 @@ def test_gateway_drops_an_alert_of_its_own_that_no_rule_has_and_names_the_others
     report(chain, DOOR, 1)
     assert open_at_gateway(chain) == ["r"]
     assert [each.rule for each in chain.gateway.health().firing[KEY]] == ["r"]
+
+
+@pytest.mark.parametrize("error_s", [365 * 86_400, -3600])
+@pytest.mark.parametrize("wrong", ["device", "cloud"])
+def test_latest_values_and_their_age_outlast_a_wrong_clock(chain, wrong, error_s):
+    board, level = chain.steward.board, Layout((Channel("level", period_ns=SECOND),))
+    chain.device_system.is_synchronised = wrong == "device"
+    for value, error in enumerate([0, error_s * SECOND, 0]):
+        chain.device_system.error, chain.cloud_error = (error, 0) if wrong == "device" else (0, error)
+        chain.connect_gateway()
+        chain.flow(90)
+        assert not value or not board.is_current(KEY, board[KEY].latest["level"])
+        report(chain, level, value)
+        assert board[KEY].latest["level"].value == value
+        assert board.is_current(KEY, board[KEY].latest["level"])

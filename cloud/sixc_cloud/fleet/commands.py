@@ -57,10 +57,10 @@ def cancel_pending(
     connection.execute(chosen.values(state="refused", reason=reason))
 
 
-def expire_commands(connection: sa.Connection, now: int) -> None:
+def expire_commands(connection: sa.Connection, now: int, reason: str = _UNCONFIRMED) -> None:
     """For good, whatever the clock says later."""
     overdue = (commands.c.state == "pending") & (commands.c.expires < now)
-    connection.execute(commands.update().where(overdue).values(state="expired", reason=_UNCONFIRMED))
+    connection.execute(commands.update().where(overdue).values(state="expired", reason=reason))
 
 
 def record_result(connection: sa.Connection, device_id: int, result: CommandResult) -> None:

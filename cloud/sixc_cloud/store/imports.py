@@ -7,6 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.store.chunks import Rows, fresh_chunk, overlapping, read_channels
+from sixc_cloud.store.clock_record import proven_time
 from sixc_cloud.store.retention import load_retention, pruned_before
 from sixc_cloud.store.schema import chunks
 from sixc_cloud.store.streams import (
@@ -92,7 +93,7 @@ def _check_retention(
     connection: sa.Connection, streams: list[Stream], layout: Layout, start: int, end: int, now: int
 ) -> None:
     limits, pruned = load_retention(connection), pruned_before(connection)
-    if start < limits.raw_cutoff(now):
+    if start < limits.raw_cutoff(proven_time(connection, now)):
         raise DataError(
             f"the readings start at {iso(start)}, and raw readings are kept for only {limits.raw_days} days: "
             "raise the limit with `sixc retention`, or leave out the older rows"
