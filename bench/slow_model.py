@@ -1,31 +1,36 @@
 """A real network that keeps the interpreter busy for as long as is wanted."""
 
+import time
+
 import numpy as np
 from msgspec.structs import replace
 
-from bench.measuring import timed
 from sixc_models import Model
 from sixc_models.metadata import Execution
 from sixc_models.network import Network
 from sixc_models.training import Wrapping, wrap
 from sixc_models.training.export import _Graph, seal
 
-_EXECUTION = Execution(dense=False, accelerated=True)
+# XNNPACK would make a copy of the shared weights for each layer.
+_EXECUTION = Execution(dense=False, accelerated=False)
 _WIDTH = 2048
-_TRIED_LAYERS = 200
+_TRIED_LAYERS = 50
 
 
 def slow_model(seconds: float) -> tuple[Model, float]:
-    """It reads `x` once a second. Gives the time that one run really takes too."""
+    """It reads `x` once a second. Gives the processor time that one run really takes too."""
     content = _network(round(_TRIED_LAYERS * seconds / _run_s(_network(_TRIED_LAYERS))))
-    # Wrapping also tries the plain kernels, on which this network would take minutes.
+    # Wrapping also tries XNNPACK, so a small network stands in.
     metadata = wrap(_network(0), Wrapping(inputs=["x"], outputs=["value"])).metadata
     return Model(seal(content, replace(metadata, execution=_EXECUTION))), _run_s(content)
 
 
 def _run_s(content: bytes) -> float:
     network = Network(content, _EXECUTION)
-    return min(timed(lambda: network.run(np.zeros((1, 1))), 3))
+    network.run(np.zeros((1, 1)))
+    began = time.thread_time()
+    network.run(np.zeros((1, 1)))
+    return time.thread_time() - began
 
 
 def _network(layers: int) -> bytes:
