@@ -44,6 +44,11 @@ class Orders:
         own = self._desired.get("")
         return (own and own.checkpoint) or Checkpoint()
 
+    @property
+    def provenance(self) -> Checkpoint | None:
+        """None for orders that came without a checkpoint, whose age a restored cloud cannot judge."""
+        return self.checkpoint if self.checkpoint.number or not self.verifiers else None
+
     def lasting(self) -> list[Roster | Desired]:
         return [
             Roster(self.verifiers),

@@ -178,7 +178,7 @@ class Relay(Courier):
         }
         firing = [incident.id for _, _, incident in self.open_incidents()] if first else None
         site = replace(self._opening if first else wire.Site(), firing=firing, **changes)
-        site.checkpoint = self.orders.checkpoint if first else None
+        site.checkpoint = self.orders.provenance if first else None
         news, self._told = health if first or health != self._told else None, health
         return wire.Hello(self.clock.ticks(), self.clock.anchor, news, None if site == wire.Site() else site)
 

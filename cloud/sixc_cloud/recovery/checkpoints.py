@@ -20,6 +20,8 @@ from sixc_core.batch import digest63
 from sixc_core.delivery.recall import Checkpoint
 from sixc_core.names import FOUND_KEY_PREFIX
 
+_GATEWAYS_NAMED = 16
+
 
 class Facts(msgspec.Struct, frozen=True, array_like=True):
     """What a restored cloud must not take on a gateway's word."""
@@ -30,6 +32,8 @@ class Facts(msgspec.Struct, frozen=True, array_like=True):
     revoked: dict[str, int]
     """When, by key: the site's devices and all gateways."""
     admin_token_made: int
+    gateways: dict[str, tuple[str, int]]
+    """By key: the names of the last gateways to join, and when they did."""
 
 
 def mark_of_roster(verifiers: Mapping[str, str]) -> int:
@@ -49,7 +53,11 @@ def issue_checkpoint(
         for key, at in connection.execute(query.where(concerned))
         if not key.startswith(FOUND_KEY_PREFIX)
     }
-    facts = msgspec.msgpack.encode(Facts(now, roster, revoked, admin_token_made(connection)))
+    joined = sa.select(*machines.c["key", "name", "joined_at"]).filter_by(kind="gateway", revoked_at=None)
+    joined = joined.where(machines.c.joined_at.is_not(None), machines.c.id != gateway.id)
+    newest = connection.execute(joined.order_by(machines.c.joined_at.desc()).limit(_GATEWAYS_NAMED))
+    gateways = {key: (name, time) for key, name, time in newest}
+    facts = msgspec.msgpack.encode(Facts(now, roster, revoked, admin_token_made(connection), gateways))
     return Checkpoint(gateway.key, number, facts, _seal(authority, gateway.key, number, facts))
 
 

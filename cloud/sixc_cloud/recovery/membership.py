@@ -27,6 +27,17 @@ def revoke_again(connection: sa.Connection, revoked: Mapping[str, int]) -> list[
     return ended
 
 
+def note_lost_gateways(connection: sa.Connection, facts: Facts) -> list[AlertStatus]:
+    """The store cannot let them in. A machine that one of them has replaced must not return either."""
+    ended = []
+    for key, (name, time) in facts.gateways.items():
+        known = connection.execute(sa.select(machines).filter_by(key=key)).first()
+        if not known or (known.joined_at or 0) < time:
+            ended += lifecycle.revoke(connection, known, time) if known and known.verifier else []
+            note(connection, f"Gateway {name} had joined since, and is shut out: enroll it again.")
+    return ended
+
+
 def revoke_found_again(connection: sa.Connection, gateway: Machine, names: Names, time: int) -> None:
     """Even one that this store has never seen, or its gateway would begin to listen to it again."""
     keys = {key for key in names.revoked if key.startswith(FOUND_KEY_PREFIX)}

@@ -143,10 +143,10 @@ def _wording(kept: Kept) -> tuple[str, str]:
             return f"a newer rule {kept.name}", "\n".join(f"{k}: {v}" for k, v in terms.items() if v)
     if kept.kind == "site":
         return (
-            "all its orders, since its sixc is too old to tell them; no config, rule, model, join or "
-            "revocation reaches its site until it is upgraded or they are discarded"
+            "all its orders, since they are from a sixc without checkpoints; no config, rule, model, join or "
+            "revocation reaches its site until they are discarded"
         ), ""
     return (
-        "a config or models that its gateway has lost too; no change reaches it until they are discarded",
+        "a config or models that its gateway cannot give back; no change reaches it until they are discarded",
         "",
     )

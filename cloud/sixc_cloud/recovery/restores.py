@@ -61,7 +61,7 @@ def author(now: int) -> Caller:
 def note(connection: sa.Connection, *sentences: str) -> None:
     """Add to what the latest restore says that it did."""
     latest = connection.execute(sa.select(restores).order_by(restores.c.id.desc()).limit(1)).one()
-    notes = [*latest.notes, *sentences][:_MAX_NOTES]
+    notes = list(dict.fromkeys([*latest.notes, *sentences]))[:_MAX_NOTES]
     connection.execute(restores.update().filter_by(id=latest.id).values(notes=notes))
 
 

@@ -14,7 +14,7 @@ from sixc_cloud.fleet.machines import Machine, by_id
 from sixc_cloud.fleet.orders import stored_orders
 from sixc_cloud.recovery import checkpoints
 from sixc_cloud.recovery.kept import Running, add_kept, drop_kept, load_kept, with_kept
-from sixc_cloud.recovery.membership import revoke_again
+from sixc_cloud.recovery.membership import note_lost_gateways, revoke_again
 from sixc_cloud.recovery.recall import learn_orders, learn_row_counts
 from sixc_cloud.recovery.restores import begin_restore, note, restored_since
 from sixc_cloud.store.database import Database
@@ -169,7 +169,7 @@ class SiteCheck:
         with self._database.write() as connection:
             if not self._is_awaited(connection):
                 self._begin_restore(connection, self._gateway)
-            ended = revoke_again(connection, facts.revoked)
+            ended = revoke_again(connection, facts.revoked) + note_lost_gateways(connection, facts)
             if outdated := checkpoints.admin_token_made(connection) < facts.admin_token_made:
                 note(connection, "The admin token had been replaced, so its file holds a new one now.")
         if outdated:
