@@ -100,7 +100,9 @@ def test_whole_runs_that_only_the_lost_cloud_had_are_counted(fleet, restore):
     pump = fleet.devices["pump"]
     fleet.measure("pump", 1)
     backup = fleet.backup()
-    for pump.run in range(pump.run, pump.run + 3):
+    fleet.measure("pump", 2, 3)
+    for _ in range(2):
+        pump.run += 1
         fleet.measure("pump", 2, 3)
     fleet.settle()
     restore(backup)

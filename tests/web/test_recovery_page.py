@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from support.browser import MARKUP, PHONE, fits_the_window, press, watched_page
 from support.restorable import Restorable
 
-LAYER = f'# {MARKUP}\n[rules.cutout]\nwhen = "air.temperature > 80"\ninterlock = true\nset = {{ heater = false }}\n'
+LAYER = f'# {MARKUP}\n[rules.cutout]\nwhen = "air.temperature > 80"\nalert = "critical"\n'
 
 
 def test_admin_confirms_access_and_keeps_a_newer_config(browser, tmp_path):
