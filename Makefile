@@ -15,7 +15,7 @@ test: export OMP_NUM_THREADS = 1
 test: export OPENBLAS_NUM_THREADS = 1
 test: .venv/.dev
 	$(BIN)/pytest $(WORKERS)
-	SIXC_TEST_POSTGRES=1 $(BIN)/pytest $(WORKERS) tests/cloud tests/alerts
+	SIXC_TEST_POSTGRES=1 $(BIN)/pytest $(WORKERS) tests/cloud -m "not one_database"
 
 check: .venv/.dev
 	$(BIN)/ruff check .

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from bench.measuring import report
-from sixc_cloud.store.schema import alerts
-from sixc_core.batch import Batch, Channel, Layout
-from sixc_core.clock import UTC
-from sixc_core.delivery import wire
-from sixc_core.delivery.parcel import Lane, Parcel
-from sixc_core.durations import SECOND
-from sixc_core.encoding import encode_rows
-from sixc_core.instants import LATEST
+from sixc_cloud.platform.db.tables import alerts
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.encoding import encode_rows
+from sixc_core.data.instants import LATEST
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import Lane, Parcel
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.site_rule import Assignment, SiteRule
+from sixc_core.runtime.clock import UTC
 
 from support.chain import KEY, Chain
 from support.plant import AIR, VITALS, Plant

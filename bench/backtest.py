@@ -10,7 +10,7 @@ import pandas as pd
 import psutil
 
 from bench.measuring import peak_mb, report, scratch_site, timed
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 from sixc_models.training import Recording, train_anomaly
 
 from support.site import Site

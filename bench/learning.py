@@ -14,8 +14,8 @@ import numpy as np
 import psutil
 
 from bench.measuring import percentile, report, scratch_site
-from sixc_core.durations import SECOND
-from sixc_core.instants import parse_instant
+from sixc_core.data.durations import SECOND
+from sixc_core.data.instants import parse_instant
 from sixc_device.drivers.simulated import Pump
 
 from support.site import Site

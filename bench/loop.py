@@ -14,10 +14,10 @@ from typing import Any
 from bench.measuring import percentile, report, rss_mb, scratch_site, spread_ms, timed
 from bench.slow_model import slow_model
 from sixc.demo.scenes import simulated_site
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tokens import JoinToken
-from sixc_core.workers import Workers
 from sixc_device.agent import Agent
-from sixc_device.pins import pin_factory
+from sixc_device.drivers.pins import pin_factory
 
 from support.browser import chromium, watched_page
 from support.site import Site

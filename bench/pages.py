@@ -17,14 +17,14 @@ import sqlalchemy as sa
 from websockets.sync.client import ClientConnection, connect
 
 from bench.measuring import cpu_seconds, percentile, report, scratch_site, timed
-from sixc_cloud.store.schema import machines
-from sixc_core.batch import Batch, Channel, Layout
-from sixc_core.clock import UTC, Anchor
-from sixc_core.delivery import wire
-from sixc_core.delivery.parcel import Lane, Parcel, max_rows
-from sixc_core.durations import SECOND
-from sixc_core.encoding import encode_rows
-from sixc_core.instants import iso
+from sixc_cloud.platform.db.tables import machines
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.encoding import encode_rows
+from sixc_core.data.instants import iso
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import Lane, Parcel, max_rows
+from sixc_core.runtime.clock import UTC, Anchor
 from sixc_core.trust.tokens import verifier
 
 from support.deployments import Theatre

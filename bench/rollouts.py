@@ -9,9 +9,9 @@ import numpy as np
 
 from bench.measuring import report
 from bench.models import public
-from sixc_cloud.registry.summary import summarise
-from sixc_cloud.rollouts.gates import objection, trial_windows
-from sixc_core.delivery.deployment import Trial
+from sixc_cloud.features.registry.summary import summarise
+from sixc_cloud.features.rollouts.gates import objection, trial_windows
+from sixc_core.protocol.deployment import Trial
 from sixc_models import Model
 from sixc_models.training import ReadOptions, Recording, read_recording, train_anomaly
 

@@ -12,15 +12,15 @@ from websockets.sync.client import ClientConnection, connect
 
 from bench.measuring import cpu_seconds, percentile, report, rss_mb, scratch_site
 from bench.store import pump_history
-from sixc_cloud.fleet.machines import create, find
-from sixc_cloud.store.database import Database, local_url
-from sixc_cloud.store.schema import machines
-from sixc_core.batch import Batch
-from sixc_core.clock import UTC, Anchor, SystemTime
-from sixc_core.delivery import wire
-from sixc_core.delivery.outbox import Outbox
-from sixc_core.delivery.parcel import Lane, Parcel
-from sixc_core.encoding import encode_rows
+from sixc_cloud.machines.lookup import create, find
+from sixc_cloud.platform.db.database import Database, local_url
+from sixc_cloud.platform.db.tables import machines
+from sixc_core.data.batch import Batch
+from sixc_core.data.encoding import encode_rows
+from sixc_core.forwarding.outbox import Outbox
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import Lane, Parcel
+from sixc_core.runtime.clock import UTC, Anchor, SystemTime
 from sixc_core.trust.tokens import verifier
 
 from support.postgres import shared_postgres

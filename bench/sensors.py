@@ -18,8 +18,8 @@ import pytest
 
 from bench.measuring import cpu_seconds, report, rss_mb, scratch_site
 from bench.peers import installs
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tokens import JoinToken
-from sixc_core.workers import Workers
 from sixc_device.agent import Agent
 
 from support.buses import Adxl345, Buses

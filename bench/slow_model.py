@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from sixc_models import Model
-from sixc_models.metadata import Execution
-from sixc_models.network import Network
+from sixc_models.runtime.metadata import Execution
+from sixc_models.runtime.network import Network
 from sixc_models.training import Wrapping, wrap
 from sixc_models.training.export import _Graph, seal
 

@@ -21,18 +21,18 @@ import pyarrow as pa
 
 from bench.measuring import percentile, recordings, report, rss_mb, scratch_site, timed
 from bench.models import public
-from sixc_cloud.fleet.machines import by_id, create
-from sixc_cloud.intake import Intake
-from sixc_cloud.live import Live
-from sixc_cloud.store.compaction import compact
-from sixc_cloud.store.database import Database, local_url
-from sixc_core.batch import Batch, Channel, Layout
-from sixc_core.clock import UTC
-from sixc_core.delivery import wire
-from sixc_core.delivery.parcel import Lane, Parcel, max_rows
-from sixc_core.durations import SECOND
-from sixc_core.encoding import encode_rows
-from sixc_core.instants import iso
+from sixc_cloud.ingest.writer import Intake
+from sixc_cloud.machines.lookup import by_id, create
+from sixc_cloud.platform.db.database import Database, local_url
+from sixc_cloud.platform.live.events import Live
+from sixc_cloud.readings.compaction import compact
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.encoding import encode_rows
+from sixc_core.data.instants import iso
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import Lane, Parcel, max_rows
+from sixc_core.runtime.clock import UTC
 from sixc_models.training import ReadOptions, Recording, read_recording
 
 from support.site import Site

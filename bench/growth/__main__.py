@@ -27,10 +27,10 @@ from fastapi.routing import APIRoute, iter_route_contexts
 from bench.growth import tour
 from bench.growth.installation import Installation
 from sixc.main import COMMANDS, build_app
-from sixc_cloud.alerts.notifier import claim_targets
-from sixc_cloud.fleet.orders import orders_for
-from sixc_cloud.store.compaction import compact
-from sixc_cloud.store.retention import prune
+from sixc_cloud.features.alerts.notifier import claim_targets
+from sixc_cloud.ingest.desired_state import orders_for
+from sixc_cloud.readings.compaction import compact
+from sixc_cloud.readings.retention import prune
 
 from support.office import PASSWORD
 from support.plant import AIR

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.fleet.machines import by_id, create
-from sixc_cloud.registry import register
-from sixc_cloud.store.compaction import compact
-from sixc_cloud.store.schema import machines, metadata
-from sixc_core.batch import Channel, Layout
-from sixc_core.delivery import wire
-from sixc_core.delivery.deployment import ModelState, Running
-from sixc_core.durations import SECOND
-from sixc_core.events import Notice
-from sixc_core.http_server import serve_http
-from sixc_core.workers import Workers
+from sixc_cloud.features.registry import register
+from sixc_cloud.machines.lookup import by_id, create
+from sixc_cloud.platform.db.tables import machines, metadata
+from sixc_cloud.readings.compaction import compact
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.events import Notice
+from sixc_core.protocol import wire
+from sixc_core.protocol.deployment import ModelState, Running
+from sixc_core.runtime.http_server import serve_http
+from sixc_core.runtime.workers import Workers
 
 from support.office import PASSWORD
 from support.plant import DOOR, VITALS, Plant

@@ -10,13 +10,13 @@ import msgspec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from bench.growth.installation import LAYER, MODEL, Installation
-from sixc_cloud.fleet.machines import Kind
-from sixc_core.delivery import wire
-from sixc_core.durations import SECOND
+from sixc_cloud.machines.lookup import Kind
+from sixc_core.data.durations import SECOND
+from sixc_core.protocol import wire
 from sixc_core.trust.identity import JoinRequest
 from sixc_core.trust.keys import private_key
 from sixc_core.trust.tokens import JoinToken, verifier
-from sixc_models.container import attach_metadata, read_metadata
+from sixc_models.runtime.container import attach_metadata, read_metadata
 
 from support.office import PASSWORD
 

@@ -10,7 +10,7 @@ from sklearn.mixture import GaussianMixture
 
 from bench.models import public
 from sixc_models import Model, Stream
-from sixc_models.heads import make_decider
+from sixc_models.runtime.heads import make_decider
 from sixc_models.training import (
     ReadOptions,
     Recording,

@@ -13,12 +13,12 @@ import numpy as np
 from bench.models import public
 from bench.models.simulated import MACHINES, weeks
 from bench.models.speed import seconds_each, window_to_decision
-from sixc_core.batch import Channel
-from sixc_core.durations import SECOND
-from sixc_core.encoding import encode_events
-from sixc_core.events import InputReport
+from sixc_core.data.batch import Channel
+from sixc_core.data.durations import SECOND
+from sixc_core.data.encoding import encode_events
+from sixc_core.data.events import InputReport
 from sixc_models import Model
-from sixc_models.drift import Monitor
+from sixc_models.runtime.drift import Monitor
 from sixc_models.training import ReadOptions, Recording, read_recording, train_anomaly
 
 SHIFTS = (1, 3, 10)

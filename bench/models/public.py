@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 from sixc_models.training import Recording
 
 HAPT_TEST_USERS = (2, 4, 9, 10, 12, 13, 18, 20, 24)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import lfilter
 
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 from sixc_models.training import Recording
 
 HOUR, DAY = 3600, 86_400

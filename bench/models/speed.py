@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from bench.models.simulated import weeks
-from sixc_core.batch import Batch, Layout
-from sixc_core.durations import SECOND
+from sixc_core.data.batch import Batch, Layout
+from sixc_core.data.durations import SECOND
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.site_rule import SiteRule
 from sixc_models import Model
-from sixc_models.network import runtime
+from sixc_models.runtime.network import runtime
 from sixc_models.training import Recording, train_anomaly
 
 TASKS = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.models.accuracy import peer_alarms
 from bench.models.simulated import FAULT_S, MACHINES, Weeks, weeks
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 from sixc_models.training import predict, train_anomaly
 
 FRESH_SEEDS = range(2000, 2010)

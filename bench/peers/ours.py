@@ -12,17 +12,17 @@ import psutil
 from bench.measuring import scratch_site
 from bench.peers.contender import Contender, Devices, Setting
 from bench.peers.load import DEVICES, VALUES, Sample, number_of
-from sixc_core.batch import Channel, Layout
-from sixc_core.clock import UTC, Anchor
-from sixc_core.delivery import wire
-from sixc_core.delivery.link import Unconcerned
-from sixc_core.delivery.parcel import Lane, Parcel
-from sixc_core.durations import MILLISECOND
-from sixc_core.encoding import encode_rows
-from sixc_core.instants import parse_instant
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.data.durations import MILLISECOND
+from sixc_core.data.encoding import encode_rows
+from sixc_core.data.instants import parse_instant
+from sixc_core.forwarding.link import Unconcerned
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import Lane, Parcel
+from sixc_core.runtime.clock import UTC, Anchor
 from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tokens import JoinToken
-from sixc_device.gateway_link import GatewayLink
+from sixc_device.uplink.gateway_link import GatewayLink
 from sixc_gateway.settings import GatewaySettings
 
 from support.neighbours import PASSWORD, local_client

@@ -14,7 +14,7 @@ from bench.peers.contender import Setting
 from bench.peers.load import Sample, compact, play
 from bench.peers.others import Bridge
 from bench.peers.ours import DEFAULT_FLUSH
-from sixc_core.names import channel_name
+from sixc_core.data.names import channel_name
 
 from support.waiting import wait_for
 from support.wide_area import CountingProxy, start_cloud_behind_tls

@@ -11,9 +11,9 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from sixc.saved_login import load_login
-from sixc_core.addresses import check_url
 from sixc_core.errors import ConfigError, RefusedError, StorageError, UnreachableError
-from sixc_core.folders import replacing
+from sixc_core.runtime.addresses import check_url
+from sixc_core.runtime.folders import replacing
 from sixc_core.trust.https import Peer, fetch_ca
 from sixc_core.trust.tls import cloud_context
 from sixc_core.trust.tokens import fingerprint_in

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sixc_core.errors import ConfigError
-from sixc_core.folders import default_folder
+from sixc_core.runtime.folders import default_folder
 
 
 def folder_of(tier: str, given: Path | None) -> Path:

@@ -12,7 +12,7 @@ from typer import Option
 
 from sixc.client import Client
 from sixc.tables import printable
-from sixc_core.durations import Duration, spell
+from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import RefusedError, UnreachableError
 
 Timeout = Annotated[str | None, Option(metavar="DURATION", help="Stop waiting after this long. It goes on.")]

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from sixc_core.errors import NewerFormatError, StorageError
-from sixc_core.folders import write_private
+from sixc_core.runtime.folders import write_private
 
 VERSION = 1
 

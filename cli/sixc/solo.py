@@ -13,14 +13,14 @@ from msgspec.structs import replace
 
 from sixc.client import Client
 from sixc.tiers import Tier, stop_together
-from sixc_core.addresses import Address, is_loopback
 from sixc_core.errors import SixcError, UnreachableError
-from sixc_core.folders import claimed
-from sixc_core.ram_copies import write_or_keep_in_ram
+from sixc_core.runtime.addresses import Address, is_loopback
+from sixc_core.runtime.folders import claimed
+from sixc_core.runtime.ram_copies import write_or_keep_in_ram
+from sixc_core.runtime.watchdog import WatchdogTimer
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tokens import JoinToken
-from sixc_core.watchdog import WatchdogTimer
-from sixc_core.workers import Workers
 
 T = TypeVar("T")
 

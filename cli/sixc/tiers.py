@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
 
-from sixc_core.children import start_child
+from sixc_core.runtime.children import start_child
 
 _STOP_TIMEOUT_S = 10
 

@@ -9,56 +9,57 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from sixc_cloud.api import (
-    accounts,
-    alerts,
-    backtest,
-    commands,
-    config,
-    deletion,
-    drift,
-    enrolment,
-    files,
-    fleet,
-    labels,
-    lifecycle,
-    links,
-    models,
-    mutes,
-    notifications,
-    readings,
-    recovery,
-    rollouts,
-    rules,
-    service,
-    sites,
-    storage,
-    trainings,
-    upgrades,
+from sixc_cloud.features.accounts import api as accounts
+from sixc_cloud.features.accounts import pages as account_pages
+from sixc_cloud.features.accounts import sign_in
+from sixc_cloud.features.alerts import alert_page
+from sixc_cloud.features.alerts import api as alerts
+from sixc_cloud.features.alerts import mutes_api as mutes
+from sixc_cloud.features.alerts import notifications_api as notifications
+from sixc_cloud.features.alerts import pages as alerting
+from sixc_cloud.features.alerts import rules_api as rules
+from sixc_cloud.features.backtest import api as backtest
+from sixc_cloud.features.charts import api as readings
+from sixc_cloud.features.charts import pages as device_pages
+from sixc_cloud.features.commands import api as commands
+from sixc_cloud.features.config import api as config
+from sixc_cloud.features.config import pages as config_pages
+from sixc_cloud.features.deletion import api as deletion
+from sixc_cloud.features.drift import api as drift
+from sixc_cloud.features.files import api as files
+from sixc_cloud.features.fleet import api as fleet
+from sixc_cloud.features.fleet import enrolment_api as enrolment
+from sixc_cloud.features.fleet import fleet_page
+from sixc_cloud.features.fleet import lifecycle_api as lifecycle
+from sixc_cloud.features.fleet import machine_pages as machines
+from sixc_cloud.features.recovery import api as recovery
+from sixc_cloud.features.recovery import pages as recovery_pages
+from sixc_cloud.features.registry import api as models
+from sixc_cloud.features.registry import pages as model_pages
+from sixc_cloud.features.rollouts import api as rollouts
+from sixc_cloud.features.service import api as service
+from sixc_cloud.features.sites import api as sites
+from sixc_cloud.features.storage import api as storage
+from sixc_cloud.features.storage import pages as storage_pages
+from sixc_cloud.features.training import api as trainings
+from sixc_cloud.features.training import labels_api as labels
+from sixc_cloud.features.training import pages as training_pages
+from sixc_cloud.features.upgrades import api as upgrades
+from sixc_cloud.features.upgrades import pages as upgrade_pages
+from sixc_cloud.ingest import api as links
+from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.db.disk import WAY_OUT
+from sixc_cloud.platform.errors import (
+    ConflictError,
+    DiskFullError,
+    NotFoundError,
+    SuspendedError,
+    ThrottledError,
 )
-from sixc_cloud.api.pacing import Pacing
-from sixc_cloud.api.safeguards import Safeguards
-from sixc_cloud.cloud import Cloud
-from sixc_cloud.errors import ConflictError, DiskFullError, NotFoundError, SuspendedError, ThrottledError
-from sixc_cloud.store.disk import WAY_OUT
-from sixc_cloud.web import accounts as account_pages
-from sixc_cloud.web import (
-    alert_page,
-    alerting,
-    assets,
-    device_pages,
-    fleet_page,
-    frame,
-    machines,
-    model_pages,
-    sign_in,
-    training_pages,
-)
-from sixc_cloud.web import config as config_pages
-from sixc_cloud.web import recovery as recovery_pages
-from sixc_cloud.web import storage as storage_pages
-from sixc_cloud.web import upgrades as upgrade_pages
-from sixc_cloud.web.render import error_page, wants_page
+from sixc_cloud.platform.web import assets, frame
+from sixc_cloud.platform.web.pacing import Pacing
+from sixc_cloud.platform.web.render import error_page, wants_page
+from sixc_cloud.platform.web.safeguards import Safeguards
 from sixc_core.errors import RefusedError, SixcError
 from sixc_core.version import VERSION
 

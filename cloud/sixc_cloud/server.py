@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from sixc_cloud.alerts.duty import stand_watch
 from sixc_cloud.app import build_app
-from sixc_cloud.cloud import Cloud
-from sixc_cloud.housekeeping import check_clock, keep_house, run_deletions, watch_clock, watch_disk
-from sixc_cloud.learning.conductor import conduct_trainings
-from sixc_cloud.staging.job import stage_changes
-from sixc_core.addresses import Address, check_url, is_loopback
-from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
-from sixc_core.folders import claimed
-from sixc_core.http_server import serve_http
-from sixc_core.watchdog import FEED_EVERY_S, Watchdog
-from sixc_core.workers import Workers
+from sixc_cloud.features.alerts.job import stand_watch
+from sixc_cloud.features.staging.job import stage_changes
+from sixc_cloud.features.storage.job import check_clock, keep_house, run_deletions, watch_clock, watch_disk
+from sixc_cloud.features.training.job import conduct_trainings
+from sixc_cloud.platform.cloud import Cloud
+from sixc_core.protocol.wire import MAX_MESSAGE_BYTES
+from sixc_core.runtime.addresses import Address, check_url, is_loopback
+from sixc_core.runtime.folders import claimed
+from sixc_core.runtime.http_server import serve_http
+from sixc_core.runtime.watchdog import FEED_EVERY_S, Watchdog
+from sixc_core.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def start_cloud(
     """`cleanup` stops it all."""
     workers.on_stop(cloud.live.close)
     if cloud.database.is_shared:
-        from sixc_cloud.cluster import Cluster
+        from sixc_cloud.platform.live.cluster import Cluster
 
         Cluster(cloud, workers)
     cloud.disk.check()

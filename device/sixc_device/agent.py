@@ -9,35 +9,35 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from sixc_core.clock import SystemTime
-from sixc_core.config import Table
-from sixc_core.delivery.outbox import MIN_LIMIT_BYTES, Outbox
-from sixc_core.delivery.shelf import Shelf
-from sixc_core.delivery.wire import ConfigLayer, Desired
-from sixc_core.durations import SECOND
+from sixc_core.blobs.store import Shelf
+from sixc_core.data.config import Table
+from sixc_core.data.durations import SECOND
+from sixc_core.data.events import RunStart
 from sixc_core.errors import ConfigError, SixcError, StorageError
-from sixc_core.events import RunStart
-from sixc_core.folders import claimed
+from sixc_core.forwarding.outbox import MIN_LIMIT_BYTES, Outbox
+from sixc_core.protocol.wire import ConfigLayer, Desired
 from sixc_core.releases.upgrader import Upgrader
+from sixc_core.runtime.clock import SystemTime
+from sixc_core.runtime.folders import claimed
+from sixc_core.runtime.watchdog import FEED_EVERY_S, Watchdog
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tokens import JoinToken
-from sixc_core.watchdog import FEED_EVERY_S, Watchdog
-from sixc_core.workers import Workers
-from sixc_device.fallback import fallbacks
-from sixc_device.gateway_link import GatewayLink
-from sixc_device.latch_store import LatchStore
-from sixc_device.models.crashes import trace_crashes, trace_stalls
-from sixc_device.models.deployer import Deployer
-from sixc_device.models.runner import Swap
-from sixc_device.pipeline import Pipeline
-from sixc_device.plan import Plan, load_base
-from sixc_device.remote_config import RemoteConfig
-from sixc_device.reporter import Reporter
-from sixc_device.runs import note_run
+from sixc_device.config.fallback import fallbacks
+from sixc_device.config.plan import Plan, load_base
+from sixc_device.config.remote import RemoteConfig
+from sixc_device.inference.crashes import trace_crashes, trace_stalls
+from sixc_device.inference.deployer import Deployer
+from sixc_device.inference.runner import Swap
+from sixc_device.processing.latch_store import LatchStore
+from sixc_device.processing.pipeline import Pipeline
 from sixc_device.safe_levels import record_boot_levels, record_outputs, recorded_outputs
-from sixc_device.sensors import Sensors
-from sixc_device.tray import Tray
-from sixc_device.vitals import NoticeHandler
+from sixc_device.sensors.threads import Sensors
+from sixc_device.uplink.forwarder import Reporter
+from sixc_device.uplink.gateway_link import GatewayLink
+from sixc_device.uplink.runs import note_run
+from sixc_device.uplink.send_buffer import Tray
+from sixc_device.uplink.vitals import NoticeHandler
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 
-from sixc_core.config import Place, Table, located
+from sixc_core.data.config import Place, Table, located
 from sixc_core.errors import StorageError
-from sixc_core.ram_copies import ram_copy, write_or_keep_in_ram
-from sixc_core.stored import read_stored
+from sixc_core.runtime.ram_copies import ram_copy, write_or_keep_in_ram
+from sixc_core.runtime.stored import read_stored
+from sixc_device.config.plan import DeviceSettings, Plan, load_outputs
 from sixc_device.drivers.coil import wait_for_closed_coils
-from sixc_device.plan import DeviceSettings, Plan, load_outputs
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sixc_core.errors import ConfigError, StorageError, UnreachableError
-from sixc_core.folders import write_private
+from sixc_core.runtime.folders import write_private
 from sixc_core.trust.identity import Identity, IdentityFile
 from sixc_core.trust.tokens import JoinToken
 

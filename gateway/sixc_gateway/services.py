@@ -6,17 +6,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sixc_core import config
-from sixc_core.delivery.link import Dialer, Listener, Unconcerned
-from sixc_core.durations import SECOND
+from sixc_core.data import config
+from sixc_core.data.durations import SECOND
+from sixc_core.forwarding.link import Dialer, Listener, Unconcerned
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tokens import verifier
-from sixc_core.workers import Workers
 from sixc_gateway.brokers.access import Access, Grant
-from sixc_gateway.relay import Relay
-from sixc_gateway.rules.across import RulesAcross, compile_rule
+from sixc_gateway.dispatcher import Steward
+from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.inference.drift import SiteLookout
+from sixc_gateway.rules.site_rules import RulesAcross, compile_rule
 from sixc_gateway.settings import GatewaySettings, PublishSettings, SourceSettings
-from sixc_gateway.site_drift import SiteLookout
-from sixc_gateway.steward import Steward
 
 if TYPE_CHECKING:
     from sixc_gateway.sources.places import Places
@@ -62,7 +62,7 @@ class Services:
         self._report_removed_sources(site)
         lookout = SiteLookout(settings.models, relay.outbox, steward.scribe)
         for name, model in settings.models.items():
-            from sixc_gateway.site_models import SiteModel
+            from sixc_gateway.inference.models import SiteModel
 
             steward.employ(analyst := SiteModel(name, model, relay, steward.scribe, lookout))
             self._model_closers.append(analyst.close)

@@ -8,16 +8,16 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from sixc_core.addresses import Address
-from sixc_core.config import Place, Settings
-from sixc_core.delivery.outbox import check_limit
-from sixc_core.delivery.wire import MAX_FOUND_DEVICES
-from sixc_core.durations import Duration
+from sixc_core.data.config import Place, Settings
+from sixc_core.data.durations import Duration
+from sixc_core.data.inputs import ModelSettings
+from sixc_core.data.names import MAX_NAME_LENGTH, check_machine_name, check_part_name, suggest
+from sixc_core.data.sizes import Size
 from sixc_core.errors import ConfigError
-from sixc_core.inputs import ModelSettings
-from sixc_core.names import MAX_NAME_LENGTH, check_machine_name, check_part_name, suggest
+from sixc_core.forwarding.outbox import check_limit
+from sixc_core.protocol.wire import MAX_FOUND_DEVICES
 from sixc_core.rules.rule import RuleSettings
-from sixc_core.sizes import Size
+from sixc_core.runtime.addresses import Address
 
 _CLIENT_NAME = re.compile(r"(?!gateway$|[dgs][0-9a-f]{10,}$)[A-Za-z0-9_-]{1,64}")
 _TOPIC_FILTER = re.compile(r"(?=.)((\+|[^+#/]*)/)*(\+|#|[^+#/]*)")

@@ -15,7 +15,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from sixc_core.config import read_text
+from sixc_core.data.config import read_text
 from sixc_core.errors import SixcError
 from sixc_renode import console, emulator, image, network, site
 from sixc_renode.host import CACHE, RENODE_FOLDER, SEARCH_PATH, EmulatorError, require_tools

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from sixc_core.config import Place, parse_toml, read_text
+from sixc_core.data.config import Place, parse_toml, read_text
 from sixc_renode.image import make_disk
 
 FREE_MB = 300  # a full outbox of the default size

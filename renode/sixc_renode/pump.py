@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from sixc_core.batch import Values
-from sixc_core.durations import SECOND
+from sixc_core.data.batch import Values
+from sixc_core.data.durations import SECOND
 from sixc_models import Model
-from sixc_models.container import attach_metadata
+from sixc_models.runtime.container import attach_metadata
 from sixc_renode.host import RENODE_FOLDER, run
 from sixc_renode.site import Reading
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sixc_core.batch import Channel
+from sixc_core.data.batch import Channel
 from sixc_device.drivers import Sensor
 
 NAMES = ("serial", "noise", "steps", "sparse")

@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from sixc_core.batch import Channel, Layout
-from sixc_core.clock import SystemTime
-from sixc_core.delivery.parcel import Parcel
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.protocol.parcel import Parcel
+from sixc_core.runtime.clock import SystemTime
 from sixc_core.trust.identity import IdentityFile
 
 from chaos.counter import NAMES, ledger_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pyarrow.parquet as pq
 
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 
 from chaos.counter import NAMES, SERIALS_PER_START, ledger_of, values_of
 from chaos.plant import FLUSH_S

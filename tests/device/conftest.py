@@ -1,6 +1,6 @@
 import pytest
 
-from sixc_device.pins import pin_factory
+from sixc_device.drivers.pins import pin_factory
 
 from support.stepped_device import Device
 

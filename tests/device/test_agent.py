@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from sixc_core.delivery.outbox_file import OutboxFile
-from sixc_core.workers import Workers
+from sixc_core.forwarding.outbox_file import OutboxFile
+from sixc_core.runtime.workers import Workers
 from sixc_device.agent import Agent
-from sixc_device.pins import pin_factory
+from sixc_device.drivers.pins import pin_factory
 
 from support.waiting import wait_for
 

@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from sixc_cloud.store.database import local_url
-from sixc_core.durations import SECOND
+from sixc_cloud.platform.db.database import local_url
+from sixc_core.data.durations import SECOND
 from sixc_core.trust.tokens import JoinToken
 from sixc_device.drivers.simulated import Pump
 from sixc_models.training import train_anomaly

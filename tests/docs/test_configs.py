@@ -7,7 +7,7 @@ from importlib.metadata import EntryPoint, EntryPoints
 import pytest
 
 from sixc_device import drivers
-from sixc_device.plan import load_plan
+from sixc_device.config.plan import load_plan
 from sixc_gateway.services import load_settings
 from sixc_gateway.settings import GatewaySettings
 from sixc_models.training import train_anomaly, train_forecast

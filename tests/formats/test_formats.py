@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sixc_cloud.alerts import list_alerts
-from sixc_core.clock import SystemTime
-from sixc_core.delivery import wire
-from sixc_core.delivery.outbox import Outbox
+from sixc_cloud.features.alerts import list_alerts
 from sixc_core.errors import NewerFormatError
+from sixc_core.forwarding.outbox import Outbox
+from sixc_core.protocol import wire
+from sixc_core.runtime.clock import SystemTime
 from sixc_core.trust.identity import IdentityFile
 from sixc_models import Model
 

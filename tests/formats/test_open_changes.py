@@ -4,12 +4,12 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from sixc_cloud.rollouts.records import ROLLOUTS
-from sixc_cloud.staging.progress import status_fields
-from sixc_cloud.staging.steering import move
-from sixc_cloud.store import database
-from sixc_cloud.upgrades.progress import upgrade_status
-from sixc_cloud.upgrades.records import UPGRADES, wanted_at_site
+from sixc_cloud.features.rollouts.records import ROLLOUTS
+from sixc_cloud.features.staging.progress import status_fields
+from sixc_cloud.features.staging.steering import move
+from sixc_cloud.features.upgrades.progress import upgrade_status
+from sixc_cloud.features.upgrades.records import UPGRADES, wanted_at_site
+from sixc_cloud.platform.db import database
 
 from support.postgres import chosen_database
 

@@ -8,24 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
-from sixc_cloud.store.database import local_url
-from sixc_cloud.store.ingest import HeldError, Ingest
-from sixc_core.batch import Channel, Layout
-from sixc_core.clock import UTC, Anchor
-from sixc_core.delivery import wire
-from sixc_core.delivery.deployment import Candidate, ModelOrder
-from sixc_core.delivery.parcel import EVENTS, Lane, Parcel, merged
-from sixc_core.durations import SECOND
-from sixc_core.encoding import encode_events, encode_rows
+from sixc_cloud.ingest.parcels import HeldError, Ingest
+from sixc_cloud.platform.db.database import local_url
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.encoding import encode_events, encode_rows
+from sixc_core.data.events import Alert, RunEnd, RunStart
 from sixc_core.errors import SixcError
-from sixc_core.events import Alert, RunEnd, RunStart
+from sixc_core.protocol import wire
+from sixc_core.protocol.deployment import Candidate, ModelOrder
+from sixc_core.protocol.parcel import EVENTS, Lane, Parcel, merged
 from sixc_core.rules.expression import parse
+from sixc_core.runtime.clock import UTC, Anchor
 from sixc_device.drivers.air_quality import NOVA, PLANTOWER, WINSEN, Frames, Mhz19, Pms5003, Sds011
 from sixc_device.drivers.lines import FieldReader
 from sixc_device.drivers.nmea import Fixes
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.formats import format_for
-from sixc_models import Model, container
+from sixc_models import Model
+from sixc_models.runtime import container
 from sixc_models.training import Recording, train_anomaly
 
 from support.chain import DEVICE_ID, new_database

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import smbus2.smbus2
 
-from sixc_device import hardware
-from sixc_device.drivers import i2c, spi
+from sixc_device.drivers import hardware, i2c, spi
 
 BOSCH_CALIBRATION = "706b 4367 18fc 7d8e 43d6 d00b 270b 8c00 f9ff 8c3c f8c6 7017"
 

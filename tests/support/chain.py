@@ -5,29 +5,29 @@ The links are lists that the test empties, so it decides what is lost, repeated 
 
 import numpy as np
 
-from sixc_cloud.fleet.status import list_devices
-from sixc_cloud.intake import Intake
-from sixc_cloud.live import Live
-from sixc_cloud.store.chunks import read_channels
-from sixc_cloud.store.database import Database, local_url
-from sixc_cloud.store.ledger import load_losses
-from sixc_cloud.store.schema import chunks, machines
-from sixc_cloud.store.streams import load_streams
-from sixc_core.batch import Batch, Channel, Layout
-from sixc_core.delivery import wire
-from sixc_core.delivery.mqtt import down_topic
-from sixc_core.delivery.outbox import Outbox
-from sixc_core.delivery.parcel import Lane
-from sixc_core.delivery.shelf import Shelf
-from sixc_core.durations import MILLISECOND, SECOND, Duration
-from sixc_core.events import RunStart
-from sixc_core.instants import EARLIEST, LATEST
-from sixc_device.pipeline import Memory, Pipeline
-from sixc_device.reporter import Reporter
-from sixc_device.runs import note_run
-from sixc_device.tray import Tray
-from sixc_gateway.metering import Meter
-from sixc_gateway.relay import Relay
+from sixc_cloud.features.fleet.status import list_devices
+from sixc_cloud.ingest.ledger import load_losses
+from sixc_cloud.ingest.writer import Intake
+from sixc_cloud.platform.db.database import Database, local_url
+from sixc_cloud.platform.db.tables import chunks, machines
+from sixc_cloud.platform.live.events import Live
+from sixc_cloud.readings.chunks import read_channels
+from sixc_cloud.readings.streams import load_streams
+from sixc_core.blobs.store import Shelf
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.durations import MILLISECOND, SECOND, Duration
+from sixc_core.data.events import RunStart
+from sixc_core.data.instants import EARLIEST, LATEST
+from sixc_core.forwarding.mqtt import down_topic
+from sixc_core.forwarding.outbox import Outbox
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import Lane
+from sixc_device.processing.pipeline import Memory, Pipeline
+from sixc_device.uplink.forwarder import Reporter
+from sixc_device.uplink.runs import note_run
+from sixc_device.uplink.send_buffer import Tray
+from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.forwarding.metering import Meter
 from sixc_gateway.settings import GatewaySettings
 
 from support.clocks import FakeSystem

@@ -1,4 +1,4 @@
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 
 TRUE_BOOT = 1_800_000_000 * SECOND
 

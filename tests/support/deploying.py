@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from sixc_core.batch import Channel
-from sixc_core.delivery import wire
-from sixc_core.delivery.deployment import Candidate, ModelOrder, ModelState, mark_of
-from sixc_core.durations import SECOND
-from sixc_core.events import Alert
-from sixc_core.workers import Workers
+from sixc_core.data.batch import Channel
+from sixc_core.data.durations import SECOND
+from sixc_core.data.events import Alert
+from sixc_core.protocol import wire
+from sixc_core.protocol.deployment import Candidate, ModelOrder, ModelState, mark_of
+from sixc_core.runtime.workers import Workers
 from sixc_device.agent import Agent
 from sixc_device.drivers import Sensor
 from sixc_models import Model
-from sixc_models.container import attach_metadata, read_metadata
+from sixc_models.runtime.container import attach_metadata, read_metadata
 from sixc_models.training import train_anomaly
 
 from support.signals import START_NS, machine

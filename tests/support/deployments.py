@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sixc_cloud.fleet.machines import find
-from sixc_cloud.fleet.orders import orders_for
-from sixc_cloud.rollouts.records import reopen_refused
-from sixc_core.delivery import wire
-from sixc_core.delivery.deployment import ModelOrder, ModelState, Running, Trial
-from sixc_models.container import attach_metadata, read_metadata
-from sixc_models.metadata import decode
+from sixc_cloud.features.rollouts.records import reopen_refused
+from sixc_cloud.ingest.desired_state import orders_for
+from sixc_cloud.machines.lookup import find
+from sixc_core.protocol import wire
+from sixc_core.protocol.deployment import ModelOrder, ModelState, Running, Trial
+from sixc_models.runtime.container import attach_metadata, read_metadata
+from sixc_models.runtime.metadata import decode
 
 CONFIGURED = Running("c" * 64)
 

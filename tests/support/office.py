@@ -6,15 +6,15 @@ import time
 from starlette.testclient import TestClient
 
 from sixc_cloud.app import build_app
-from sixc_cloud.cloud import Cloud
-from sixc_cloud.fleet.enrolment import admit
-from sixc_cloud.fleet.machines import find
-from sixc_cloud.fleet.presence import record_hello
-from sixc_cloud.staging.job import move_on
-from sixc_cloud.staging.timers import Timers
-from sixc_core.clock import UTC, Anchor
-from sixc_core.delivery import wire
-from sixc_core.durations import SECOND
+from sixc_cloud.features.staging.job import move_on
+from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.machines.enrolment import admit
+from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.presence import record_hello
+from sixc_cloud.platform.cloud import Cloud
+from sixc_core.data.durations import SECOND
+from sixc_core.protocol import wire
+from sixc_core.runtime.clock import UTC, Anchor
 from sixc_core.trust.identity import JoinRequest
 from sixc_core.trust.tokens import JoinToken, verifier
 

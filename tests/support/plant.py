@@ -4,17 +4,17 @@ from collections import Counter
 
 import numpy as np
 
-from sixc_cloud.alerts.conditions import ConditionWatch
-from sixc_cloud.alerts.duty import SURVEYS
-from sixc_cloud.alerts.notifier import claim_targets, serve_target
-from sixc_cloud.alerts.reconciliation import Reconciliation
-from sixc_core.batch import Batch, Channel, Layout
-from sixc_core.clock import UTC
-from sixc_core.delivery import wire
-from sixc_core.delivery.parcel import EVENTS, Lane, Parcel, max_rows
-from sixc_core.durations import SECOND
-from sixc_core.encoding import encode_events, encode_rows
-from sixc_core.events import Alert
+from sixc_cloud.features.alerts.conditions import ConditionWatch
+from sixc_cloud.features.alerts.job import SURVEYS
+from sixc_cloud.features.alerts.notifier import claim_targets, serve_target
+from sixc_cloud.features.alerts.reconciliation import Reconciliation
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.encoding import encode_events, encode_rows
+from sixc_core.data.events import Alert
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import EVENTS, Lane, Parcel, max_rows
+from sixc_core.runtime.clock import UTC
 
 from support.office import Office
 

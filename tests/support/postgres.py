@@ -15,7 +15,7 @@ import psutil
 import psycopg
 import pytest
 
-from sixc_cloud.store.database import local_url
+from sixc_cloud.platform.db.database import local_url
 
 from support.ports import free_port
 from support.waiting import wait_for

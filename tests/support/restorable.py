@@ -11,23 +11,23 @@ import numpy as np
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from sixc_cloud.backup import move_store, restore_backup
-from sixc_cloud.fleet.enrolment import admit
-from sixc_cloud.fleet.machines import find
-from sixc_core.clock import UTC, Anchor
-from sixc_core.delivery import wire
-from sixc_core.delivery.deployment import mark_of
-from sixc_core.delivery.mqtt import down_topic
-from sixc_core.delivery.outbox import Outbox
-from sixc_core.delivery.parcel import EVENTS, Lane, Parcel
-from sixc_core.delivery.shelf import Shelf
-from sixc_core.durations import SECOND, Duration
-from sixc_core.encoding import encode_events, encode_rows
-from sixc_core.http_server import serve_http
+from sixc_cloud.features.storage.backup import move_store, restore_backup
+from sixc_cloud.machines.enrolment import admit
+from sixc_cloud.machines.lookup import find
+from sixc_core.blobs.store import Shelf
+from sixc_core.data.durations import SECOND, Duration
+from sixc_core.data.encoding import encode_events, encode_rows
+from sixc_core.forwarding.mqtt import down_topic
+from sixc_core.forwarding.outbox import Outbox
+from sixc_core.protocol import wire
+from sixc_core.protocol.deployment import mark_of
+from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
+from sixc_core.runtime.clock import UTC, Anchor
+from sixc_core.runtime.http_server import serve_http
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.identity import JoinRequest
 from sixc_core.trust.tokens import JoinToken, verifier
-from sixc_core.workers import Workers
-from sixc_gateway.relay import Relay
+from sixc_gateway.forwarding.forwarder import Relay
 from sixc_gateway.settings import GatewaySettings
 
 from support.chain import Wire

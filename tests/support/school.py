@@ -4,16 +4,16 @@ import threading
 
 import numpy as np
 
-from sixc_cloud.learning import records
-from sixc_cloud.learning.conductor import job_for, record, work_through
-from sixc_cloud.learning.job import Outcome
-from sixc_cloud.learning.trainer import Limits
-from sixc_cloud.learning.worker import perform
-from sixc_cloud.registry import content_of
-from sixc_core.batch import Channel, Layout
-from sixc_core.delivery.deployment import ModelState, Running
-from sixc_core.durations import SECOND
-from sixc_core.instants import iso
+from sixc_cloud.features.registry import content_of
+from sixc_cloud.features.training import records
+from sixc_cloud.features.training.job import job_for, record, work_through
+from sixc_cloud.features.training.messages import Outcome
+from sixc_cloud.features.training.trainer import Limits
+from sixc_cloud.features.training.worker import perform
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.instants import iso
+from sixc_core.protocol.deployment import ModelState, Running
 from sixc_models import Model
 
 from support.plant import Plant

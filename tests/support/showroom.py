@@ -5,12 +5,12 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from sixc_cloud.store.compaction import compact
-from sixc_cloud.store.schema import chunks
-from sixc_core.batch import Channel, Layout
-from sixc_core.durations import SECOND
-from sixc_core.http_server import serve_http
-from sixc_core.workers import Workers
+from sixc_cloud.platform.db.tables import chunks
+from sixc_cloud.readings.compaction import compact
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.runtime.http_server import serve_http
+from sixc_core.runtime.workers import Workers
 
 from support.browser import MARKUP, watched_page
 from support.plant import DOOR, Plant

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 from sixc_models.training import Recording
 
 START_NS = 1_710_000_000 * SECOND

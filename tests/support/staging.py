@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from sixc_cloud.alerts.conditions import ConditionWatch
-from sixc_cloud.fleet.orders import orders_for
-from sixc_cloud.staging.job import survey_canaries
-from sixc_core.delivery import wire
-from sixc_core.delivery.deployment import ModelState, Running, Trial
+from sixc_cloud.features.alerts.conditions import ConditionWatch
+from sixc_cloud.features.staging.job import survey_canaries
+from sixc_cloud.ingest.desired_state import orders_for
+from sixc_core.protocol import wire
+from sixc_core.protocol.deployment import ModelState, Running, Trial
 
 from support.deployments import model_file
 

@@ -2,14 +2,14 @@
 
 import msgspec
 
-from sixc_core.batch import Batch
-from sixc_core.delivery.wire import Command
-from sixc_core.events import Alert
-from sixc_device.memory import MEMORY_NOTE, Memory
-from sixc_device.pins import pin_factory
-from sixc_device.pipeline import Pipeline
-from sixc_device.plan import load_plan
-from sixc_device.tray import Tray
+from sixc_core.data.batch import Batch
+from sixc_core.data.events import Alert
+from sixc_core.protocol.wire import Command
+from sixc_device.config.plan import load_plan
+from sixc_device.drivers.pins import pin_factory
+from sixc_device.processing.memory import MEMORY_NOTE, Memory
+from sixc_device.processing.pipeline import Pipeline
+from sixc_device.uplink.send_buffer import Tray
 
 from support.clocks import FakeSystem
 

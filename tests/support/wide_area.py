@@ -3,8 +3,8 @@
 import ssl
 from contextlib import suppress
 
-from sixc_cloud.authority import Authority
-from sixc_gateway.metering import Meter
+from sixc_cloud.platform.auth.authority import Authority
+from sixc_gateway.forwarding.metering import Meter
 
 from support.proxy import Proxy
 

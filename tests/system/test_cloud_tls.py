@@ -10,11 +10,11 @@ import httpx2
 import pytest
 
 from sixc.client import Client
-from sixc_cloud import authority
-from sixc_cloud.authority import Authority
+from sixc_cloud.platform.auth import authority
+from sixc_cloud.platform.auth.authority import Authority
 from sixc_cloud.server import CloudOptions
-from sixc_core.addresses import Address
 from sixc_core.errors import UnreachableError
+from sixc_core.runtime.addresses import Address
 from sixc_core.trust.https import Peer
 from sixc_core.trust.tls import cloud_context
 from sixc_core.trust.tokens import api_token

@@ -7,14 +7,14 @@ from types import SimpleNamespace
 import pytest
 from paho.mqtt import publish
 
-from sixc_core.addresses import Address
-from sixc_core.delivery import wire
-from sixc_core.delivery.mqtt import down_topic
+from sixc_core.forwarding.mqtt import down_topic
+from sixc_core.protocol import wire
+from sixc_core.runtime.addresses import Address
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tls import gateway_context
 from sixc_core.trust.tokens import JoinToken, verifier
-from sixc_core.workers import Workers
-from sixc_device.gateway_link import GatewayLink
+from sixc_device.uplink.gateway_link import GatewayLink
 from sixc_gateway.brokers import GATEWAY_USER
 from sixc_gateway.brokers.mosquitto import Mosquitto
 from sixc_gateway.credentials import obtain

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from sixc_core.durations import SECOND
-from sixc_core.instants import parse_instant
+from sixc_core.data.durations import SECOND
+from sixc_core.data.instants import parse_instant
 from sixc_models.training import read_recording, train_anomaly
 
 from support.signals import changed, write_csv

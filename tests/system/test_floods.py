@@ -14,12 +14,13 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-from sixc_core import http_server
+from sixc_core.runtime import http_server
+from sixc_core.runtime.connection_limit import allow_many_files
 from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tls import unverified_context
-from sixc_core.turnstile import allow_many_files
-from sixc_gateway import brokers, door
+from sixc_gateway import brokers
 from sixc_gateway.brokers import embedded
+from sixc_gateway.http import enrolment as door
 
 from support.site import BROKERS, Site
 from support.waiting import wait_for

@@ -5,14 +5,14 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from sixc_cloud.store import streams
-from sixc_core.batch import Channel, Layout
-from sixc_core.clock import UTC, Anchor
-from sixc_core.delivery import wire
-from sixc_core.delivery.parcel import Lane, Parcel, max_rows
-from sixc_core.encoding import encode_rows
+from sixc_cloud.readings import streams
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.data.encoding import encode_rows
 from sixc_core.errors import DamagedError
-from sixc_gateway import quotas
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import Lane, Parcel, max_rows
+from sixc_core.runtime.clock import UTC, Anchor
+from sixc_gateway.devices import quotas
 
 from support.chain import GATEWAY_ID, KEY, LAYOUT, Chain
 

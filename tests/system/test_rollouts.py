@@ -7,7 +7,7 @@ from hashlib import sha256
 import numpy as np
 import pytest
 
-from sixc_core.durations import MILLISECOND
+from sixc_core.data.durations import MILLISECOND
 from sixc_device.drivers.simulated import Pump
 from sixc_models.training import Recording, train_anomaly
 

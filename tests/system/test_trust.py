@@ -17,14 +17,14 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from sixc_core.batch import Channel, Layout
-from sixc_core.clock import UTC as EXACT
-from sixc_core.clock import Anchor
-from sixc_core.delivery import wire
-from sixc_core.delivery.mqtt import down_topic, up_topic
-from sixc_core.delivery.parcel import Lane, Parcel
-from sixc_core.encoding import encode_rows
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.data.encoding import encode_rows
 from sixc_core.errors import RefusedError
+from sixc_core.forwarding.mqtt import down_topic, up_topic
+from sixc_core.protocol import wire
+from sixc_core.protocol.parcel import Lane, Parcel
+from sixc_core.runtime.clock import UTC as EXACT
+from sixc_core.runtime.clock import Anchor
 from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tls import gateway_context
 from sixc_core.trust.tokens import JoinToken

@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from sixc_cloud.store.chunks import read_channels
-from sixc_cloud.store.streams import load_streams
-from sixc_core.clock import HOLD_OFF_NS
-from sixc_core.delivery import wire
-from sixc_core.durations import DAY, SECOND
-from sixc_core.instants import EARLIEST, LATEST
-from sixc_device.pins import pin_factory
-from sixc_device.plan import load_plan
+from sixc_cloud.readings.chunks import read_channels
+from sixc_cloud.readings.streams import load_streams
+from sixc_core.data.durations import DAY, SECOND
+from sixc_core.data.instants import EARLIEST, LATEST
+from sixc_core.protocol import wire
+from sixc_core.runtime.clock import HOLD_OFF_NS
+from sixc_device.config.plan import load_plan
+from sixc_device.drivers.pins import pin_factory
 
 from support.chain import KEY, Chain
 

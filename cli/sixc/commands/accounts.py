@@ -11,9 +11,9 @@ from sixc.moments import short_time
 from sixc.prompts import ask_secret
 from sixc.saved_login import Login, load_login, login_file, save_login
 from sixc.tables import print_table
-from sixc_core.addresses import check_url
-from sixc_core.durations import Duration
+from sixc_core.data.durations import Duration
 from sixc_core.errors import ConfigError, SixcError, UnreachableError
+from sixc_core.runtime.addresses import check_url
 
 user = typer.Typer()
 token = typer.Typer()

@@ -10,9 +10,9 @@ from sixc.moments import short_time
 from sixc.options import AsJson
 from sixc.prompts import ask_secret
 from sixc.tables import print_table
-from sixc_core.durations import Duration
+from sixc_core.data.durations import Duration
+from sixc_core.data.names import suggest
 from sixc_core.errors import ConfigError
-from sixc_core.names import suggest
 
 notify = typer.Typer()
 

@@ -10,10 +10,10 @@ from sixc.logs import start_logging
 from sixc.options import DataFolder
 from sixc.services.options import DryRun, Root, SourceOption, secret, uninstall_command
 from sixc.tables import printable
-from sixc_core.addresses import Address, check_url
+from sixc_core.data.instants import iso
 from sixc_core.errors import ConfigError
-from sixc_core.folders import default_folder
-from sixc_core.instants import iso
+from sixc_core.runtime.addresses import Address, check_url
+from sixc_core.runtime.folders import default_folder
 
 cloud = typer.Typer()
 
@@ -95,7 +95,7 @@ def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="From `sixc backup`.")], data: DataFolder = None
 ) -> None:
     """Unpack a backup into a new data folder. At the same address, the fleet reconnects."""
-    from sixc_cloud.backup import restore_backup
+    from sixc_cloud.features.storage.backup import restore_backup
 
     folder = data or default_folder("cloud")
     report = restore_backup(file, folder)
@@ -115,7 +115,7 @@ def move(
     data: DataFolder = None,
 ) -> None:
     """Copy a stopped cloud from SQLite to PostgreSQL. The gateways hold their readings meanwhile."""
-    from sixc_cloud.backup import move_store
+    from sixc_cloud.features.storage.backup import move_store
 
     rows = move_store(data or default_folder("cloud"), database)
     print(f"Copied {rows:,} rows. Start the cloud with this --database now; the SQLite file is untouched.")

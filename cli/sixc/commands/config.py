@@ -11,8 +11,8 @@ from sixc.client import Client
 from sixc.following import Follower, Timeout, patience_of, say
 from sixc.moments import short_time
 from sixc.tables import print_table
-from sixc_core.config import read_text
-from sixc_core.durations import Duration, spell
+from sixc_core.data.config import read_text
+from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError, UnreachableError
 
 config = typer.Typer()

@@ -8,7 +8,7 @@ import typer
 
 from sixc.client import Client
 from sixc.options import Device
-from sixc_core.durations import Duration
+from sixc_core.data.durations import Duration
 from sixc_core.errors import ConfigError, RefusedError
 
 _LEVELS = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}

@@ -7,9 +7,9 @@ import typer
 
 from sixc.options import DataFolder
 from sixc.read_options import reads_recordings
-from sixc_core.addresses import Address
 from sixc_core.errors import ConfigError
-from sixc_core.folders import default_folder
+from sixc_core.runtime.addresses import Address
+from sixc_core.runtime.folders import default_folder
 
 if TYPE_CHECKING:
     from sixc_models.training import ReadOptions

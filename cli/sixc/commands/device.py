@@ -16,9 +16,9 @@ from sixc.data_folders import folder_of
 from sixc.logs import start_logging
 from sixc.options import DataFolder, DeviceFile, Join
 from sixc.tables import print_table
-from sixc_core.durations import Duration
+from sixc_core.data.durations import Duration
 from sixc_core.errors import ConfigError, SixcError, StorageError
-from sixc_core.workers import Workers
+from sixc_core.runtime.workers import Workers
 
 device = typer.Typer()
 device.add_typer(device_service)
@@ -54,7 +54,7 @@ def scan(
     ] = False,
 ) -> None:
     """Find what is attached, and write a config to start from."""
-    from sixc_device.scan import starter_config
+    from sixc_device.sensors.scan import starter_config
 
     with _writing(file) as stream:
         stream.write(starter_config(bus or [1], serial))
@@ -65,8 +65,8 @@ def scan(
 @device.command()
 def check(file: DeviceFile) -> None:
     """Validate a config and read each sensor once. No output is switched."""
-    from sixc_device import workbench
-    from sixc_device.plan import load_plan
+    from sixc_device import diagnostics as workbench
+    from sixc_device.config.plan import load_plan
 
     logging.disable()  # each fault is in the table
     findings = workbench.check(load_plan(file))
@@ -90,8 +90,8 @@ def record(
     ] = None,
 ) -> None:
     """Write readings as CSV, to train on. They are calibrated and at their full rate. No rule runs."""
-    from sixc_device import workbench
-    from sixc_device.plan import load_plan
+    from sixc_device import diagnostics as workbench
+    from sixc_device.config.plan import load_plan
 
     plan, seconds = load_plan(file), Duration.parse(length) if length else inf
     channels = workbench.choose_channels(plan, channel or ())
@@ -119,7 +119,7 @@ def drivers(
     ] = False,
 ) -> None:
     """List the drivers, or explain one."""
-    from sixc_device import catalogue
+    from sixc_device.config import catalogue
     from sixc_device.drivers import DRIVERS, installed_drivers
 
     if markdown:

@@ -18,7 +18,7 @@ from sixc.services.options import (
     uninstall_command,
 )
 from sixc_core.errors import ConfigError, SixcError
-from sixc_core.folders import claimed, default_folder
+from sixc_core.runtime.folders import claimed, default_folder
 
 device_service = typer.Typer()
 

@@ -9,10 +9,10 @@ import typer
 from sixc.client import Client
 from sixc.options import AsJson
 from sixc.tables import print_table
-from sixc_core.durations import Duration, spell
+from sixc_core.data.durations import Duration, spell
+from sixc_core.data.names import suggest
+from sixc_core.data.sizes import spell_bytes
 from sixc_core.errors import ConfigError
-from sixc_core.names import suggest
-from sixc_core.sizes import spell_bytes
 
 enroll = typer.Typer()
 

@@ -17,7 +17,7 @@ from sixc.services.options import (
     secret,
     uninstall_command,
 )
-from sixc_core.addresses import Address
+from sixc_core.runtime.addresses import Address
 
 gateway = typer.Typer()
 
@@ -38,7 +38,7 @@ def run(
     http: Annotated[str, _HTTP] = "0.0.0.0:8444",
 ) -> None:
     """Run the gateway. It holds the site's readings until the cloud has them."""
-    from sixc_gateway.gateway import run_gateway
+    from sixc_gateway.app import run_gateway
     from sixc_gateway.services import load_settings
     from sixc_gateway.settings import GatewaySettings
 

@@ -16,7 +16,7 @@ from sixc.moments import short_time
 from sixc.options import AsJson
 from sixc.read_options import option_group
 from sixc.tables import print_table, printable
-from sixc_core.durations import Duration, spell
+from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError
 
 commands = typer.Typer()

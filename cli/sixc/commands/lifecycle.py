@@ -7,8 +7,8 @@ import typer
 
 from sixc.client import Client
 from sixc.tables import print_table
+from sixc_core.data.names import suggest
 from sixc_core.errors import ConfigError
-from sixc_core.names import suggest
 
 tag = typer.Typer()
 

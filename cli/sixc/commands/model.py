@@ -173,7 +173,7 @@ def eval_(
 @model.command()
 def show(model_file: ModelFile) -> None:
     """Say what any TFLite file reads and gives."""
-    from sixc_models.inspection import describe
+    from sixc_models.runtime.inspection import describe
 
     _print_facts(model_file, describe)
 
@@ -181,7 +181,7 @@ def show(model_file: ModelFile) -> None:
 @model.command()
 def bench(model_file: ModelFile) -> None:
     """Time any TFLite file on this computer."""
-    from sixc_models.inspection import measure
+    from sixc_models.runtime.inspection import measure
 
     _print_facts(model_file, measure)
 
@@ -217,7 +217,7 @@ def wrap(
 ) -> None:
     """Make a sixc model of your own TFLite file."""
     from sixc_models import training
-    from sixc_models.model import model_file as opened
+    from sixc_models.runtime.model import model_file as opened
     from sixc_models.training.trained import write_whole
 
     try:
@@ -238,7 +238,7 @@ def wrap(
 
 
 def _train(job: Job, reading: "ReadOptions", needed: str | None, learn: Callable[..., "Trained"]) -> None:
-    from sixc_models.inspection import example_config
+    from sixc_models.runtime.inspection import example_config
     from sixc_models.training import read_recording
     from sixc_models.training.rendering import print_report, progress_bar
 
@@ -274,7 +274,7 @@ def _refuse_overwriting(sources: Sequence[Path], *targets: Path) -> None:
 
 
 def _print_facts(path: Path, gather: Callable[[bytes], list[tuple[str, str]]]) -> None:
-    from sixc_models.model import model_file
+    from sixc_models.runtime.model import model_file
 
     with model_file(path) as content:
         facts = gather(content)

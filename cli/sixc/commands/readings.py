@@ -60,7 +60,7 @@ def import_(
     reading: "ReadOptions",
 ) -> None:
     """Add a file's readings to a device. What is stored already is skipped."""
-    from sixc_models.training.recording import read_recording
+    from sixc_models.recordings.recording import read_recording
 
     client, recording = Client.configured(), read_recording(file, reading, now=time.time_ns())
     if not recording.dated:

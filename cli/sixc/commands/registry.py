@@ -12,9 +12,9 @@ from sixc.client import Client
 from sixc.moments import short_time
 from sixc.options import AsJson
 from sixc.tables import print_table
+from sixc_core.data.names import channel_name, check_part_name
+from sixc_core.data.sizes import spell_bytes
 from sixc_core.errors import ConfigError, DataError, RefusedError
-from sixc_core.names import channel_name, check_part_name
-from sixc_core.sizes import spell_bytes
 
 commands = typer.Typer()
 
@@ -87,7 +87,7 @@ def delete(model_id: ModelId) -> None:
 
 def upload_file(client: Client, file: Path, name: str) -> str:
     """Gives the version's id."""
-    from sixc_core.delivery.deployment import MAX_DEPLOYED_BYTES  # it loads NumPy, which help does without
+    from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES  # it loads NumPy, which help does without
 
     try:
         with file.open("rb") as stream:

@@ -18,7 +18,7 @@ from sixc.following import Follower, Timeout, counts, patience_of, say
 from sixc.moments import short_time
 from sixc.options import AsJson
 from sixc.tables import print_table
-from sixc_core.durations import Duration, spell
+from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError
 
 commands = typer.Typer()

@@ -9,14 +9,14 @@ from typing import Annotated
 import typer
 
 from sixc.tables import print_table
-from sixc_core.clock import ESTIMATED, UTC, SystemTime
-from sixc_core.delivery.outbox import SET_ASIDE, Outbox
-from sixc_core.delivery.parcel import Parcel
-from sixc_core.delivery.set_aside import SetAside
+from sixc_core.data.instants import iso
 from sixc_core.errors import ConfigError, DamagedError, NewerFormatError
-from sixc_core.folders import claimed
-from sixc_core.instants import iso
-from sixc_gateway.directory import Directory
+from sixc_core.forwarding.outbox import SET_ASIDE, Outbox
+from sixc_core.forwarding.set_aside import SetAside
+from sixc_core.protocol.parcel import Parcel
+from sixc_core.runtime.clock import ESTIMATED, UTC, SystemTime
+from sixc_core.runtime.folders import claimed
+from sixc_gateway.devices.directory import Directory
 
 
 def set_aside(

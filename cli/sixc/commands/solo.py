@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 from sixc.options import DataFolder, DeviceFile
-from sixc_core import config
-from sixc_core.addresses import Address
+from sixc_core.data import config
+from sixc_core.data.names import check_machine_name
 from sixc_core.errors import ConfigError
-from sixc_core.folders import default_folder
-from sixc_core.names import check_machine_name
+from sixc_core.runtime.addresses import Address
+from sixc_core.runtime.folders import default_folder
 
 _GATEWAY = typer.Option(metavar="gateway.toml", help="For sources, Home Assistant and the like.")
 _NAME = typer.Option("--name", metavar="NAME", help="Of the device and its site. [default: the host's]")

@@ -11,9 +11,9 @@ import typer
 from sixc.client import Client
 from sixc.options import Device
 from sixc.tables import printable
-from sixc_core.durations import Duration
+from sixc_core.data.durations import Duration
+from sixc_core.data.sizes import spell_bytes
 from sixc_core.errors import ConfigError
-from sixc_core.sizes import spell_bytes
 
 _DAY_S = 86_400
 _FOR_GOOD = "forever"

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from sixc.demo.show import Scene
-from sixc_core.batch import Batch, Channel, Layout
-from sixc_core.durations import SECOND
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.durations import SECOND
 from sixc_device.drivers.simulated import ColdRoom, Pump
 from sixc_models.training import ReadOptions, Recording, read_recording, train_anomaly, train_forecast
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from sixc.client import Client
 from sixc.demo.tiers import DemoTier
 from sixc.tiers import stop_together
-from sixc_core.addresses import Address, is_loopback
+from sixc_core.data.instants import parse_instant
 from sixc_core.errors import ConfigError
-from sixc_core.folders import claimed
-from sixc_core.instants import parse_instant
-from sixc_core.workers import Workers
+from sixc_core.runtime.addresses import Address, is_loopback
+from sixc_core.runtime.folders import claimed
+from sixc_core.runtime.workers import Workers
 
 if TYPE_CHECKING:
-    from sixc_core.batch import Batch  # NumPy loads while the cloud starts
+    from sixc_core.data.batch import Batch  # NumPy loads while the cloud starts
 
 _USUAL_ADDRESS = Address("127.0.0.1", 8000)
 _GATEWAY = "demo-site"

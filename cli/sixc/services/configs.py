@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sixc.services.host import File, Host
 from sixc.services.layout import Layout
-from sixc_core import config
+from sixc_core.data import config
 from sixc_core.errors import ConfigError
 
 _STARTERS = {

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from sixc_core.addresses import is_loopback
 from sixc_core.errors import ConfigError
+from sixc_core.runtime.addresses import is_loopback
 from sixc_core.version import VERSION
 
 SOURCE_VARIABLE = "SIXC_SOURCE"

@@ -14,16 +14,16 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from sixc_core.delivery.courier import Courier
-from sixc_core.delivery.wire import Applied
-from sixc_core.durations import spell
+from sixc_core.data.durations import spell
+from sixc_core.data.sizes import spell_bytes
 from sixc_core.errors import ConfigError, SixcError, UnreachableError
+from sixc_core.forwarding.forwarder import Courier
+from sixc_core.protocol.wire import Applied
 from sixc_core.releases.environment import ask_version, gist, network_failure, pip_install
 from sixc_core.releases.launcher import SETTINGS_VARIABLE, Service, State
 from sixc_core.releases.source import Source, check_version
-from sixc_core.sizes import spell_bytes
+from sixc_core.runtime.workers import Workers
 from sixc_core.version import VERSION
-from sixc_core.workers import Workers
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sixc_core.batch import Values
+from sixc_core.data.batch import Values
 from sixc_core.rules.expression import Evaluate, Labels, Parser, both, negate
 
 _TWINS: dict[Callable[..., float], Callable[..., Any]] = {

@@ -6,8 +6,8 @@ from math import inf, nan
 from operator import itemgetter
 from typing import Protocol
 
-from sixc_core.batch import Batch, Layout
-from sixc_core.names import owner_of
+from sixc_core.data.batch import Batch, Layout
+from sixc_core.data.names import owner_of
 from sixc_core.rules.rule import Rule
 
 LIVE = ""

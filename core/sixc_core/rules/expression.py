@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from math import nan
 from typing import NamedTuple
 
+from sixc_core.data.names import suggest
 from sixc_core.errors import ConfigError
-from sixc_core.names import suggest
 
 MAX_TOKENS = 256
 MAX_NESTING = 32

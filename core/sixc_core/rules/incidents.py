@@ -6,8 +6,8 @@ from time import time_ns
 
 import msgspec
 
-from sixc_core.batch import digest63
-from sixc_core.events import Alert, Severity
+from sixc_core.data.batch import digest63
+from sixc_core.data.events import Alert, Severity
 
 _SENSOR_PREFIX = "sensor:"
 

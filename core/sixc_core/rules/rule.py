@@ -5,10 +5,10 @@ from typing import Literal
 
 import msgspec
 
-from sixc_core.config import Place, Settings
-from sixc_core.durations import Duration
+from sixc_core.data.config import Place, Settings
+from sixc_core.data.durations import Duration
+from sixc_core.data.events import Severity, Text
 from sixc_core.errors import ConfigError
-from sixc_core.events import Severity, Text
 from sixc_core.rules.expression import Labels, both, negate, parse
 
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from sixc_core.batch import Channel
-from sixc_core.config import Place
-from sixc_core.durations import Duration
-from sixc_core.events import Name, Nanoseconds, Severity, Text
+from sixc_core.data.batch import Channel
+from sixc_core.data.config import Place
+from sixc_core.data.durations import Duration
+from sixc_core.data.events import Name, Nanoseconds, Severity, Text
 from sixc_core.rules.expression import Labels
 from sixc_core.rules.rule import Rule, RuleSettings
 

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 
 _FORGET_AFTER_NS = 120 * SECOND
 

@@ -8,8 +8,8 @@ from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandl
 
 import msgspec
 
-from sixc_core.addresses import is_loopback
 from sixc_core.errors import RefusedError, UnreachableError
+from sixc_core.runtime.addresses import is_loopback
 from sixc_core.trust.tls import explain, fingerprint, unverified_context
 
 _MAX_REPLY_BYTES = 64 * 1024

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from sixc_core.addresses import Address
 from sixc_core.errors import RefusedError, StorageError, UnreachableError
-from sixc_core.folders import write_private
-from sixc_core.stored import read_stored
+from sixc_core.runtime.addresses import Address
+from sixc_core.runtime.folders import write_private
+from sixc_core.runtime.stored import read_stored
 from sixc_core.trust.https import Peer, fetch_ca
 from sixc_core.trust.tls import cloud_context, gateway_context
 from sixc_core.trust.tokens import VERIFIER_PATTERN, JoinToken, verifier

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sixc_core.errors import StorageError
-from sixc_core.folders import write_private
+from sixc_core.runtime.folders import write_private
 
 
 def private_key(file: Path) -> ec.EllipticCurvePrivateKey:

@@ -10,10 +10,10 @@ from traceback import extract_tb
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from sixc_core.batch import Channel
-from sixc_core.config import Place, read_text
+from sixc_core.data.batch import Channel
+from sixc_core.data.config import Place, read_text
+from sixc_core.data.names import suggest
 from sixc_core.errors import ConfigError, describe
-from sixc_core.names import suggest
 from sixc_device.drivers.sensor import Feed, PolledSensor, Sensor
 
 if TYPE_CHECKING:

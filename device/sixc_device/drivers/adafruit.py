@@ -9,10 +9,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
-from sixc_core.batch import Channel
+from sixc_core.data.batch import Channel
+from sixc_device.drivers.hardware import Claim, HardwareError
 from sixc_device.drivers.i2c import Address, BusNumber, I2cDevice, i2c_claims
 from sixc_device.drivers.sensor import PolledSensor, Read
-from sixc_device.hardware import Claim, HardwareError
 
 _PATIENCE_S = 8
 _importing = threading.Lock()

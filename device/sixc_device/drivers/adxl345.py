@@ -14,13 +14,13 @@ from typing import Literal
 
 import numpy as np
 
-from sixc_core.batch import Channel, Times
-from sixc_core.durations import SECOND
+from sixc_core.data.batch import Channel, Times
+from sixc_core.data.durations import SECOND
 from sixc_core.errors import ConfigError
+from sixc_device.drivers.hardware import BOOT_CONFIG, Claim, HardwareError
 from sixc_device.drivers.i2c import Address, BusNumber, I2cDevice, bus_clock_hz, i2c_claims
 from sixc_device.drivers.sensor import Feed, Sensor
 from sixc_device.drivers.spi import SpiDevice, SpiNode, spi_claims
-from sixc_device.hardware import BOOT_CONFIG, Claim, HardwareError
 
 log = logging.getLogger(__name__)
 

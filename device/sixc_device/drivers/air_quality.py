@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from math import nan
 from typing import ClassVar, NamedTuple
 
-from sixc_core.batch import Channel
-from sixc_core.durations import Duration
+from sixc_core.data.batch import Channel
+from sixc_core.data.durations import Duration
+from sixc_device.drivers.hardware import Claim, HardwareError
 from sixc_device.drivers.ports import Port, receive, using
 from sixc_device.drivers.sensor import PolledSensor, Read
-from sixc_device.hardware import Claim, HardwareError
 
 _BAUD = 9600
 _PATIENCE_S = 4

@@ -9,8 +9,8 @@ import msgspec
 
 from sixc_core.errors import ConfigError
 from sixc_device.drivers.adafruit import Adapter, Chip, Quantity
+from sixc_device.drivers.hardware import HardwareError
 from sixc_device.drivers.i2c import I2cDevice
-from sixc_device.hardware import HardwareError
 
 TEMPERATURE = Quantity("temperature", "°C", 2)
 HUMIDITY = Quantity("humidity", "%", 2, "relative_humidity")

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import Self
 
+from sixc_device.drivers.hardware import HardwareError
 from sixc_device.drivers.modbus_link import Connection, Link
-from sixc_device.hardware import HardwareError
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from sixc_core.batch import Channel
-from sixc_core.durations import Duration
+from sixc_core.data.batch import Channel
+from sixc_core.data.durations import Duration
+from sixc_device.drivers.pins import PinNumber, claiming, pin_factory, pins_are_simulated
 from sixc_device.drivers.sensor import Feed, PolledSensor, Read, Sensor
-from sixc_device.pins import PinNumber, claiming, pin_factory, pins_are_simulated
 
 Pull = Literal["up", "down", "none"]
 

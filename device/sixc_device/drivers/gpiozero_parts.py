@@ -11,11 +11,11 @@ from typing import Annotated, Literal
 import msgspec
 from gpiozero import MCP3008, DistanceSensor, GPIOZeroWarning
 
-from sixc_core.batch import Channel
+from sixc_core.data.batch import Channel
+from sixc_device.drivers.hardware import Claim, HardwareError
+from sixc_device.drivers.pins import PinNumber, claiming, pin_factory, pins_are_simulated
 from sixc_device.drivers.sensor import PolledSensor, Read
 from sixc_device.drivers.spi import spi_claims
-from sixc_device.hardware import Claim, HardwareError
-from sixc_device.pins import PinNumber, claiming, pin_factory, pins_are_simulated
 
 _PINGS = 5
 

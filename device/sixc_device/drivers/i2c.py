@@ -10,8 +10,8 @@ import msgspec
 from smbus2 import SMBus, i2c_msg
 from smbus2.smbus2 import I2C_RDWR, i2c_rdwr_ioctl_data
 
-from sixc_device import hardware
-from sixc_device.hardware import Claim, HardwareError, cannot_open
+from sixc_device.drivers import hardware
+from sixc_device.drivers.hardware import Claim, HardwareError, cannot_open
 
 BusNumber = Annotated[int, msgspec.Meta(ge=0, le=255)]
 Address = Annotated[int, msgspec.Meta(ge=0x08, le=0x77)]

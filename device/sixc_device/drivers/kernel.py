@@ -8,13 +8,13 @@ from typing import Annotated
 
 import msgspec
 
-from sixc_core.batch import Channel
+from sixc_core.data.batch import Channel
+from sixc_core.data.names import suggest
 from sixc_core.errors import ConfigError
-from sixc_core.names import suggest
+from sixc_device.drivers.hardware import BOOT_CONFIG, Claim, HardwareError
+from sixc_device.drivers.pins import PinNumber
 from sixc_device.drivers.sensor import PolledSensor, Read
 from sixc_device.drivers.sysfs import UNITS, kernel_devices
-from sixc_device.hardware import BOOT_CONFIG, Claim, HardwareError
-from sixc_device.pins import PinNumber
 
 _DHT_PAUSE_S = 2.1
 _DHT_TRIES = 3

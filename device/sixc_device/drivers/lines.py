@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from math import isfinite, isnan, nan
 
-from sixc_core.batch import Channel
-from sixc_core.durations import SECOND, Duration
+from sixc_core.data.batch import Channel
+from sixc_core.data.durations import SECOND, Duration
+from sixc_core.data.names import channel_name
 from sixc_core.errors import ConfigError
-from sixc_core.names import channel_name
+from sixc_device.drivers.hardware import Claim, HardwareError
 from sixc_device.drivers.ports import Baud, Parity, Port, arrivals, using
 from sixc_device.drivers.sensor import Feed, Sensor
-from sixc_device.hardware import Claim, HardwareError
 
 log = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from sixc_core.batch import Channel
+from sixc_core.data.batch import Channel
 from sixc_core.errors import ConfigError
+from sixc_device.drivers.channel_settings import Tuning
+from sixc_device.drivers.hardware import Claim, HardwareError
 from sixc_device.drivers.modbus_link import Address, Connection, Link
 from sixc_device.drivers.sensor import PolledSensor, Read
-from sixc_device.hardware import Claim, HardwareError
-from sixc_device.tuning import Tuning
 
 _FUNCTIONS = {
     "holding": "read_holding_registers",

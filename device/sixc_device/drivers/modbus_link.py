@@ -9,11 +9,11 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from sixc_core.config import Settings
-from sixc_core.durations import Duration, spell
+from sixc_core.data.config import Settings
+from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError
+from sixc_device.drivers.hardware import Claim, HardwareError
 from sixc_device.drivers.ports import Baud, Parity, Port, open_port
-from sixc_device.hardware import Claim, HardwareError
 
 Address = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 

@@ -6,12 +6,12 @@ from math import nan
 
 import pynmea2
 
-from sixc_core.batch import Channel
-from sixc_core.durations import SECOND
+from sixc_core.data.batch import Channel
+from sixc_core.data.durations import SECOND
+from sixc_device.drivers.hardware import Claim
 from sixc_device.drivers.lines import Lines
 from sixc_device.drivers.ports import Baud, Port, arrivals, using
 from sixc_device.drivers.sensor import Feed, Sensor
-from sixc_device.hardware import Claim
 
 _UNITS = {
     "latitude": "°", "longitude": "°", "altitude": "m", "speed": "km/h", "course": "°",

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import msgspec
 
-from sixc_core.config import Place
+from sixc_core.data.config import Place
 from sixc_core.errors import ConfigError
+from sixc_device.drivers.hardware import Claim, HardwareError, cannot_open
 from sixc_device.drivers.sensor import Feed
-from sixc_device.hardware import Claim, HardwareError, cannot_open
 
 if TYPE_CHECKING:
     from serial import Serial

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from sixc_core.batch import Channel, Times
-from sixc_core.durations import SECOND
+from sixc_core.data.batch import Channel, Times
+from sixc_core.data.durations import SECOND
+from sixc_core.data.instants import check_times
 from sixc_core.errors import ConfigError
-from sixc_core.instants import check_times
 from sixc_core.releases.source import how_to_add
 from sixc_device.drivers.sensor import Feed, Sensor
 
 if TYPE_CHECKING:
-    from sixc_models.training.recording import Recording
+    from sixc_models.recordings.recording import Recording
 
 # Short enough that a fast replay never keeps a pin waiting for the pipeline.
 _ROWS_PER_STEP = 256
@@ -104,7 +104,7 @@ class Replay(Sensor, frozen=True, kw_only=True, dict=True):
     @cached_property
     def _recording(self) -> "Recording":
         try:
-            from sixc_models.training.recording import ReadOptions, read_recording
+            from sixc_models.recordings.recording import ReadOptions, read_recording
         except ModuleNotFoundError as error:
             raise ConfigError(f"replay needs {error.name}, which {how_to_add('train')}") from None
         shared = {

@@ -6,11 +6,11 @@ from typing import ClassVar, Literal, Protocol
 
 import msgspec
 
-from sixc_core.batch import Channel, Times, Values
-from sixc_core.durations import Duration, spell
+from sixc_core.data.batch import Channel, Times, Values
+from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError
-from sixc_device.hardware import Claim
-from sixc_device.tuning import Pairs, Tuning
+from sixc_device.drivers.channel_settings import Pairs, Tuning
+from sixc_device.drivers.hardware import Claim
 
 Read = Callable[[], Sequence[float]]
 """Gives one value per channel; NaN for a missing one."""

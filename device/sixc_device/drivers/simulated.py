@@ -5,9 +5,9 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from sixc_core.batch import Channel
+from sixc_core.data.batch import Channel
+from sixc_device.drivers.pins import PinNumber, pin_factory
 from sixc_device.drivers.sensor import PolledSensor, Read
-from sixc_device.pins import PinNumber, pin_factory
 
 
 class Pump:

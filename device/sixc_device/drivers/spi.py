@@ -9,8 +9,8 @@ from typing import Annotated, Self
 
 import msgspec
 
-from sixc_device import hardware
-from sixc_device.hardware import Claim, cannot_open
+from sixc_device.drivers import hardware
+from sixc_device.drivers.hardware import Claim, cannot_open
 
 SpiNode = Annotated[str, msgspec.Meta(pattern=r"^[0-9]{1,2}\.[0-9]\Z")]
 """Bus and chip select, as in /dev/spidev0.1."""

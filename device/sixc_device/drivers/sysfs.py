@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from sixc_device import hardware
-from sixc_device.hardware import HardwareError
+from sixc_device.drivers import hardware
+from sixc_device.drivers.hardware import HardwareError
 
 UNITS = {
     "temperature": "°C", "humidity": "%", "pressure": "hPa", "voltage": "V", "current": "A", "power": "W",

@@ -6,7 +6,7 @@ from math import nan
 
 import psutil
 
-from sixc_core.batch import Channel
+from sixc_core.data.batch import Channel
 from sixc_device.drivers.sensor import PolledSensor, Read
 
 # The processor's sensor on a Pi, on Intel and on AMD.

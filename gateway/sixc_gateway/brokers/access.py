@@ -5,9 +5,9 @@ import ssl
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sixc_core.addresses import Address
-from sixc_core.delivery.mqtt import Login
 from sixc_core.errors import ConfigError
+from sixc_core.forwarding.mqtt import Login
+from sixc_core.runtime.addresses import Address
 from sixc_core.trust.identity import Identity
 from sixc_core.trust.tls import gateway_context
 from sixc_core.trust.tokens import verifier

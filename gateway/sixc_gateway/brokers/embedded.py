@@ -22,11 +22,11 @@ from amqtt.mqtt.connack import NOT_AUTHORIZED, ConnackPacket
 from amqtt.mqtt.connect import ConnectPacket
 from amqtt.session import Session
 
-from sixc_core.delivery.mqtt import down_topic, up_topic
-from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
+from sixc_core.forwarding.mqtt import down_topic, up_topic
+from sixc_core.protocol.wire import MAX_MESSAGE_BYTES
+from sixc_core.runtime.connection_limit import Turnstile
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tokens import verifier
-from sixc_core.turnstile import Turnstile
-from sixc_core.workers import Workers
 from sixc_gateway.brokers import GATEWAY_USER
 
 log = logging.getLogger(__name__)

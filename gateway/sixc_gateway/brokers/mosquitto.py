@@ -23,15 +23,15 @@ from pathlib import Path
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from sixc_core.addresses import Address
-from sixc_core.children import start_child
-from sixc_core.delivery.mqtt import Login, connect, down_topic, up_topic
-from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
 from sixc_core.errors import ConfigError, StorageError, UnreachableError
-from sixc_core.ram_copies import write_or_keep_in_ram
+from sixc_core.forwarding.mqtt import Login, connect, down_topic, up_topic
+from sixc_core.protocol.wire import MAX_MESSAGE_BYTES
+from sixc_core.runtime.addresses import Address
+from sixc_core.runtime.children import start_child
+from sixc_core.runtime.ram_copies import write_or_keep_in_ram
+from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tls import unverified_context
 from sixc_core.trust.tokens import verifier
-from sixc_core.workers import Workers
 from sixc_gateway.brokers import GATEWAY_USER, MAX_CONNECTIONS
 from sixc_gateway.brokers.access import IN_FLIGHT, Grant, own_address
 from sixc_gateway.credentials import Credentials

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sixc_core.batch import HEALTH, Channel
+from sixc_core.data.batch import HEALTH, Channel
 from sixc_core.version import VERSION
 from sixc_gateway.publishing.topics import Topics
 

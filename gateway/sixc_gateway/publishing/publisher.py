@@ -11,19 +11,19 @@ import msgspec
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from sixc_core.delivery.mqtt import Login, MqttLink
-from sixc_core.delivery.wire import Command
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
+from sixc_core.data.events import Alert
+from sixc_core.data.instants import iso
 from sixc_core.errors import DataError
-from sixc_core.events import Alert
-from sixc_core.instants import iso
+from sixc_core.forwarding.mqtt import Login, MqttLink
+from sixc_core.protocol.wire import Command
 from sixc_core.rules.site_rule import Reading
-from sixc_core.throttle import Throttle
-from sixc_gateway.board import Board
+from sixc_core.runtime.throttle import Throttle
 from sixc_gateway.brokers.access import Access, Account
+from sixc_gateway.devices.latest_values import Board
+from sixc_gateway.forwarding.forwarder import Relay
 from sixc_gateway.publishing.home_assistant import Description
 from sixc_gateway.publishing.topics import Topics
-from sixc_gateway.relay import Relay
 from sixc_gateway.settings import PublishSettings
 from sixc_gateway.sources.payloads import read_word
 

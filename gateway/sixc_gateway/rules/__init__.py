@@ -1,1 +1,1 @@
-"""Rules made in the browser. They run here, so that they work with the cloud down."""
+"""The rules that a gateway runs: those made in the browser, and those of gateway.toml."""

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Container
 from typing import NamedTuple
 
-from sixc_core.batch import HEALTH
-from sixc_core.delivery.wire import Health
-from sixc_core.names import owner_of, suggest
-from sixc_gateway.attendance import lateness_ns
+from sixc_core.data.batch import HEALTH
+from sixc_core.data.names import owner_of, suggest
+from sixc_core.protocol.wire import Health
+from sixc_gateway.devices.presence import lateness_ns
 
 
 class Lack(NamedTuple):

@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sixc_core.batch import Batch, Channel, Layout
-from sixc_core.delivery.parcel import Lane
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.instants import EARLIEST, LATEST, is_future
 from sixc_core.errors import ConfigError
-from sixc_core.instants import EARLIEST, LATEST, is_future
+from sixc_core.protocol.parcel import Lane
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.rule import Rule
 from sixc_core.rules.site_rule import Reading, SiteRule

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
-from sixc_core.durations import DAY
+from sixc_core.data.durations import DAY
 
 _MAX_NEWCOMERS = 20_000
 Holder = TypeVar("Holder")

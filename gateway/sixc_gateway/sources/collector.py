@@ -7,13 +7,13 @@ from functools import lru_cache
 
 from paho.mqtt.client import topic_matches_sub
 
-from sixc_core.delivery.wire import Rejection, SourceReport
-from sixc_core.durations import MILLISECOND, SECOND
+from sixc_core.data.durations import MILLISECOND, SECOND
+from sixc_core.data.instants import LATEST
 from sixc_core.errors import DataError
-from sixc_core.instants import LATEST
-from sixc_core.throttle import Throttle
-from sixc_gateway.relay import Relay
-from sixc_gateway.scribe import Scribe
+from sixc_core.protocol.wire import Rejection, SourceReport
+from sixc_core.runtime.throttle import Throttle
+from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.forwarding.local_writer import Scribe
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.found_device import FoundDevice
 from sixc_gateway.sources.payloads import Format, LimitError, Route, Rows

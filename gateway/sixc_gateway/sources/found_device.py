@@ -8,9 +8,9 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from sixc_core.batch import HEALTH, Batch, Channel, Layout
+from sixc_core.data.batch import HEALTH, Batch, Channel, Layout
+from sixc_core.data.names import MAX_NAME_LENGTH, channel_name
 from sixc_core.errors import DataError
-from sixc_core.names import MAX_NAME_LENGTH, channel_name
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.activity import Activity, Newcomers
 from sixc_gateway.sources.payloads import Field, LimitError, Record

@@ -5,8 +5,8 @@ from functools import partial
 from math import nan
 from typing import Any
 
+from sixc_core.data.instants import parse_instant
 from sixc_core.errors import ConfigError, DataError
-from sixc_core.instants import parse_instant
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.payloads import Record, Route, Rows, leaves, load_json, read_word, unit_ns_of
 from sixc_gateway.sources.tables import read_table

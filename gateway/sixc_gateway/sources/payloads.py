@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
-from sixc_core.durations import MILLISECOND, SECOND
+from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.errors import DataError
 
 Field = str | tuple[str, str]

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
 
-from sixc_core.delivery.wire import MAX_FOUND_DEVICES, Health, Presence
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
+from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.errors import DataError
-from sixc_core.names import FOUND_KEY_PREFIX
-from sixc_gateway.relay import Relay
+from sixc_core.protocol.wire import MAX_FOUND_DEVICES, Health, Presence
+from sixc_gateway.forwarding.forwarder import Relay
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.activity import Activity, Newcomers
 from sixc_gateway.sources.found_device import FoundDevice, Memory, device_name

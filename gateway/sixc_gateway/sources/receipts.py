@@ -7,8 +7,8 @@ message, and only a payload with a time in it can be known for a repeat.
 
 from hashlib import blake2b
 
-from sixc_core.delivery.outbox import Outbox
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
+from sixc_core.forwarding.outbox import Outbox
 from sixc_gateway.brokers.access import IN_FLIGHT
 from sixc_gateway.sources.subscriber import Burst, Message
 

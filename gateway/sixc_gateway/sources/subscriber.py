@@ -13,10 +13,10 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from sixc_core.delivery.link import Dialer, Listener
-from sixc_core.delivery.mqtt import connect, has_decrypted
-from sixc_core.delivery.wire import MAX_MESSAGE_BYTES
 from sixc_core.errors import UnreachableError
+from sixc_core.forwarding.link import Dialer, Listener
+from sixc_core.forwarding.mqtt import connect, has_decrypted
+from sixc_core.protocol.wire import MAX_MESSAGE_BYTES
 from sixc_gateway.brokers.access import IN_FLIGHT, Account
 
 Message = tuple[str, bytes, bool, int]

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from sixc_core.batch import MAX_CHANNELS, Times, Values
+from sixc_core.data.batch import MAX_CHANNELS, Times, Values
 from sixc_gateway.sources.payloads import Record, unit_ns_of
 
 _FROM_ROWS = 10

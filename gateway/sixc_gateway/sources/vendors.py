@@ -4,8 +4,8 @@ import re
 from functools import partial
 from typing import Any
 
+from sixc_core.data.names import MAX_NAME_LENGTH
 from sixc_core.errors import DataError
-from sixc_core.names import MAX_NAME_LENGTH
 from sixc_gateway.sources.payloads import LimitError, Record, Route, Rows, bare, leaves, load_object, presence
 
 _HOUR_S = 3600

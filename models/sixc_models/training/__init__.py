@@ -1,13 +1,13 @@
 """From recordings to int8 models. scikit-learn is imported only by the tasks that need it."""
 
+from sixc_models.recordings.read_options import ReadOptions
+from sixc_models.recordings.recording import Recording, read_recording
 from sixc_models.training.anomaly import train_anomaly
 from sixc_models.training.classify import train_classify
 from sixc_models.training.cluster import train_cluster
 from sixc_models.training.evaluation import evaluate
 from sixc_models.training.forecast import train_forecast
 from sixc_models.training.predictions import predict
-from sixc_models.training.read_options import ReadOptions
-from sixc_models.training.recording import Recording, read_recording
 from sixc_models.training.report import Report
 from sixc_models.training.trained import Trained
 from sixc_models.training.wrapping import Wrapping, wrap

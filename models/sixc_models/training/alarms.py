@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sixc_core.batch import Times, Values
-from sixc_core.durations import SECOND, spell
+from sixc_core.data.batch import Times, Values
+from sixc_core.data.durations import SECOND, spell
 from sixc_core.errors import DataError
-from sixc_models.heads import AnomalyDecider
-from sixc_models.metadata import Anomaly
-from sixc_models.model import Model
+from sixc_models.runtime.heads import AnomalyDecider
+from sixc_models.runtime.metadata import Anomaly
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.windows import cut, runs
 from sixc_models.training.dataset import Dataset, thin
 from sixc_models.training.report import Chart, Figure, Line, Report, Table, written
 from sixc_models.training.scoring import Flags, score_alarms
-from sixc_models.windows import cut, runs
 
 _WEEK_NS = 7 * 86_400 * SECOND
 _LISTED = 10

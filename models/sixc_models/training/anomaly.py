@@ -7,24 +7,24 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from sixc_core.batch import Values
-from sixc_core.durations import DAY, SECOND, spell
+from sixc_core.data.batch import Values
+from sixc_core.data.durations import DAY, SECOND, spell
 from sixc_core.errors import ConfigError, DataError
-from sixc_models.features import Extractor
-from sixc_models.heads import AnomalyDecider, Run, distance, ranked
-from sixc_models.metadata import Anomaly, Features, Metadata, Windowing
-from sixc_models.model import Model
-from sixc_models.network import Matrix, Network
+from sixc_models.recordings.recording import Recording
+from sixc_models.runtime.features import Extractor
+from sixc_models.runtime.heads import AnomalyDecider, Run, distance, ranked
+from sixc_models.runtime.metadata import Anomaly, Features, Metadata, Windowing
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.network import Matrix, Network
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.alarms import assess_alarms, sensitivity
 from sixc_models.training.dataset import Dataset, frequency_bands, prepare
 from sixc_models.training.export import Dense, Layer, rounded, seal
 from sixc_models.training.labels import fault_flags
 from sixc_models.training.modes import Mode, find_modes, held_out_modes
 from sixc_models.training.quality import complete
-from sixc_models.training.recording import Recording
 from sixc_models.training.report import Figure, Report, Table
 from sixc_models.training.trained import Progress, Trained, quietly
-from sixc_models.windows import Rows
 
 _RANGE = (-32.0, 32.0)
 """In standard deviations. A range fitted to healthy data would clip every fault."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sixc_core.batch import Values
-from sixc_models.network import Matrix
+from sixc_core.data.batch import Values
+from sixc_models.runtime.network import Matrix
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.report import Figure, Style
-from sixc_models.windows import Rows
 
 _BLOCKS, _FEWEST_BLOCKS, _DRAWS = 30, 5, 1000
 

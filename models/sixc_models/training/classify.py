@@ -5,22 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from sixc_core.errors import DataError
-from sixc_models.features import Extractor
-from sixc_models.heads import ClassifyDecider
-from sixc_models.metadata import Classify, Features, Metadata
-from sixc_models.model import Model
-from sixc_models.network import Matrix
+from sixc_models.recordings.recording import Recording
+from sixc_models.runtime.features import Extractor
+from sixc_models.runtime.heads import ClassifyDecider
+from sixc_models.runtime.metadata import Classify, Features, Metadata
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.network import Matrix
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.contest import FOLDS, Winner, block_length, hold_contest, share_out
 from sixc_models.training.dataset import Dataset, frequency_bands, prepare, thin
 from sixc_models.training.export import seal
 from sixc_models.training.labels import read_labels
 from sixc_models.training.learners import fit_classifier
 from sixc_models.training.quality import complete
-from sixc_models.training.recording import Recording
 from sixc_models.training.report import Report, Table
 from sixc_models.training.scoring import importance, score_classes
 from sixc_models.training.trained import Progress, Trained, quietly
-from sixc_models.windows import Rows
 
 _MOST_WINDOWS = 20_000
 _SUMMARY = ("last", "mean", "trend", "spread", "roughness")

@@ -7,25 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sixc_core.batch import Values
-from sixc_core.durations import SECOND, spell
+from sixc_core.data.batch import Values
+from sixc_core.data.durations import SECOND, spell
 from sixc_core.errors import ConfigError
-from sixc_models.features import Extractor
-from sixc_models.heads import ClusterDecider
-from sixc_models.metadata import Cluster, Features, Metadata
-from sixc_models.model import Model
-from sixc_models.network import Matrix
+from sixc_models.recordings.recording import Recording
+from sixc_models.runtime.features import Extractor
+from sixc_models.runtime.heads import ClusterDecider
+from sixc_models.runtime.metadata import Cluster, Features, Metadata
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.network import Matrix
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.bootstrap import Bootstrap, figure
 from sixc_models.training.contest import block_length, hold_contest
 from sixc_models.training.dataset import Dataset, frequency_bands, prepare, thin
 from sixc_models.training.export import seal
 from sixc_models.training.learners import fit_classifier
 from sixc_models.training.quality import complete
-from sixc_models.training.recording import Recording
 from sixc_models.training.report import Chart, Figure, Line, Report, Table, written
 from sixc_models.training.scoring import Flags, importance
 from sixc_models.training.trained import Progress, Trained, quietly
-from sixc_models.windows import Rows
 
 _MOST_STATES, _MOST_FOUND, _MOST_WINDOWS = 32, 8, 20_000
 _SMALLEST_SHARE = 0.015

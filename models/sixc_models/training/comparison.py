@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sixc_core.batch import Values
-from sixc_models.model import Model
+from sixc_core.data.batch import Values
+from sixc_models.recordings.recording import Recording
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.windows import cut
 from sixc_models.training.alarms import incidents, least_changes
 from sixc_models.training.bootstrap import Bootstrap, clearly_positive
 from sixc_models.training.dataset import select_inputs, thin
 from sixc_models.training.labels import read_labels
-from sixc_models.training.recording import Recording
 from sixc_models.training.report import written
-from sixc_models.windows import cut
 
 _FEWEST_DECISIONS = 20
 _SENSITIVITY_FACTOR = 2.0

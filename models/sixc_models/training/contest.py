@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixc_core.batch import Values
-from sixc_models.features import Extractor
-from sixc_models.heads import class_probabilities
-from sixc_models.network import Matrix
+from sixc_core.data.batch import Values
+from sixc_models.runtime.features import Extractor
+from sixc_models.runtime.heads import class_probabilities
+from sixc_models.runtime.network import Matrix
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.bootstrap import simplest_of_the_best
 from sixc_models.training.dataset import Dataset
 from sixc_models.training.learners import CLASSIFIERS, Entry, candidate_table, fit_classifier
 from sixc_models.training.report import Figure, Table, written
 from sixc_models.training.scoring import Flags
 from sixc_models.training.trained import Progress
-from sixc_models.windows import Rows
 
 FOLDS = 4
 _TIE = 0.002

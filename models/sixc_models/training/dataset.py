@@ -9,19 +9,19 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sixc_core.batch import Times, Values
-from sixc_core.durations import SECOND, spell
+from sixc_core.data.batch import Times, Values
+from sixc_core.data.durations import SECOND, spell
+from sixc_core.data.names import channel_name, owner_of
 from sixc_core.errors import ConfigError, DataError
-from sixc_core.names import channel_name, owner_of
 from sixc_core.version import VERSION
-from sixc_models.drift import habits
-from sixc_models.features import Extractor
-from sixc_models.metadata import MAX_WINDOW, Features, Input, Provenance, Windowing
-from sixc_models.model import Model
-from sixc_models.network import Matrix
+from sixc_models.recordings.recording import Recording, usual_period_ns
+from sixc_models.runtime.drift import habits
+from sixc_models.runtime.features import Extractor
+from sixc_models.runtime.metadata import MAX_WINDOW, Features, Input, Provenance, Windowing
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.network import Matrix
+from sixc_models.runtime.windows import LARGEST_READING, Bridge, Rows, cut, runs
 from sixc_models.training.export import rounded
-from sixc_models.training.recording import Recording, usual_period_ns
-from sixc_models.windows import LARGEST_READING, Bridge, Rows, cut, runs
 
 MAX_INPUTS = 128
 _GAP_PERIODS = 5

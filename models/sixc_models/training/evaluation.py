@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from sixc_core.errors import DataError
-from sixc_models.heads import ForecastDecider
-from sixc_models.metadata import Classify, Forecast
-from sixc_models.model import Model
+from sixc_models.recordings.recording import Recording
+from sixc_models.runtime.heads import ForecastDecider
+from sixc_models.runtime.metadata import Classify, Forecast
+from sixc_models.runtime.model import Model
 from sixc_models.training.alarms import assess_alarms
 from sixc_models.training.classify import class_importance
 from sixc_models.training.cluster import assess_states
@@ -17,7 +18,6 @@ from sixc_models.training.forecast import examples, forecast_importance
 from sixc_models.training.labels import fault_flags, read_labels
 from sixc_models.training.predictions import inputs_for
 from sixc_models.training.quality import complete
-from sixc_models.training.recording import Recording
 from sixc_models.training.report import Figure, Report
 from sixc_models.training.scoring import confusion, coverage, score_classes, score_forecast
 

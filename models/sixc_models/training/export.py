@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sixc_models import selftest
-from sixc_models.container import REFERENCE, Builder, attach_metadata
-from sixc_models.metadata import Metadata
-from sixc_models.network import Matrix, Network
+from sixc_models.runtime import selftest
+from sixc_models.runtime.container import REFERENCE, Builder, attach_metadata
+from sixc_models.runtime.metadata import Metadata
+from sixc_models.runtime.network import Matrix, Network
 
 Range = tuple[float, float]
 

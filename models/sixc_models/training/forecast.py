@@ -6,25 +6,25 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from sixc_core.batch import Values
-from sixc_core.durations import DAY
+from sixc_core.data.batch import Values
+from sixc_core.data.durations import DAY
 from sixc_core.errors import ConfigError, DataError
-from sixc_models.features import Extractor
-from sixc_models.heads import ForecastDecider, Scaler
-from sixc_models.metadata import MAX_HORIZON, Features, Forecast, Metadata, Scaling, Windowing
-from sixc_models.model import Model
-from sixc_models.network import Matrix
+from sixc_models.recordings.recording import Recording
+from sixc_models.runtime.features import Extractor
+from sixc_models.runtime.heads import ForecastDecider, Scaler
+from sixc_models.runtime.metadata import MAX_HORIZON, Features, Forecast, Metadata, Scaling, Windowing
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.network import Matrix
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.bootstrap import simplest_of_the_best
 from sixc_models.training.contest import block_length
 from sixc_models.training.dataset import Dataset, prepare, thin
 from sixc_models.training.export import Dense, Layer, rounded, seal
 from sixc_models.training.learners import Entry, Fitted, candidate_table, regressing_network, standardising
 from sixc_models.training.quality import complete
-from sixc_models.training.recording import Recording
 from sixc_models.training.report import Figure, Report, Table
 from sixc_models.training.scoring import coverage, importance, score_forecast
 from sixc_models.training.trained import Progress, Trained, quietly
-from sixc_models.windows import Rows
 
 _MOST_WINDOWS = 20_000
 _MOST_OUTPUTS, _MOST_BLOCKS = 96, 336

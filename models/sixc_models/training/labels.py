@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sixc_core.batch import Values
+from sixc_core.data.batch import Values
+from sixc_core.data.names import MAX_NAME_LENGTH, channel_name
 from sixc_core.errors import DataError
-from sixc_core.names import MAX_NAME_LENGTH, channel_name
-from sixc_models.metadata import MAX_LABELS
-from sixc_models.training.recording import Recording
-from sixc_models.windows import Rows
+from sixc_models.recordings.recording import Recording
+from sixc_models.runtime.metadata import MAX_LABELS
+from sixc_models.runtime.windows import Rows
 
 _HEALTHY = frozenset({"0", "normal", "healthy", "ok", "good", "none", "false", "no", "off"})
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sixc_models.heads import Scaler
-from sixc_models.metadata import Execution, Scaling
-from sixc_models.network import Matrix, Network
+from sixc_models.runtime.heads import Scaler
+from sixc_models.runtime.metadata import Execution, Scaling
+from sixc_models.runtime.network import Matrix, Network
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.export import Dense, Layer, Range, rounded
 from sixc_models.training.report import Table
-from sixc_models.windows import Rows
 
 _BATCH, _UPDATES = 128, 1200
 _MOST_WEIGHTS = 40_000

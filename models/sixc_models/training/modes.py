@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixc_models.metadata import Scaling
-from sixc_models.network import Matrix
+from sixc_models.runtime.metadata import Scaling
+from sixc_models.runtime.network import Matrix
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.export import rounded
-from sixc_models.windows import Rows
 
 _COUNTS = (2, 3, 4, 6, 8, 12, 16, 24)
 _ROUNDS = 12

@@ -9,12 +9,9 @@ from os import PathLike
 import msgspec
 import numpy as np
 
-from sixc_core.batch import Times, Values
-from sixc_core.durations import SECOND
-from sixc_models.heads import ForecastDecider
-from sixc_models.model import Model, Prediction
-from sixc_models.training.dataset import check_period, select_inputs
-from sixc_models.training.recording import (
+from sixc_core.data.batch import Times, Values
+from sixc_core.data.durations import SECOND
+from sixc_models.recordings.recording import (
     ReadOptions,
     Recording,
     UnknownColumnError,
@@ -22,7 +19,10 @@ from sixc_models.training.recording import (
     read_recording,
     usual_period_ns,
 )
-from sixc_models.windows import LARGEST_READING
+from sixc_models.runtime.heads import ForecastDecider
+from sixc_models.runtime.model import Model, Prediction
+from sixc_models.runtime.windows import LARGEST_READING
+from sixc_models.training.dataset import check_period, select_inputs
 
 _UNITS_NS = {"s": SECOND, "ms": 10**6, "us": 1000, "ns": 1}
 

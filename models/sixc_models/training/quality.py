@@ -7,13 +7,13 @@ from pathlib import PurePath
 
 import numpy as np
 
-from sixc_core.batch import Values
-from sixc_core.durations import SECOND, spell
-from sixc_models.model import Model
+from sixc_core.data.batch import Values
+from sixc_core.data.durations import SECOND, spell
+from sixc_models.recordings.recording import Recording
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.windows import LARGEST_READING, cut
 from sixc_models.training.dataset import Dataset, model_results, thin
-from sixc_models.training.recording import Recording
 from sixc_models.training.report import Figure, Report, Table, written
-from sixc_models.windows import LARGEST_READING, cut
 
 _LISTED_FILES = 12
 LABEL_NAME = re.compile(r"(is_)?(anomal\w*|labels?|class|target|fault\w*|change_?point)")

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from sixc_core.batch import Values
+from sixc_core.data.batch import Values
 
 Style = Literal["share", "number", "count"]
 _CHART_POINTS = 400

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sixc_core.batch import Values
-from sixc_core.durations import SECOND, spell
-from sixc_models.features import Feature
-from sixc_models.metadata import Input
-from sixc_models.network import Matrix
+from sixc_core.data.batch import Values
+from sixc_core.data.durations import SECOND, spell
+from sixc_models.runtime.features import Feature
+from sixc_models.runtime.metadata import Input
+from sixc_models.runtime.network import Matrix
+from sixc_models.runtime.windows import Rows
 from sixc_models.training.bootstrap import Bootstrap, clearly_positive, figure, ratio
 from sixc_models.training.report import Chart, Figure, Line, Report, Table, written
-from sixc_models.windows import Rows
 
 Flags = NDArray[np.bool_]
 

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 
 from sixc_core.errors import StorageError
-from sixc_core.folders import replacing
-from sixc_models.model import Model
+from sixc_core.runtime.folders import replacing
+from sixc_models.runtime.model import Model
 from sixc_models.training.export import Dense
 from sixc_models.training.report import Report
 

@@ -7,17 +7,17 @@ from typing import Literal
 
 import numpy as np
 
-from sixc_core.batch import MAX_CHANNELS
-from sixc_core.durations import SECOND
+from sixc_core.data.batch import MAX_CHANNELS
+from sixc_core.data.durations import SECOND
+from sixc_core.data.names import MAX_NAME_LENGTH, channel_name, check_part_name
 from sixc_core.errors import ConfigError
-from sixc_core.names import MAX_NAME_LENGTH, channel_name, check_part_name
 from sixc_core.version import VERSION
-from sixc_models import metadata as meta
-from sixc_models.container import read_metadata
-from sixc_models.model import Model
-from sixc_models.network import Network
-from sixc_models.probe import probe
-from sixc_models.selftest import pattern
+from sixc_models.runtime import metadata as meta
+from sixc_models.runtime.container import read_metadata
+from sixc_models.runtime.model import Model
+from sixc_models.runtime.network import Network
+from sixc_models.runtime.probe import probe
+from sixc_models.runtime.selftest import pattern
 from sixc_models.training.export import seal
 
 _ACCELERATED_BYTES = 32_000

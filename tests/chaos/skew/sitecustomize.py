@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from sixc_core.clock import SystemTime
+from sixc_core.runtime.clock import SystemTime
 
 _true_ns, _file = time.time_ns, Path(os.environ["CHAOS_SKEW"])
 

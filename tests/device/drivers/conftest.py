@@ -4,7 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from sixc_device import pins, sensors
+from sixc_device.drivers import pins
+from sixc_device.sensors import threads as sensors
 
 from support.buses import Buses
 from support.rig import Rig

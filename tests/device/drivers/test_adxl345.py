@@ -3,8 +3,8 @@ from math import isnan
 import numpy as np
 import pytest
 
-from sixc_core.delivery.parcel import Lane
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
+from sixc_core.protocol.parcel import Lane
 from sixc_device.drivers.adxl345 import _Assembler
 
 from support.buses import Adxl345

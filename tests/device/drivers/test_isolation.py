@@ -12,12 +12,13 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from sixc_core.delivery.wire import ConfigLayer
-from sixc_core.durations import DAY
+from sixc_core.data.durations import DAY
 from sixc_core.errors import ConfigError
-from sixc_core.workers import Workers
-from sixc_device import rounds, sensors
-from sixc_device.vitals import NoticeHandler
+from sixc_core.protocol.wire import ConfigLayer
+from sixc_core.runtime.workers import Workers
+from sixc_device.sensors import poll_groups as rounds
+from sixc_device.sensors import threads as sensors
+from sixc_device.uplink.vitals import NoticeHandler
 
 from support.waiting import wait_for
 

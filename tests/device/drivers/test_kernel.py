@@ -4,8 +4,8 @@ import pytest
 
 from sixc_core.errors import ConfigError
 from sixc_device.drivers import kernel
+from sixc_device.drivers.hardware import HardwareError
 from sixc_device.drivers.sysfs import decode_w1
-from sixc_device.hardware import HardwareError
 
 from support.buses import w1_text
 from support.waiting import wait_for

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixc_core.delivery.wire import ConfigLayer
 from sixc_core.errors import ConfigError
+from sixc_core.protocol.wire import ConfigLayer
 from sixc_device.drivers.lines import MAX_LINE_BYTES, FieldReader, Lines, parse_line
 
 from support.waiting import wait_for

@@ -11,10 +11,10 @@ from pymodbus.client import ModbusTcpClient
 from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
-from sixc_core.delivery.wire import Command
 from sixc_core.errors import ConfigError
+from sixc_core.protocol.wire import Command
 from sixc_device.drivers import coil
-from sixc_device.hardware import HardwareError
+from sixc_device.drivers.hardware import HardwareError
 
 from support.ports import free_port
 from support.waiting import wait_for

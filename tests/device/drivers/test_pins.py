@@ -7,8 +7,8 @@ import pytest
 from gpiozero.pins.mock import MockPin, MockPWMPin, MockSPIDevice
 
 from sixc_core.errors import ConfigError
-from sixc_device import pins
-from sixc_device.outputs import OutputSettings
+from sixc_device.drivers import pins
+from sixc_device.outputs.output import OutputSettings
 
 from support.waiting import wait_for
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixc_core.delivery.wire import Command
-from sixc_core.durations import SECOND
+from sixc_core.data.durations import SECOND
 from sixc_core.errors import ConfigError
+from sixc_core.protocol.wire import Command
 from sixc_core.rules.arrays import parse_for_arrays
 from sixc_core.rules.expression import parse
 from sixc_models.training import Recording, train_anomaly

@@ -14,9 +14,10 @@ from typer.testing import CliRunner
 
 from sixc.commands.device import device
 from sixc_core.errors import SixcError
-from sixc_device import catalogue, scan
+from sixc_device.config import catalogue
+from sixc_device.config.plan import load_plan
 from sixc_device.drivers import DRIVERS
-from sixc_device.plan import load_plan
+from sixc_device.sensors import scan
 from sixc_models.training import read_recording
 
 from support.buses import Adxl345, Bme280, Commands, Registers, Words

@@ -1,5 +1,0 @@
-"""Alerts, and what surrounds them: silence, rules made in the browser, mutes and notifications."""
-
-from sixc_cloud.alerts.incidents import AlertStatus, list_alerts, publish_alert, record_alert
-
-__all__ = ["AlertStatus", "list_alerts", "publish_alert", "record_alert"]

@@ -1,1 +1,0 @@
-"""What is worked out from stored readings: statistics, spectra and outlooks."""

@@ -1,0 +1,1 @@
+"""Users, API tokens, signing in and the audit log."""

@@ -1,0 +1,85 @@
+"""The tables around alerts: rules made in the browser, mutes and notifications."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+    false,
+)
+
+from sixc_cloud.platform.db.tables import metadata
+
+# A row has a device or a tag.
+site_rules = Table(
+    "site_rules",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("device_id", ForeignKey("machines.id", ondelete="CASCADE")),
+    Column("tag", Text, nullable=False),
+    Column("when", Text, nullable=False),
+    Column("for_s", Double, nullable=False),
+    Column("clear", Text, nullable=False),
+    Column("clear_for_s", Double, nullable=False),
+    Column("severity", Text, nullable=False),
+    Column("advice", Text, nullable=False),
+    Column("enabled", Boolean, nullable=False),
+)
+
+mutes = Table(
+    "mutes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("machine_id", ForeignKey("machines.id", ondelete="CASCADE")),  # a gateway stands for its site
+    Column("tag", Text, nullable=False),
+    Column("rule", Text, nullable=False),
+    Column("starts", BigInteger, nullable=False),
+    Column("ends", BigInteger),
+    Column("from_now", Boolean, nullable=False, server_default=false()),  # a length of time, not two dates
+    Column("weekly", JSON),
+    Column("reason", Text, nullable=False),
+    Column("author", Text, nullable=False),
+)
+
+notification_targets = Table(
+    "notification_targets",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("service", Text, nullable=False),
+    Column("url", Text, nullable=False),  # a secret
+    Column("min_severity", Text, nullable=False),
+    Column("all_clear", Boolean, nullable=False),
+    Column("sent_at", BigInteger),
+    Column("failures", Integer, nullable=False),  # in a row
+    Column("error", Text, nullable=False),
+    Column("retry_at", BigInteger, nullable=False),
+    Column("claimed_until", BigInteger, nullable=False, default=0),  # by the thread that is sending to it
+)
+
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("alert_id", ForeignKey("alerts.id", ondelete="CASCADE"), primary_key=True),
+    Column("target_id", ForeignKey("notification_targets.id", ondelete="CASCADE"), primary_key=True),
+    Column("queued", BigInteger, nullable=False),
+    Column("due", BigInteger),  # none while there is nothing to decide
+    Column("state", Text, nullable=False),
+    Column("sent_at", BigInteger),
+    Index("notifications_by_due", "target_id", "due"),
+)
+
+# One row at most.
+alert_settings = Table(
+    "alert_settings",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("grace_s", Integer, nullable=False),
+)

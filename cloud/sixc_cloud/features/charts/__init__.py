@@ -1,0 +1,1 @@
+"""A device's readings as charts and statistics."""

@@ -1,0 +1,1 @@
+"""Switching outputs, resetting latches and capturing waveforms."""

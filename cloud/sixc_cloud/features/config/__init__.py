@@ -1,0 +1,1 @@
+"""Config layers, and their way to the devices."""

@@ -1,0 +1,102 @@
+"""Remote config as desired and reported state.
+
+Each device has a version, which is renewed whenever one of its layers changes. The device reports the
+version that it runs and the last that it has refused, and the same version never does anything twice.
+"""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from sixc_cloud.features.config.layer_check import read_layer, settings_in
+from sixc_cloud.features.config.layers import OWN_LAYER, current_texts, tag_layer_name, tag_texts
+from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.platform.auth.tables import local_configs
+from sixc_cloud.platform.db.database import upsert
+from sixc_cloud.platform.db.tables import machines
+from sixc_core.data.config import Place, Table, located, overlay
+from sixc_core.protocol.wire import ConfigLayer, Health
+
+LOCAL_FILE = "local file"
+
+
+@dataclass
+class Setting:
+    key: str
+    value: str
+    source: str
+    """The layer that has the last word on it."""
+
+
+def renew(connection: sa.Connection, devices: Sequence[Machine]) -> None:
+    """Call after changing what `layers_for` gives. Random, so that a restored backup repeats no version."""
+    chosen = machines.c.id.in_([device.id for device in devices])
+    # With the id, a card that is cloned from a device of the same tag does not pass for up to date.
+    version = f"{secrets.token_hex(6)}-" + sa.cast(machines.c.id, sa.Text)
+    connection.execute(machines.update().where(chosen).values(config_version=version))
+
+
+@contextmanager
+def renewing(connection: sa.Connection, devices: Sequence[Machine]) -> Iterator[None]:
+    """Renews those of the devices to which the block gives other layers from their tags."""
+    ids = [device.id for device in devices]
+    before = tag_texts(connection, ids)
+    yield
+    after = tag_texts(connection, ids)
+    if changed := [device for device in devices if before[device.id] != after[device.id]]:
+        renew(connection, changed)
+
+
+def layers_for(connection: sa.Connection, devices: Sequence[Machine]) -> dict[int, tuple[ConfigLayer, ...]]:
+    """By device id: its tags' layers in the order of their names, then its own."""
+    ids = [device.id for device in devices if device.config_version]
+    found: dict[int, tuple[ConfigLayer, ...]] = {device.id: () for device in devices}
+    if ids:
+        shared, own = tag_texts(connection, ids), current_texts(connection, "device_id", ids)
+        for each in ids:
+            layers = [ConfigLayer(tag_layer_name(tag), toml) for tag, toml in shared[each].items()]
+            found[each] = (*layers, ConfigLayer(OWN_LAYER, own[each])) if each in own else tuple(layers)
+    return found
+
+
+def state_of(device: Machine, health: Health) -> Literal["running", "pending", "refused"]:
+    if health.config.running == device.config_version:
+        return "running"
+    return "refused" if refusal(device, health) else "pending"
+
+
+def refusal(device: Machine, health: Health) -> str:
+    """Why the device does not run the config that is wanted of it now."""
+    return health.config.reason if health.config.refused == device.config_version else ""
+
+
+def local_file(connection: sa.Connection, device_id: int) -> str | None:
+    query = sa.select(local_configs.c.toml).where(local_configs.c.device_id == device_id)
+    toml: str | None = connection.scalar(query)
+    return toml
+
+
+def record_local_file(connection: sa.Connection, device_id: int, toml: str) -> None:
+    new = upsert(connection, local_configs).values(device_id=device_id, toml=toml.replace("\0", ""))
+    connection.execute(
+        new.on_conflict_do_update(index_elements=["device_id"], set_={"toml": new.excluded.toml})
+    )
+
+
+def effective(layers: Sequence[ConfigLayer]) -> list[Setting]:
+    """The layers merged as the device merges them."""
+    merged: Table = {}
+    for layer in layers:
+        place = Place(Path(layer.name))
+        merged = overlay(merged, read_layer(layer.toml, place), place)
+    nowhere = Place(Path())
+    placed = [(key, *located(value, nowhere)) for key, value in settings_in(merged, nowhere)]
+    return [
+        Setting(key, msgspec.json.encode(value).decode(), str(place.file)) for key, value, place in placed
+    ]

@@ -1,0 +1,28 @@
+"""The tables of config that is pushed to a tag. Versions are those of the tag's layer, and 0 is none."""
+
+from sqlalchemy import JSON, Column, Float, ForeignKey, Integer, Table, Text
+
+from sixc_cloud.features.staging.columns import change_columns, step_columns
+from sixc_cloud.platform.db.tables import metadata
+
+config_pushes = Table(
+    "config_pushes",
+    metadata,
+    *change_columns(),
+    Column("tag", Text, nullable=False, index=True),
+    Column("version", Integer, nullable=False),
+    Column("previous", Integer, nullable=False),  # what a roll-back restores
+    Column("in_force", Integer, nullable=False),  # for a device that has no part in the push
+    Column("trial_s", Float, nullable=False),
+)
+
+config_push_steps = Table(
+    "config_push_steps",
+    metadata,
+    Column("push_id", ForeignKey("config_pushes.id", ondelete="CASCADE"), primary_key=True),
+    Column("device_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
+    *step_columns(),
+    Column("old_version", Integer, nullable=False),  # what it has until its turn, and after a failure
+    Column("rank", Integer, nullable=False),
+    Column("watch", JSON),
+)

@@ -1,0 +1,1 @@
+"""Deleting readings, or a device with its history."""

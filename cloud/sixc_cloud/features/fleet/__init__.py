@@ -1,0 +1,1 @@
+"""The state of gateways and devices, and adding, renaming and revoking them."""

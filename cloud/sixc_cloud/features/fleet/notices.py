@@ -1,0 +1,29 @@
+"""The latest warnings from each device's log."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from sixc_cloud.platform.db.tables import notices
+from sixc_cloud.platform.times import Instant
+from sixc_core.data.events import Notice
+
+_KEPT = 50
+
+
+@dataclass
+class NoticeStatus:
+    time: Instant
+    message: str
+
+
+def record_notice(connection: sa.Connection, device_id: int, notice: Notice) -> None:
+    its_own = notices.c.device_id == device_id
+    connection.execute(notices.insert().values(device_id=device_id, time=notice.time, message=notice.message))
+    newest = sa.select(notices.c.id).where(its_own).order_by(notices.c.id.desc()).limit(_KEPT)
+    connection.execute(notices.delete().where(its_own, notices.c.id.not_in(newest)))
+
+
+def list_notices(connection: sa.Connection, device_id: int) -> list[NoticeStatus]:
+    query = sa.select(notices.c.time, notices.c.message).where(notices.c.device_id == device_id)
+    return [NoticeStatus(*row) for row in connection.execute(query.order_by(notices.c.time.desc()))]

@@ -1,0 +1,239 @@
+"""How the gateways and devices are, as the API and the pages show it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from math import isfinite
+from typing import Any, Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from sixc_cloud.features.config.state import refusal
+from sixc_cloud.features.drift.reports import drifting_channels, load_reports
+from sixc_cloud.features.fleet.models import in_charge, load_failures
+from sixc_cloud.ingest.ledger import Losses, load_losses
+from sixc_cloud.machines.lookup import Machine, find
+from sixc_cloud.machines.tags import tags_by_machine, tags_of
+from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.platform.times import Instant
+from sixc_cloud.readings.streams import Latest, Stream, latest_readings, streams_by_device
+from sixc_core.data.batch import Kind
+from sixc_core.data.durations import SECOND
+from sixc_core.data.events import InputReport
+from sixc_core.protocol.wire import Health
+
+_Tags = defaultdict[int, list[str]]
+_UNHEARD = Health(run=0, version="", started=0, clock_exact=False)
+_health_decoder = msgspec.msgpack.Decoder(Health)
+
+
+@dataclass(slots=True)
+class ChannelStatus:
+    unit: str
+    kind: Kind
+    labels: tuple[str, ...]
+    threshold: float | None
+    simulated: bool
+    period_s: float | None
+    stale_after_s: float | None
+    """None for a channel that reports only on change."""
+    waveform: bool
+    forecasts: str
+    """For a forecast's channels: the channel that it predicts, `ahead_s` beyond each reading."""
+    ahead_s: float
+    time: Instant | None
+    """Of the latest reading, by measurement time."""
+    value: float | None
+
+    @property
+    def is_state(self) -> bool:
+        return self.kind in ("state", "output")
+
+    @property
+    def is_anomalous(self) -> bool:
+        return self.threshold is not None and self.value is not None and self.value > self.threshold
+
+
+@dataclass(slots=True)
+class OutputStatus:
+    dimmable: bool
+    decided_by: Literal["safe", "rule", "manual", "interlock"]
+    rule: str
+
+
+@dataclass(slots=True)
+class MachineStatus:
+    id: int
+    name: str
+    tags: list[str]
+    joined: bool
+    revoked: bool
+    online: bool
+    seen_at: Instant | None
+    version: str
+    started: Instant | None
+    clock_exact: bool
+    queue_bytes: int
+    queue_age_s: int
+    flush_s: float
+    """How long ordinary readings may wait there. A device's includes its gateway's."""
+    faults: dict[str, str]
+    clash: bool
+    """Two machines are using this identity, as after cloning an SD card."""
+
+
+@dataclass(slots=True)
+class GatewayStatus(MachineStatus):
+    pass
+
+
+@dataclass(slots=True)
+class DeviceStatus(MachineStatus):
+    gateway: str
+    source: str
+    """For another vendor's device: the gateway's source that found it."""
+    undervoltage: bool
+    lost: int
+    """Readings that were numbered and will never arrive."""
+    awaited: int
+    """Readings that are missing so far, while a queue may still hold them."""
+    gaps_after: list[Instant]
+    """Where a run stopped without its end record: readings after these times may be lost, uncounted."""
+    channels: dict[str, ChannelStatus]
+    outputs: dict[str, OutputStatus]
+    latched: tuple[str, ...]
+    config_refused: str
+    """Why it went back from the config that the cloud wants it to run."""
+    models: dict[str, str]
+    """By name: the id of the one in charge."""
+    failed_rollouts: dict[str, str]
+    """By the model's name: why. It is listed while its alert is open."""
+    drifting: dict[str, list[str]]
+    """By model: the inputs that have left what it was trained on."""
+
+
+def health_of(machine: Machine) -> Health:
+    return _health_decoder.decode(machine.health) if machine.health else _UNHEARD
+
+
+def list_gateways(connection: sa.Connection, now: int) -> list[GatewayStatus]:
+    return _gateways(_all(connection, "gateway"), tags_by_machine(connection), now)
+
+
+def list_devices(connection: sa.Connection, now: int, only: Machine | None = None) -> list[DeviceStatus]:
+    ids = [only.id] if only else None
+    tags = defaultdict(list, {only.id: tags_of(connection, only.id)}) if only else tags_by_machine(connection)
+    sites = _all(connection, "gateway")
+    gateways = {each.id: each for each in _gateways(sites, tags, now)}
+    withheld = {key for site in sites for key in health_of(site).withheld}
+    losses, reports = load_losses(connection, ids), load_reports(connection, ids)
+    failures = load_failures(connection, ids)
+    streams = streams_by_device(connection, ids)
+    return [
+        _device(
+            each,
+            gateways.get(each.gateway_id),
+            streams[each.id],
+            losses[each.id],
+            reports[each.id],
+            failures[each.id],
+            tags,
+            now,
+            withheld=each.key in withheld,
+        )
+        for each in ([only] if only else _all(connection, "device"))
+    ]
+
+
+def device_status(connection: sa.Connection, name: str, now: int) -> DeviceStatus:
+    return list_devices(connection, now, find(connection, "device", name))[0]
+
+
+def _gateways(sites: list[Machine], tags: _Tags, now: int) -> list[GatewayStatus]:
+    return [GatewayStatus(**_common(each, health_of(each), tags, now)) for each in sites]
+
+
+def _all(connection: sa.Connection, kind: str) -> list[Machine]:
+    return list(
+        connection.execute(sa.select(machines).where(machines.c.kind == kind).order_by(machines.c.name))
+    )
+
+
+def _common(machine: Machine, health: Health, tags: _Tags, now: int) -> dict[str, Any]:
+    return {
+        "id": machine.id,
+        "name": machine.name,
+        "tags": tags[machine.id],
+        "revoked": machine.revoked_at is not None,
+        "joined": machine.verifier is not None,
+        "online": machine.verifier is not None and now < machine.online_until,
+        "seen_at": machine.seen_at,
+        "version": health.version,
+        "started": health.started or None,
+        "clock_exact": health.clock_exact,
+        "queue_bytes": health.queue.size_bytes,
+        "queue_age_s": health.queue.age_s,
+        "flush_s": health.flush_ns / SECOND,
+        "faults": health.faults,
+        "clash": machine.clash,
+    }
+
+
+def _device(
+    device: Machine,
+    gateway: GatewayStatus | None,
+    streams: list[Stream],
+    losses: Losses,
+    reports: list[InputReport],
+    failures: dict[str, str],
+    tags: _Tags,
+    now: int,
+    *,
+    withheld: bool,
+) -> DeviceStatus:
+    health = health_of(device)
+    common = _common(device, health, tags, now)
+    common["flush_s"] += gateway.flush_s if gateway else 0
+    if gateway and device.online_until:
+        common |= {"online": common["online"] and gateway.online, "seen_at": gateway.seen_at}
+    # What is missing is lost only once no queue on its way has a backlog, or has set some of it aside.
+    waiting = health.queue.size_bytes or health.withheld or withheld
+    settled = not waiting and (not gateway or (gateway.online and not gateway.queue_bytes))
+    lost = losses.missing if settled else losses.shed
+    return DeviceStatus(
+        **common,
+        gateway=gateway.name if gateway else "",
+        source=health.source,
+        undervoltage=health.undervoltage,
+        lost=lost,
+        awaited=losses.missing - lost,
+        gaps_after=sorted(time for run, time in losses.unended.items() if settled and run != health.run),
+        channels={name: _channel(latest) for name, latest in latest_readings(streams, now).items()},
+        outputs={
+            each.name: OutputStatus(each.dimmable, each.decided_by, each.rule) for each in health.controls
+        },
+        latched=health.latched,
+        config_refused=refusal(device, health),
+        models=in_charge(health),
+        failed_rollouts=failures,
+        drifting=drifting_channels(reports, health),
+    )
+
+
+def _channel(latest: Latest) -> ChannelStatus:
+    channel, time, value = latest
+    stale_after_ns = channel.stale_after_ns
+    return ChannelStatus(
+        unit=channel.unit,
+        kind=channel.kind,
+        labels=channel.labels,
+        threshold=channel.threshold,
+        simulated=channel.simulated,
+        period_s=channel.period_ns / SECOND or None,
+        stale_after_s=stale_after_ns / SECOND if stale_after_ns else None,
+        waveform=channel.is_waveform,
+        forecasts=channel.forecasts,
+        ahead_s=channel.ahead_ns / SECOND,
+        time=time,
+        value=value if value is not None and isfinite(value) else None,
+    )

@@ -1,0 +1,1 @@
+"""The cloud itself: its health, its metrics and the description of its API."""

@@ -1,0 +1,74 @@
+"""The job that moves all changes on. Their state is in the store, so a restart loses only the timers."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from sixc_cloud.features.alerts import publish_alert
+from sixc_cloud.features.alerts.conditions import Condition
+from sixc_cloud.features.config.pushes.records import PUSHES
+from sixc_cloud.features.rollouts.records import ROLLOUTS
+from sixc_cloud.features.staging.alerting import just_resolved
+from sixc_cloud.features.staging.progress import describe_silence
+from sixc_cloud.features.staging.records import ChangeKind
+from sixc_cloud.features.staging.stages import silent_canaries
+from sixc_cloud.features.staging.steering import move
+from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.upgrades.records import UPGRADES
+from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.jobs.rounds import attempt, rounds_on_duty
+
+KINDS: tuple[ChangeKind[Any], ...] = (ROLLOUTS, UPGRADES, PUSHES)
+
+_EVERY_S = 0.5
+
+
+def stage_changes(cloud: Cloud, stopping: threading.Event) -> None:
+    timers = Timers(cloud.ticks)
+    for _ in rounds_on_duty(cloud, stopping, _EVERY_S, off_duty=timers.forget):
+        with attempt("move roll-outs, upgrades and config pushes on"):
+            move_on(cloud, timers)
+
+
+def move_on(cloud: Cloud, timers: Timers) -> None:
+    timers.next_round()
+    with cloud.database.read() as connection:
+        moving = connection.execute(sa.union_all(*(kind.moving(cloud.now()) for kind in KINDS))).all()
+        ids = {kind: [change_id for noun, change_id in moving if noun == kind.noun] for kind in KINDS}
+        due = [kind for kind in KINDS if ids[kind] and kind.moves(connection, ids[kind], cloud.now(), timers)]
+    for kind in due:
+        with cloud.database.write() as connection:
+            steps, alerts = move(connection, kind, ids[kind], cloud.now(), timers)
+        publish_alert(cloud.live, *alerts)
+        for site in {step.gateway_id or step.machine_id for step in steps}:
+            cloud.uplinks.refresh(site)
+        cloud.live.publish(kind.event, None, {})
+
+
+def announce(cloud: Cloud, kind: ChangeKind[Any]) -> None:
+    """Call after committing what a user or a schedule has done to a change."""
+    cloud.uplinks.refresh()
+    cloud.live.publish(kind.event, None, {})
+    with cloud.database.read() as connection:
+        publish_alert(cloud.live, *just_resolved(connection, cloud.now()))
+
+
+def survey_canaries(cloud: Cloud, connection: sa.Connection) -> Iterator[Condition]:
+    for kind in KINDS:
+        canary = kind.steps.c.canary
+        ids = connection.scalars(
+            sa.select(kind.change_id).where(kind.is_open, canary, kind.steps.c.silence != "")
+        )
+        for steps in kind.load_by_change(connection, cloud.now(), ids.all(), kind.is_open | canary).values():
+            for step in silent_canaries(steps):
+                yield Condition(
+                    step.machine_id,
+                    f"halted:{step.subject}",
+                    message=f"{kind.noun} {step.change_id} is halted: the canary for {step.title} "
+                    + describe_silence(step),
+                    advice=f"The {kind.noun} may be the cause, so the rest wait until this {step.kind} has "
+                    f"passed. If the cause lies elsewhere, resume it in the dashboard or with "
+                    f"`{kind.resume_command(step)}`.",
+                )

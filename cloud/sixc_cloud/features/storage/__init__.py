@@ -1,0 +1,1 @@
+"""The store's size, its retention and its backup."""

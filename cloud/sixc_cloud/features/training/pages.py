@@ -1,0 +1,154 @@
+"""Starting a training, following it, and retraining on a schedule."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import sqlalchemy as sa
+from fastapi import Query, Request, Response
+
+from sixc_cloud.features.fleet.status import device_status
+from sixc_cloud.features.registry import Version, find_version
+from sixc_cloud.features.registry.pages import load_targets
+from sixc_cloud.features.registry.tables import rollouts
+from sixc_cloud.features.rollouts.progress import rollout_status
+from sixc_cloud.features.rollouts.stages import worst_first
+from sixc_cloud.features.training.labels import list_labels
+from sixc_cloud.features.training.records import Task, TrainingStatus, find_training, list_trainings
+from sixc_cloud.features.training.schedules import list_retrainings
+from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.tags import find_tagged, tags_of
+from sixc_cloud.platform.auth.access import Operator, TheCloud, Viewer
+from sixc_cloud.platform.errors import NotFoundError
+from sixc_cloud.platform.web.paging import Page
+from sixc_cloud.platform.web.render import page_router, render
+from sixc_cloud.platform.web.selection import Id, Offset, Within
+from sixc_core.data.batch import HEALTH
+from sixc_core.data.instants import iso
+
+router = page_router("/models")
+
+_TAG = "tag:"
+_TRAININGS_PER_PAGE = 20
+
+
+@router.get("/train")
+def train_page(
+    request: Request,
+    cloud: TheCloud,
+    caller: Operator,
+    within: Within,
+    on: Annotated[str, Query(description="A device, or `tag:NAME`.")] = "",
+    task: Task = "anomaly",
+) -> Response:
+    """A tag's channels and labels are shown by the example of its first device."""
+    with cloud.database.read() as connection:
+        targets = load_targets(connection)
+        on = on or next(iter([*(_TAG + tag for tag in targets.tags), *targets.devices]), "")
+        if not on:
+            return render(request, "models/train.html", caller, device=None)
+        tag = on.removeprefix(_TAG) if on.startswith(_TAG) else ""
+        machine = find_tagged(connection, tag, "device")[0] if tag else find(connection, "device", on)
+        device = device_status(connection, machine.name, cloud.now())
+        classes = sorted({each.label for each in list_labels(connection, machine.id)})
+    channels = {
+        name: channel
+        for name, channel in device.channels.items()
+        if name.partition(".")[0] not in (HEALTH, *device.models)
+    }
+    return render(
+        request,
+        "models/train.html",
+        caller,
+        targets=targets,
+        on=on,
+        tag=tag,
+        task=task,
+        within=within,
+        device=device,
+        channels=channels,
+        classes=classes,
+    )
+
+
+@router.get("/trainings")
+def trainings_page(request: Request, cloud: TheCloud, caller: Viewer, offset: Offset = 0) -> Response:
+    page = Page(request, offset, _TRAININGS_PER_PAGE)
+    with cloud.database.read() as connection:
+        trainings = page.cut(list_trainings(connection, None, page.limit, offset))
+    return render(request, "models/trainings.html", caller, trainings=trainings, page=page)
+
+
+@router.get("/trainings/{training_id}")
+def training_page(
+    request: Request, cloud: TheCloud, caller: Viewer, training_id: Id, offset: Offset = 0
+) -> Response:
+    page = Page(request, offset, labels=("Previous", "Next"))
+    with cloud.database.read() as connection:
+        training = find_training(connection, training_id)
+        rollout = (
+            rollout_status(connection, training.rollout_id, cloud.now()) if training.rollout_id else None
+        )
+        steps = sorted(training.devices, key=lambda step: step.state not in ("running", "failed"))
+        return render(
+            request,
+            "models/training.html",
+            caller,
+            training=training,
+            steps=page.cut(steps[offset:]),
+            page=page,
+            rollout=rollout,
+            deployed=worst_first(rollout.devices)[: page.size] if rollout else [],
+            version=_only_result(connection, training),
+            targets=load_targets(connection),
+            siblings=_siblings(connection, training),
+            again=_form_like(training),
+        )
+
+
+@router.get("/schedules")
+def schedules_page(request: Request, cloud: TheCloud, caller: Viewer, offset: Offset = 0) -> Response:
+    page = Page(request, offset, labels=("Previous", "Next"))
+    with cloud.database.read() as connection:
+        schedules = page.cut(list_retrainings(connection)[offset:])
+        runs = {
+            each.id: find_training(connection, each.training_id) for each in schedules if each.training_id
+        }
+        return render(
+            request,
+            "models/schedules.html",
+            caller,
+            schedules=schedules,
+            runs=runs,
+            page=page,
+            targets=load_targets(connection),
+            names=sorted(connection.scalars(sa.select(rollouts.c.name).distinct())),
+        )
+
+
+def _only_result(connection: sa.Connection, training: TrainingStatus) -> Version | None:
+    if len(training.devices) == 1 and (model := training.devices[0].model):
+        with suppress(NotFoundError):  # it has been deleted
+            return find_version(connection, model)
+    return None
+
+
+def _siblings(connection: sa.Connection, training: TrainingStatus) -> str:
+    """The likeliest other devices for a model: those that share a tag with the one that it learned from."""
+    tags = (
+        tags_of(connection, find(connection, "device", training.devices[0].device).id)
+        if training.devices
+        else []
+    )
+    return _TAG + tags[0] if tags else ""
+
+
+def _form_like(training: TrainingStatus) -> dict[str, str]:
+    """The address of the form, with what this training was given."""
+    kind, _, name = training.scope.partition(",")[0].partition(" ")
+    return {
+        "on": _TAG * (kind == "tag") + name,
+        "task": training.recipe.task,
+        "name": training.name,
+        "from": iso(training.start),
+        "to": iso(training.end),
+    }

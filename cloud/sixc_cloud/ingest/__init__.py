@@ -1,0 +1,1 @@
+"""The gateways' links: readings and events in, the desired state out."""

@@ -1,0 +1,1 @@
+"""The gateways and devices: who they are, and whether they are there."""

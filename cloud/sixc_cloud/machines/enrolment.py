@@ -1,0 +1,108 @@
+"""Join tokens: made for one machine, good once, and not for long."""
+
+import hashlib
+import secrets
+
+import msgspec
+import sqlalchemy as sa
+
+from sixc_cloud.features.alerts.stale import reopen_revoked, resolve_left_behind
+from sixc_cloud.features.commands.records import cancel_pending
+from sixc_cloud.features.fleet.status import health_of
+from sixc_cloud.features.recovery.kept import drop_kept, load_kept
+from sixc_cloud.machines.lookup import Kind, Machine, by_id, create, lookup
+from sixc_cloud.platform.auth.tables import former_sites
+from sixc_cloud.platform.db.database import upsert
+from sixc_cloud.platform.db.tables import join_tokens, machines
+from sixc_cloud.platform.errors import ConflictError
+from sixc_core.errors import RefusedError
+from sixc_core.protocol.wire import Entrance
+from sixc_core.runtime.addresses import Address
+from sixc_core.trust.identity import JoinRequest
+
+
+def invite(connection: sa.Connection, kind: Kind, name: str, gateway: Machine | None, expires: int) -> bytes:
+    """The secret of a new token, which replaces any unused one.
+
+    For a name that exists, whoever joins with it takes over that machine and its history. Until then the
+    present one goes on working.
+    """
+    gateway_id = gateway.id if gateway else None
+    if gateway and any(each.kind == "site" for each in load_kept(connection, gateway.id)):
+        raise ConflictError(
+            f"since the restore, no join reaches gateway {gateway.name}: `sixc recovery show` says why"
+        )
+    if known := lookup(connection, kind, name):
+        machine_id = known.id
+        connection.execute(
+            join_tokens.delete().where(join_tokens.c.machine_id == known.id, join_tokens.c.used_by.is_(None))
+        )
+    else:
+        machine_id = create(connection, kind, name, gateway_id)
+    secret = secrets.token_bytes(18)
+    connection.execute(
+        join_tokens.insert().values(
+            digest=_digest(secret), machine_id=machine_id, gateway_id=gateway_id, expires=expires
+        )
+    )
+    return secret
+
+
+def entrance_urls(gateway: Machine) -> tuple[str, ...]:
+    if gateway.revoked_at:
+        raise ConflictError(f"gateway {gateway.name} is revoked: enroll and start it again first")
+    if not gateway.entrance:
+        raise ConflictError(
+            f"gateway {gateway.name} has not connected yet, so its address is unknown: "
+            "start it with `sixc gateway run --join TOKEN` first"
+        )
+    entrance = msgspec.msgpack.decode(gateway.entrance, type=Entrance)
+    return tuple(f"https://{Address(host, entrance.https_port)}" for host in entrance.hosts)
+
+
+def admit(connection: sa.Connection, request: JoinRequest, gateway_id: int | None, now: int) -> Machine:
+    """The machine as it was before it joined. A device joins through its gateway, a gateway through none."""
+    this_token = join_tokens.c.digest == _digest(request.token)
+    token = connection.execute(sa.select(join_tokens).where(this_token)).first()
+    if not token or token.gateway_id != gateway_id:
+        raise _refusal("is unknown here, or a newer one has replaced it")
+    machine = by_id(connection, token.machine_id)
+    if token.used_by == request.verifier == machine.verifier:
+        return machine  # its first reply was lost
+    if token.used_by:
+        raise _refusal("has been used")
+    if token.expires < now:
+        raise _refusal("has expired")
+    connection.execute(join_tokens.update().where(this_token).values(used_by=request.verifier))
+    hand_over(connection, machine, request.verifier, gateway_id, now)
+    return machine
+
+
+def hand_over(connection: sa.Connection, machine: Machine, verifier: str, site: int | None, now: int) -> None:
+    """The history stays. What the machine before said of itself does not hold for this one."""
+    unheard = {"clash": False, "online_until": 0, "health": None, "entrance": None, "revoked_at": None}
+    joined = unheard | {"verifier": verifier, "gateway_id": site, "joined_at": now}
+    joined["void_from"] = machine.revoked_at if _may_have_backlog(connection, machine, now) else None
+    drop_kept(connection, [machine.id], "site", "unheard_site", "device", "unheard_device")
+    connection.execute(machines.update().where(machines.c.id == machine.id).values(joined))
+    cancel_pending(connection, machine.id, "the device has joined anew", now)
+    if machine.revoked_at:
+        reopen_revoked(connection, machine)
+    if machine.gateway_id not in (None, site):
+        left = upsert(connection, former_sites).values(device_id=machine.id, gateway_id=machine.gateway_id)
+        connection.execute(left.on_conflict_do_nothing())
+        resolve_left_behind(connection, machine.id, now)
+
+
+def _may_have_backlog(connection: sa.Connection, machine: Machine, now: int) -> bool:
+    """Whether the gateway that it had can still deliver what it took from it."""
+    gateway = by_id(connection, machine.gateway_id) if machine.gateway_id else None
+    return bool(gateway and (gateway.online_until < now or health_of(gateway).queue.size_bytes))
+
+
+def _refusal(cause: str) -> RefusedError:
+    return RefusedError(f"the join token {cause}: make a new one with `sixc enroll`")
+
+
+def _digest(secret: bytes) -> bytes:
+    return hashlib.sha256(secret).digest()

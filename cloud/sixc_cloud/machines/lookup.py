@@ -1,0 +1,79 @@
+"""Looking up gateways and devices."""
+
+import hmac
+import secrets
+from collections.abc import Collection
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from sixc_cloud.platform.auth.tables import former_sites
+from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.platform.errors import NotFoundError
+from sixc_core.data.instants import LATEST
+from sixc_core.data.names import check_machine_name, suggest
+from sixc_core.trust.tokens import verifier
+
+Kind = Literal["gateway", "device"]
+Machine = sa.Row[*tuple[Any, ...]]
+"""A row of `machines`."""
+DELETED = "deleted"
+"""The kind of the row that a deleted device leaves."""
+
+_AT_SITES = (
+    sa.select(*machines.c["id", "kind", "name", "key", "gateway_id", "revoked_at", "joined_at", "void_from"])
+    .add_columns(former_sites.c.gateway_id.label("former_id"))
+    .outerjoin(former_sites, former_sites.c.device_id == machines.c.id)
+    .where(machines.c.key.in_(sa.bindparam("keys", expanding=True)))
+)
+
+
+def lookup(connection: sa.Connection, kind: Kind, name: str) -> Machine | None:
+    return connection.execute(
+        sa.select(machines).where(machines.c.kind == kind, machines.c.name == name)
+    ).first()
+
+
+def find(connection: sa.Connection, kind: Kind, name: str) -> Machine:
+    if machine := lookup(connection, kind, name):
+        return machine
+    names = connection.scalars(sa.select(machines.c.name).where(machines.c.kind == kind))
+    raise NotFoundError(f"no {kind} {name[:80]!r}; {suggest(name[:80], names)}")
+
+
+def create(connection: sa.Connection, kind: Kind, name: str, gateway_id: int | None = None) -> int:
+    key = kind[0] + secrets.token_hex(5)
+    new = machines.insert().values(kind=kind, name=check_machine_name(name), key=key, gateway_id=gateway_id)
+    machine_id: int = connection.execute(new.returning(machines.c.id)).scalar_one()
+    return machine_id
+
+
+def cloud_machine_id(connection: sa.Connection) -> int:
+    """Alerts about the cloud itself are filed under this row, which the first of them makes."""
+    known: int | None = connection.scalar(sa.select(machines.c.id).where(machines.c.kind == "cloud"))
+    new = machines.insert().values(kind="cloud", name="cloud", key="cloud")
+    return known or connection.execute(new.returning(machines.c.id)).scalar_one()
+
+
+def by_id(connection: sa.Connection, machine_id: int) -> Machine:
+    return connection.execute(sa.select(machines).where(machines.c.id == machine_id)).one()
+
+
+def authenticate_gateway(connection: sa.Connection, authorization: str) -> Machine | None:
+    """The gateway whose `Bearer KEY.SECRET` this is."""
+    key, _, secret = authorization.removeprefix("Bearer ").partition(".")
+    query = sa.select(machines).where(machines.c.kind == "gateway", machines.c.key == key)
+    gateway = connection.execute(query).first()
+    return gateway if gateway and hmac.compare_digest(verifier(secret), gateway.verifier or "") else None
+
+
+def revoked_spans(device: Machine) -> list[range]:
+    """The times at which nothing counts that it has measured or raised."""
+    spans = ((device.void_from, device.joined_at), (device.revoked_at, LATEST + 1))
+    return [range(start, end) for start, end in spans if start]
+
+
+def devices_by_site(connection: sa.Connection, keys: Collection[str]) -> dict[tuple[int, str], Machine]:
+    """By gateway id and key. A gateway speaks for its own site only, and for those that have just left it."""
+    rows = connection.execute(_AT_SITES, {"keys": list(keys)})
+    return {(site, row.key): row for row in rows for site in (row.gateway_id, row.former_id) if site}

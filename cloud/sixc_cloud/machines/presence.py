@@ -1,0 +1,60 @@
+"""Recording who is there. A device is online while it says so and its gateway is."""
+
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from sixc_cloud.features.sites.reports import record_report
+from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.platform.auth.tables import former_sites
+from sixc_cloud.platform.db.tables import machines
+from sixc_core.data.instants import LATEST
+from sixc_core.protocol.wire import Hello, Presence
+
+
+def record_hello(
+    connection: sa.Connection, gateway_id: int, hello: Hello, now: int, *, until: int, clash: bool
+) -> None:
+    fields: dict[str, object] = {"online_until": until, "seen_at": now, "clash": clash}
+    if hello.health:
+        fields["health"] = msgspec.msgpack.encode(hello.health)
+    if hello.site and hello.site.entrance:
+        fields["entrance"] = msgspec.msgpack.encode(hello.site.entrance)
+        absent = (machines.c.gateway_id == gateway_id) & machines.c.key.not_in(hello.site.devices)
+        connection.execute(machines.update().where(absent).values(online_until=0))
+        # A first hello counts all that is queued, so nothing more can come from devices that have left.
+        if hello.health and not hello.health.queue.size_bytes:
+            connection.execute(former_sites.delete().where(former_sites.c.gateway_id == gateway_id))
+    connection.execute(machines.update().where(machines.c.id == gateway_id).values(fields))
+    if hello.site and hello.site.report:
+        record_report(connection, gateway_id, hello.site.report, now)
+    if hello.site and hello.site.devices:
+        own = (machines.c.gateway_id == gateway_id) & (machines.c.key == sa.bindparam("device"))
+        own &= machines.c.revoked_at.is_(None)  # a site that was offline has not heard of that
+        rows = [_fields(key, presence, now) for key, presence in hello.site.devices.items()]
+        connection.execute(machines.update().where(own), rows)
+
+
+def record_departure(connection: sa.Connection, gateway_id: int, last_hello: int) -> None:
+    """Unless it has since said hello to another process."""
+    gone = (machines.c.id == gateway_id) & (machines.c.seen_at <= last_hello)
+    connection.execute(machines.update().where(gone).values(online_until=0))
+
+
+def online_among(connection: sa.Connection, devices: Sequence[Machine], now: int) -> set[int]:
+    there = (machines.c.kind == "gateway") & (machines.c.online_until > now)
+    sites = set(connection.scalars(sa.select(machines.c.id).where(there)))
+    return {
+        each.id for each in devices if each.verifier and each.online_until > now and each.gateway_id in sites
+    }
+
+
+def _fields(key: str, presence: Presence, now: int) -> dict[str, object]:
+    return {
+        "device": key,
+        "online_until": LATEST if presence.online else 0,
+        "seen_at": now,
+        "health": msgspec.msgpack.encode(presence.health),
+        "clash": presence.clash,
+    }

@@ -1,0 +1,1 @@
+"""The database, on SQLite or PostgreSQL, and the disk under it."""

@@ -1,0 +1,1 @@
+"""Background work: its rounds, and its child processes."""

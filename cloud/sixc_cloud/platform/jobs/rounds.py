@@ -1,0 +1,36 @@
+"""What the cloud's background jobs share: they run only on duty, and outlast a database that is away."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+
+import sqlalchemy as sa
+
+from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.db.database import cause_of
+
+log = logging.getLogger(__name__)
+
+
+def rounds_on_duty(
+    cloud: Cloud, stopping: threading.Event, every_s: float, off_duty: Callable[[], object] = lambda: None
+) -> Iterator[int]:
+    """Each round's number, from 1. In a round that is another process's, `off_duty` is called instead."""
+    for number in count(1):
+        if stopping.wait(every_s):
+            return
+        if cloud.on_duty.is_set():
+            yield number
+        else:
+            off_duty()
+
+
+@contextmanager
+def attempt(purpose: str) -> Iterator[None]:
+    """A database error ends the block and is logged. The next round tries again."""
+    try:
+        yield
+    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:  # the second: no connection was free
+        log.error("cannot %s now: %s", purpose, cause_of(error))

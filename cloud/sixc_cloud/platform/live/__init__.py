@@ -1,0 +1,1 @@
+"""News for open pages, also across the processes of one cloud."""

@@ -1,1 +1,0 @@
-"""Getting each row to the next tier exactly once: the protocol, the outbox and the thread that runs them."""

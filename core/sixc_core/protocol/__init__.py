@@ -1,0 +1,1 @@
+"""What the tiers say to each other (docs/protocol.md)."""

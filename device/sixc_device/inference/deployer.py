@@ -1,0 +1,264 @@
+"""Follows the cloud's orders for models: fetches, checks and swaps them, and says how far it has come."""
+
+import logging
+import queue
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sixc_core.data.config import Place
+from sixc_core.data.names import check_part_name
+from sixc_core.errors import ConfigError, DataError, StorageError, describe
+from sixc_core.protocol.deployment import MAX_DEPLOYED_MODELS, Candidate, ModelOrder, ModelState, mark_of
+from sixc_device.config.plan import DeviceSettings, Plan, Role
+from sixc_device.inference.library import Library
+from sixc_device.inference.runner import Failure, Runner, Swap
+from sixc_device.inference.selection import Lineup, line_up
+from sixc_device.inference.slots import Installed, Slot
+from sixc_device.inference.trials import TrialCounter
+from sixc_device.uplink.forwarder import Reporter
+
+log = logging.getLogger(__name__)
+
+_PERCENT_STEP = 10
+
+
+class _Pending(NamedTuple):
+    """A candidate that is ordered, and is neither at work nor refused."""
+
+    role: Role
+    candidate: Candidate
+
+
+class Deployer:
+    """It belongs to the thread that also follows the config. Others leave it jobs, and call `wake`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        runner: Runner,
+        reporter: Reporter,
+        swap_models: Callable[[Swap], object],
+        wake: Callable[[], object],
+    ) -> None:
+        self._shelf = reporter.fetcher.shelf
+        self._library = Library(folder, self._shelf)
+        self._stored = self._library.stored
+        self._runner = runner
+        self._reporter = reporter
+        self._swap_models = swap_models
+        self._wake = wake
+        self._lineup = Lineup(Plan(DeviceSettings()), Plan(DeviceSettings()))
+        self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        runner.on_failure = self._hear_failure
+        reporter.fetcher.on_progress = lambda _digest: wake()
+        reporter.fetcher.on_failure = partial(self._post, self._library.refuse_file)
+
+    def arrange(self, base: Plan, *, strict: bool = False) -> Lineup:
+        """The models for a config. If `strict`, it must not put one out of work."""
+        lineup = self._line_up(base, self._stored.slots)
+        if strict:
+            self._check_others(lineup)
+            self._check_speeds(lineup.plan)
+            for name, problem in lineup.plan.outages.items():
+                if name not in self._lineup.plan.outages:
+                    raise ConfigError(f"no model {name} could run with it: {problem}")
+        return lineup
+
+    def adopt(self, lineup: Lineup) -> None:
+        """The pipeline is about to follow its plan."""
+        self._lineup = lineup
+
+    def take(self, orders: dict[str, ModelOrder]) -> None:
+        """What they withdraw ends at once, so that a config which comes with them may rely on that."""
+        if orders == self._stored.orders:
+            return
+        self._stored.orders = orders
+        for name, slot in self._stored.slots.items():
+            slot.withdraw_all_but(orders.get(name, ModelOrder()))
+        self._library.save()
+        self._rearrange()
+
+    def advance(self) -> bool:
+        """Take the next step that has become possible. Says whether there is more."""
+        for _ in range(self._jobs.qsize()):
+            self._jobs.get()()
+        if self._is_outdated():
+            self._rearrange()
+        ready = next((each for each in self._pending() if self._shelf.has(each.candidate.digest)), None)
+        self._tidy()
+        self.report()
+        if ready:
+            self._try(*ready)
+        return bool(ready)
+
+    def report(self) -> None:
+        names = sorted({*self._lineup.plan.detectors, *self._stored.slots, *self._stored.orders})
+        states = {name: self._state(name) for name in names}
+        self._reporter.show_models(states, mark_of(self._stored.orders))
+
+    def _post(self, job: Callable[..., object], *arguments: object) -> None:
+        self._jobs.put(partial(job, *arguments))
+        self._wake()
+
+    def _hear_failure(self, failure: Failure) -> bool:
+        """In the thread that fed the model. Says whether there is one to fall back on."""
+        name, lineup = failure.role.name, self._lineup
+        installed = lineup.deployed.get(failure.role)
+        if not installed or installed.candidate.digest != failure.digest:
+            return False
+        self._post(self._library.refuse, name, installed.candidate.attempt, failure.problem)
+        return name in lineup.base.configured or self._stored.slot(name).previous not in (None, installed)
+
+    def _pending(self) -> Iterator[_Pending]:
+        for name, order in self._stored.orders.items():
+            slot = self._stored.slot(name)
+            for role, candidate, installed in (
+                (Role(name), order.active, slot.active),
+                (Role(name, in_shadow=True), order.shadow, slot.shadow),
+            ):
+                if not candidate or candidate.attempt in slot.refused:
+                    continue
+                if not (installed and installed.is_of(candidate)) or candidate.digest in self._lineup.missing:
+                    yield _Pending(role, candidate)
+
+    def _is_outdated(self) -> bool:
+        """A model at work has been refused, or a missing file is back."""
+        refused = any(
+            installed.candidate.attempt in self._stored.slot(role.name).refused
+            for role, installed in self._lineup.deployed.items()
+        )
+        return refused or any(map(self._shelf.has, self._lineup.missing))
+
+    def _rearrange(self) -> None:
+        lineup = self.arrange(self._lineup.base)
+        self._put_to_work(lineup, self._runner.prepare(lineup.plan, lineup.trials))
+
+    def _put_to_work(self, lineup: Lineup, swap: Swap) -> None:
+        self.adopt(lineup)
+        self._swap_models(swap)
+
+    def _line_up(self, base: Plan, slots: dict[str, Slot]) -> Lineup:
+        """Trials that are under way go on."""
+        before, lineup = self._lineup, line_up(base, slots, self._library.load)
+        for role, installed in lineup.deployed.items():
+            if role in before.trials and before.deployed[role].is_of(installed.candidate):
+                lineup.trials[role] = before.trials[role]
+            elif windows := installed.candidate.trial_windows:
+                lineup.trials[role] = TrialCounter(windows, self._wake, installed.trial)
+        return lineup
+
+    def _try(self, role: Role, candidate: Candidate) -> None:
+        try:
+            if not self._shelf.verify(candidate.digest):
+                if self._shelf.has(candidate.digest):
+                    raise StorageError("its file is damaged on the device's disk, and cannot be removed")
+                return
+            if not self._library.is_examined(role.name, candidate.digest):
+                # A step of its own: it takes seconds, in which the order may be taken back.
+                self._library.examine(candidate.digest)
+                return
+            slot, lineup, swap = self._check(role, candidate)
+            self._library.install(role.name, slot)
+        except InterruptedError:
+            return  # the machine is shutting down, which says nothing about the model
+        except Exception as error:  # noqa: BLE001 (whatever it is, the model from before has to go on)
+            self._runner.drop_candidates()
+            self._library.refuse(role.name, candidate.attempt, describe(error))
+            return
+        self._put_to_work(lineup, swap)
+        where = "in shadow" if role.in_shadow else "in charge"
+        log.info("model %s: %s is %s", role.name, candidate.digest[:10], where)
+
+    def _check(self, role: Role, candidate: Candidate) -> tuple[Slot, Lineup, Swap]:
+        """All that can go wrong does so here, before anything has changed."""
+        name = role.name
+        check_part_name(name)
+        if name not in list(self._stored.orders)[:MAX_DEPLOYED_MODELS]:
+            raise ConfigError(f"a device runs at most {MAX_DEPLOYED_MODELS} deployed models")
+        slot = self._slot_with(role, candidate)
+        lineup = self._line_up(self._lineup.base, self._stored.slots | {name: slot})
+        if problem := lineup.unfit.get((name, candidate.attempt)):
+            raise ConfigError(problem)
+        self._check_others(lineup, but=name)
+        swap = self._runner.prepare(lineup.plan, lineup.trials)
+        model = swap.models[role]
+        model.worker.wait()
+        if model.problem:
+            raise DataError(model.problem)
+        model.detector.check_latency(self._library.latencies_ns.get(candidate.digest, 0))
+        if not role.in_shadow:
+            slot = replace(slot, outputs=model.detector.layout.channels)
+        return slot, lineup, swap
+
+    def _slot_with(self, role: Role, candidate: Candidate) -> Slot:
+        slot = self._stored.slot(role.name)
+        known = slot.find(candidate)
+        new = Installed(candidate, known.inputs if known else self._match_inputs(role.name, candidate))
+        if role.in_shadow:
+            return replace(slot, shadow=new)
+        return slot.with_active(new, outgoing=self._lineup.deployed.get(role))
+
+    def _match_inputs(self, name: str, candidate: Candidate) -> dict[str, str]:
+        from sixc_models.runtime.matching import (
+            match_inputs,  # a device without models does without the interpreter
+        )
+
+        if not (model := self._library.load(candidate.digest)):
+            raise DataError("its file was damaged on the device's disk")
+        plan = self._lineup.plan
+        channels = list(self._lineup.base.channels)
+        for other, detector in plan.detectors.items():
+            if other != name:
+                channels += detector.layout.names
+        configured, before = plan.configured.get(name), self._lineup.deployed.get(Role(name))
+        hints = (configured.settings.inputs if configured else {}) | (before.inputs if before else {})
+        sensor = configured.settings.sensor if configured else None
+        return match_inputs(model, channels, candidate.inputs, hints, sensor)
+
+    def _check_others(self, lineup: Lineup, but: str = "") -> None:
+        """Shadows make way."""
+        for (name, in_shadow), installed in self._lineup.deployed.items():
+            problem = lineup.unfit.get((name, installed.candidate.attempt))
+            if problem and not in_shadow and name != but:
+                raise ConfigError(
+                    f"the deployed model {name} could not go on ({problem}): remove it from the device first"
+                )
+
+    def _check_speeds(self, plan: Plan) -> None:
+        """Of the models that a config brings or changes, so that it is refused before they take over."""
+        known = [each.fingerprint for each in self._lineup.plan.detectors.values()]
+        for detector in plan.unexamined:
+            if detector.fingerprint not in known:
+                with (Place(plan.file) / "models" / detector.name).blamed():
+                    detector.check_speed()
+
+    def _tidy(self) -> None:
+        deployed = self._lineup.deployed
+        for role, trial in self._lineup.trials.items():
+            if trial.finished and not deployed[role].trial:
+                deployed[role].trial = trial.report
+                self._library.save()
+        wanted = {candidate.digest: candidate.size_bytes for _, candidate in self._pending()}
+        self._reporter.post(partial(self._reporter.fetcher.want, wanted))
+        self._reporter.post(partial(self._shelf.abandon_all_but, wanted))
+        self._library.tidy_slots(self._lineup.plan)
+        self._library.tidy_files(wanted, working={each.candidate.digest for each in deployed.values()})
+
+    def _state(self, name: str) -> ModelState:
+        pending = next((candidate for role, candidate in self._pending() if role.name == name), None)
+        return ModelState(
+            self._lineup.running(Role(name)),
+            self._lineup.running(Role(name, in_shadow=True)),
+            self._fetched_percent(pending) if pending else None,
+            *self._library.refusal(name, self._lineup.unfit),
+        )
+
+    def _fetched_percent(self, candidate: Candidate) -> int:
+        if self._shelf.has(candidate.digest):
+            return 100
+        percent = 100 * self._shelf.received(candidate.digest) // candidate.size_bytes
+        return min(100, percent - percent % _PERCENT_STEP)

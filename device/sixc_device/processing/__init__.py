@@ -1,0 +1,1 @@
+"""From readings to decisions: calibration, derived channels, rules and latches."""

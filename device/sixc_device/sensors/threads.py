@@ -1,0 +1,291 @@
+"""Gives each sensor a thread of its own, so that one that fails or hangs costs only itself."""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import inf
+from time import monotonic
+from traceback import walk_tb
+
+import numpy as np
+
+from sixc_core.data.batch import Batch, Times, Values
+from sixc_core.data.durations import MILLISECOND, SECOND, spell
+from sixc_core.errors import describe
+from sixc_device.drivers.sensor import PolledSensor, Read
+from sixc_device.processing.pipeline import Pipeline
+from sixc_device.sensors.configured import Source
+from sixc_device.sensors.poll_groups import Round, Schedule, Seat, read_twice
+
+log = logging.getLogger(__name__)
+
+_FIRST_RETRY_S = 1
+_LONGEST_RETRY_S = 30
+_STOP_TIMEOUT_S = 2
+_WATCH_EVERY_S = 1
+LONGEST_READ_NS = 15 * SECOND
+# A thread that hangs cannot be ended, only left behind, so the tries grow ever rarer.
+_QUICK_TRIES_AFTER_HANGS = 3
+_FIRST_WAIT_AFTER_HANGS_NS = 15 * SECOND
+_LEFT_BEHIND_PER_DOUBLING = 10
+# One that hangs in a round delays the others, so a sensor that has dropped out waits longer.
+_QUICK_READS_TO_JOIN, _QUICK_READS_TO_REJOIN = 3, 30
+_AGENT_PACKAGES = {"sixc_core", "sixc_device", "sixc_models", "paho", "gpiozero", "lgpio"}
+
+
+class Crew:
+    """What the sensors' threads share."""
+
+    def __init__(self, pipeline: Pipeline, on_failure: Callable[[BaseException], None]) -> None:
+        self.pipeline = pipeline
+        self.epoch = 0
+        self._on_failure = on_failure
+        self._rounds: dict[Schedule, Round] = {}
+
+    def round(self, schedule: Schedule) -> Round:
+        return self._rounds.setdefault(schedule, Round(schedule, self.pipeline.ticks, self.deliver))
+
+    def expect(self, sources: Iterable[Source]) -> None:
+        periods: dict[int, list[Source]] = defaultdict(list)
+        for source in sources:
+            if isinstance(source.sensor, PolledSensor) and not source.summary:
+                periods[source.sensor.every.ns].append(source)
+        for period_ns, members in periods.items():
+            self.round(Schedule(self.epoch, period_ns)).expect(members)
+
+    def deliver(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
+        try:
+            self.pipeline.take(source, batch, bookmark)
+        except Exception as error:  # noqa: BLE001 (not the sensor's fault: the agent must go safe and stop)
+            self._on_failure(error)
+
+
+class SensorThread:
+    """Supervises one driver, and is its `Feed`."""
+
+    def __init__(self, source: Source, crew: Crew, after: "SensorThread | None" = None) -> None:
+        """`after` is the thread that it replaces, because that one hangs or has lost a thread of its own."""
+        self.source = source
+        self.now = crew.pipeline.ticks
+        self.bookmark = crew.pipeline.memory.bookmarks.get(source.name, b"")
+        self.tried = threading.Event()
+        """Set by its first reading or its first fault."""
+        self.finished = False
+        self.broken_by = ""
+        """Why it must be replaced although it may still deliver."""
+        self.expected_by = inf
+        """With no reading by this tick, it hangs or has fallen silent."""
+        self.patience_ns = _patience_ns(source)
+        self.left_behind: list[SensorThread] = []
+        if after:
+            self.left_behind, after.left_behind = (
+                [each for each in (*after.left_behind, after) if each.alive],
+                [],
+            )
+        self.tries_in_a_row: int = after.tries_in_a_row + 1 if after else 0
+        """How many threads before it were replaced since the last reading."""
+        self._crew = crew
+        self._pipeline = crew.pipeline
+        self._retry_s: float = after._retry_s if after else _FIRST_RETRY_S
+        self._reads_to_join: int = after._reads_to_join if after else _QUICK_READS_TO_JOIN
+        self._stopping = threading.Event()
+        self._abandoned = False
+        self._unseated = threading.Event()
+        self._thread = threading.Thread(target=self._supervise, name=source.name, daemon=True)
+        self._thread.start()
+
+    @property
+    def congested(self) -> bool:
+        return self._pipeline.tray.congested or self._pipeline.tray.full or self._pipeline.models.congested
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    def grace_ns(self) -> int:
+        """How long it is left to hang before another thread tries."""
+        hanging = sum(each.alive for each in self.left_behind)  # that of a merely silent sensor has ended
+        in_a_row = min(hanging, self.tries_in_a_row)
+        doublings = max(in_a_row - _QUICK_TRIES_AFTER_HANGS, hanging // _LEFT_BEHIND_PER_DOUBLING - 1)
+        return _FIRST_WAIT_AFTER_HANGS_NS << doublings if doublings >= 0 else 0
+
+    def sleep(self, seconds: float | None) -> bool:
+        return not self._stopping.wait(seconds)
+
+    def emit(self, times: Times, values: Values, bookmark: bytes | None = None) -> None:
+        times, values = np.asarray(times, np.int64), np.asarray(values, np.float64)
+        if times.ndim != 1 or not isinstance(bookmark, bytes | None):
+            raise TypeError("`emit` takes a flat array of times, and a bookmark of bytes")
+        self._deliver(self.source, Batch(self.source.layout, times, values), bookmark)
+
+    def emit_row(self, values: Sequence[float], time: int | None = None) -> None:
+        time = self.now() // 1000 * 1000 if time is None else time
+        self._deliver(self.source, Batch.row(self.source.layout, time, values))
+
+    def emit_some(self, values: Mapping[int, float]) -> None:
+        if len(values) == len(self.source.layout.channels):
+            self.emit_row([value for _, value in sorted(values.items())])
+            return
+        time = self.now() // 1000 * 1000
+        for position, value in values.items():
+            single = self.source.singly[position]
+            self._deliver(single, Batch.row(single.layout, time, [value]))
+
+    def poll(self, read: Read, period_ns: int) -> None:
+        schedule = Schedule(self._crew.epoch, period_ns)
+        due, quick_reads = self.now() // MILLISECOND * MILLISECOND, 0
+        while self.sleep((due - self.now()) / SECOND):
+            began = self.now()
+            values = read_twice(read)
+            quick_reads = quick_reads + 1 if self.now() - began <= schedule.quick_ns else 0
+            self.emit_row(values, schedule.stamp(due, began))
+            due = schedule.after(max(self.now(), due + period_ns // 2))
+            if quick_reads >= self._reads_to_join and not self.source.summary:
+                due, quick_reads = self._sit(self._crew.round(schedule), read, due), 0
+            self.expected_by = due + self.patience_ns
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._unseated.set()
+
+    def abandon(self, deadline: float = 0) -> None:
+        """A reading that is under way still counts until the deadline, and none after it."""
+        self.stop()
+        self._thread.join(max(0, deadline - monotonic()))
+        self._abandoned = True
+
+    def _sit(self, round_: Round, read: Read, due: int) -> int:
+        """Let the round do the reading for as long as all goes well. Gives when the next reading is owed."""
+        self._unseated.clear()
+        if self._stopping.is_set():
+            return due
+        seat = Seat(self.source, read, due, self._unseated.set)
+        self.expected_by, self._reads_to_join = inf, _QUICK_READS_TO_REJOIN
+        round_.join(seat)
+        self._unseated.wait()
+        self.expected_by = seat.due + self.patience_ns
+        round_.leave(seat)
+        return seat.due
+
+    def _deliver(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
+        if batch.values.shape != (len(batch.layout.channels), len(batch)):
+            raise ValueError(
+                f"the driver gave {len(batch.values)} values for {len(batch.layout.channels)} channels"
+            )
+        if self._abandoned or not len(batch):
+            return
+        self.expected_by = inf  # a wait for the pipeline is not the sensor's fault
+        self._crew.deliver(source, batch, bookmark)
+        self.expected_by = self.now() + self.patience_ns
+        self.bookmark = bookmark or self.bookmark
+        self._retry_s, self.tries_in_a_row = _FIRST_RETRY_S, 0
+        if not self.tried.is_set():
+            self.tried.set()
+
+    def _supervise(self) -> None:
+        retrying = self.tries_in_a_row > 0 and len(self.left_behind) <= _QUICK_TRIES_AFTER_HANGS
+        while not retrying or self._back_off():
+            retrying = True
+            self.expected_by = self.now() + self.patience_ns + self.source.sensor.warmup_s * SECOND
+            try:
+                self.source.sensor.run(self)
+            except BaseException as error:  # also `sys.exit` in a driver's library
+                log.debug("sensor %s failed", self.source.name, exc_info=True)
+                if not self._stopping.is_set():
+                    self._pipeline.fail(self.source, describe(error))
+            else:
+                if self.source.sensor.finite and not self._stopping.is_set():
+                    self._finish()
+                    return
+            self.expected_by = inf
+            self.tried.set()
+
+    def _back_off(self) -> bool:
+        wait_s, self._retry_s = self._retry_s, min(2 * self._retry_s, _LONGEST_RETRY_S)
+        return self.sleep(wait_s)
+
+    def _finish(self) -> None:
+        log.info("sensor %s has delivered everything", self.source.name)
+        self._pipeline.finish(self.source)
+        self.finished = True
+        self.tried.set()
+        self._pipeline.on_earlier()
+
+
+class Sensors:
+    def __init__(self, pipeline: Pipeline, on_failure: Callable[[BaseException], None]) -> None:
+        self._crew = Crew(pipeline, on_failure)
+        self._threads: dict[str, SensorThread] = {}
+        self._changing = threading.Lock()
+        self._all_gone = threading.Event()
+
+    def keep_only(self, sources: Mapping[str, Source]) -> None:
+        """Stop the sensors that are gone or changed. The others miss no reading."""
+        with self._changing:
+            gone = [name for name, thread in self._threads.items() if sources.get(name) != thread.source]
+            for name in gone:
+                self._threads[name].stop()
+            deadline = monotonic() + _STOP_TIMEOUT_S
+            for name in gone:
+                self._threads.pop(name).abandon(deadline)
+            if not self._threads:
+                self._all_gone.set()
+
+    def start(self, sources: Mapping[str, Source]) -> dict[str, threading.Event]:
+        """Start those that are not running; give for each the event of its first reading or fault."""
+        with self._changing:
+            new = [source for name, source in sources.items() if name not in self._threads]
+            if new and not self._threads:
+                self._crew.epoch = self._crew.pipeline.ticks() // MILLISECOND * MILLISECOND
+                self._all_gone = threading.Event()
+                threading.Thread(
+                    target=self._watch, args=(self._all_gone,), name="watch", daemon=True
+                ).start()
+            self._crew.expect(sources.values())
+            for source in new:
+                self._threads[source.name] = SensorThread(source, self._crew)
+            return {source.name: self._threads[source.name].tried for source in new}
+
+    def restart_owners(self, error: BaseException) -> bool:
+        """Of a thread that has died, if a user's driver may have started it. Its readings could be frozen."""
+        modules = {str(frame.f_globals.get("__name__")) for frame, _ in walk_tb(error.__traceback__)}
+        drivers = {each: type(each.source.sensor).__module__ for each in list(self._threads.values())}
+        users = [each for each, module in drivers.items() if not module.startswith("sixc_device.")]
+        owners = [each for each in users if drivers[each] in modules]
+        if not owners and _AGENT_PACKAGES.isdisjoint(each.partition(".")[0] for each in modules):
+            owners = users  # a library's thread does not tell who started it
+        for thread in owners:
+            thread.broken_by = f"a driver's thread died: {describe(error)}"
+        return bool(owners)
+
+    @property
+    def finite_ones_ended(self) -> bool:
+        return all(thread.finished for thread in list(self._threads.values()) if thread.source.sensor.finite)
+
+    def _watch(self, all_gone: threading.Event) -> None:
+        while not all_gone.wait(_WATCH_EVERY_S):
+            with self._changing:
+                now = self._crew.pipeline.ticks()
+                for thread in list(self._threads.values()):
+                    if thread.broken_by or now > thread.expected_by:
+                        self._replace(thread, now)
+
+    def _replace(self, thread: SensorThread, now: int) -> None:
+        problem = thread.broken_by or (
+            f"no reading for {spell(thread.patience_ns / SECOND)}: it is silent, or its driver hangs"
+        )
+        if replacing := thread.broken_by or now > thread.expected_by + thread.grace_ns:
+            thread.abandon()
+        self._crew.pipeline.fail(thread.source, problem)
+        thread.tried.set()
+        if replacing:
+            self._threads[thread.source.name] = SensorThread(thread.source, self._crew, after=thread)
+
+
+def _patience_ns(source: Source) -> float:
+    sensor = source.sensor
+    if isinstance(sensor, PolledSensor):
+        return sensor.stale_after.ns if sensor.stale_after else LONGEST_READ_NS
+    return inf if sensor.finite else min(channel.stale_after_ns or inf for channel in source.layout.channels)

@@ -1,0 +1,1 @@
+"""Getting readings, events and health to the gateway, and taking its orders."""

@@ -1,0 +1,155 @@
+"""The gateway's life: join, start the broker and the two links, and stop with everything on disk."""
+
+import gc
+import logging
+import select
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from sixc_core.blobs.store import Shelf
+from sixc_core.forwarding.outbox import Outbox
+from sixc_core.protocol import discovery
+from sixc_core.protocol.wire import Entrance
+from sixc_core.releases.upgrader import Upgrader
+from sixc_core.runtime.addresses import Address
+from sixc_core.runtime.clock import SystemTime
+from sixc_core.runtime.folders import claimed
+from sixc_core.runtime.watchdog import FEED_EVERY_S, Watchdog
+from sixc_core.runtime.workers import Workers
+from sixc_core.trust.https import Peer
+from sixc_core.trust.tokens import JoinToken
+from sixc_gateway.brokers import Broker
+from sixc_gateway.brokers.access import Access
+from sixc_gateway.brokers.site_link import SiteLink, SiteListener
+from sixc_gateway.credentials import Credentials, obtain
+from sixc_gateway.devices.latest_values import Board
+from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.forwarding.uplink import Uplink
+from sixc_gateway.http.token import TOKEN_FILE, local_token
+from sixc_gateway.services import Services
+from sixc_gateway.settings import GatewaySettings
+
+log = logging.getLogger(__name__)
+
+# At the usual 700, each burst of messages would set off a search for cycles.
+_OBJECTS_PER_COLLECTION = 5000
+
+
+def run_gateway(
+    settings: GatewaySettings, folder: Path, join: str | None, mqtt: Address, https: Address
+) -> None:
+    token = JoinToken.parse(join, "gateway") if join else None
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    workers = Workers()
+    workers.stop_on_signals()
+    with claimed(folder):
+        Gateway(settings, folder, mqtt, https, workers).run(token)
+
+
+class Gateway:
+    def __init__(
+        self, settings: GatewaySettings, folder: Path, mqtt: Address, https: Address, workers: Workers
+    ) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._workers = workers
+        # Ports first: a token must not be spent by a gateway that then cannot start.
+        self._mqtt_listener = mqtt.listen("--mqtt")
+        self._https_listener = https.listen("--http")
+        self._plain = Address.parse(settings.plain_mqtt) if settings.plain_mqtt else None
+        if self._plain:
+            self._plain.listen("`plain_mqtt`").close()
+        self._mqtt = Address(mqtt.host, self._mqtt_listener.getsockname()[1])
+        hosts = [settings.hostname] if settings.hostname else https.reachable_as()
+        self._entrance = Entrance(tuple(hosts), self._mqtt.port, self._https_listener.getsockname()[1])
+
+    def run(self, token: JoinToken | None) -> None:
+        watchdog = Watchdog()
+        with watchdog.excused():
+            if not (credentials := obtain(self._folder, token, self._workers.stopping)):
+                return
+        with ExitStack() as cleanup:
+            outbox = Outbox(self._folder / "outbox.sqlite", self._settings.outbox_limit, SystemTime())
+            cleanup.callback(outbox.close)
+            relay, upgrader = self._start(credentials, outbox, cleanup)
+            watchdog.ready()
+            log.info("devices reach this gateway at %s", Address(self._entrance.hosts[0], self._mqtt.port))
+            page = Address(self._entrance.hosts[0], self._entrance.https_port)
+            log.info("its own page is at https://%s, with the token in %s", page, self._folder / TOKEN_FILE)
+            while not self._workers.stopping.wait(FEED_EVERY_S):
+                relay.post(watchdog.feed)  # by way of the relay, which proves that it is not stuck
+        self._workers.raise_failure()
+        upgrader.stand_down()
+        watchdog.stand_down()
+
+    def _start(self, credentials: Credentials, outbox: Outbox, cleanup: ExitStack) -> tuple[Relay, Upgrader]:
+        identity, start = credentials.identity, self._workers.start
+        access = Access(self._mqtt, identity)
+        uplink, site = Uplink(identity), SiteLink(access)
+        shelf = Shelf(self._folder / "models")
+        relay = Relay(outbox, uplink, site, self._entrance, self._settings, shelf, uplink.meter)
+        upgrader = Upgrader(self._workers, relay, lambda: {"broker": site.problem} if site.problem else {})
+        relay.on_desired = lambda desired: upgrader.want(desired.release)
+        services = Services(self._settings, relay, access, identity.admission.key)
+        broker = self._start_broker(credentials, access, relay)
+        relay.on_roster = lambda verifiers: broker.admit(verifiers | site.account)
+        relay.on_roster(relay.orders.verifiers)
+        for close in (broker.close, uplink.close, site.close, start("courier", relay.run).join, relay.stop):
+            cleanup.callback(close)
+        services.start(self._workers, cleanup)
+        start("site", partial(site.run, SiteListener(relay.from_device)))
+        start("uplink", partial(uplink.run, relay))
+        start("upgrade", upgrader.run)
+        start("discovery", partial(self._answer_discovery, identity.admission.key))
+        door = partial(
+            self._open_door,
+            credentials,
+            uplink.cloud,
+            relay,
+            services.steward.board,
+            local_token(self._folder),
+        )
+        # A release on trial must show at once that it can.
+        start("door", door if upgrader.on_trial else partial(_at_first_knock, self._https_listener, door))
+        return relay, upgrader
+
+    def _open_door(
+        self, credentials: Credentials, cloud: Peer, relay: Relay, board: Board, token: str
+    ) -> None:
+        from sixc_core.runtime.http_server import serve_http
+        from sixc_gateway.http.enrolment import MAX_CONNECTIONS, build_door
+        from sixc_gateway.http.routes import LocalSite
+
+        local = LocalSite(credentials.identity.admission.name, token, relay, board)
+        door = build_door(credentials.identity.ca, self._mqtt.port, cloud, relay, local.routes())
+        tls = credentials.certificate_file, credentials.key_file
+        serve_http(door, self._https_listener, tls, self._workers, MAX_CONNECTIONS, ws="none", lifespan="off")
+
+    def _start_broker(self, credentials: Credentials, access: Access, relay: Relay) -> Broker:
+        if self._settings.broker == "mosquitto":
+            from sixc_gateway.brokers.mosquitto import Mosquitto
+
+            self._mqtt_listener.close()
+            child = Mosquitto(
+                self._mqtt, credentials, self._folder, self._workers, access.grants, self._plain
+            )
+            child.on_problem = lambda problem: relay.post(partial(relay.show_fault, "broker", problem))
+            return child
+        from sixc_gateway.brokers.embedded import EmbeddedBroker
+
+        return EmbeddedBroker(self._mqtt_listener, credentials.server_context(), self._workers)
+
+    def _answer_discovery(self, key: str) -> None:
+        try:
+            discovery.answer(key, self._entrance)
+        except OSError as error:
+            log.info("devices cannot search for this gateway if it moves: %s", error.strerror)
+
+
+def _at_first_knock(listener: socket.socket, open_door: Callable[[], object]) -> None:
+    """An HTTP server takes 7 MB, and most gateways have no visitor from one start to the next."""
+    select.select([listener], [], [])
+    open_door()

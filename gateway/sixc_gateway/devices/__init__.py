@@ -1,0 +1,1 @@
+"""What the gateway knows of each device: its name, presence, orders, quota and latest values."""

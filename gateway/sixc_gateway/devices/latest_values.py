@@ -1,0 +1,209 @@
+"""The site as it is now: each channel's latest reading and each device's alerts.
+
+It decodes only the newest parcel of each stream, now and then, so its cost does not grow with the rate.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+
+from sixc_core.data.batch import Batch
+from sixc_core.data.encoding import decode_events
+from sixc_core.data.events import Alert, RunStart
+from sixc_core.data.instants import CLOCK_SLACK_NS, LATEST, clamp, is_future
+from sixc_core.errors import DamagedError
+from sixc_core.protocol.open_alerts import MAX_OPEN_ALERTS, open_alert, start_of
+from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
+from sixc_core.protocol.wire import OpenAlert, Presence
+from sixc_core.rules.site_rule import Reading
+from sixc_core.runtime.clock import ESTIMATED, UTC
+from sixc_gateway.devices.presence import lateness_ns
+from sixc_gateway.forwarding.forwarder import Relay
+
+
+class Standing(msgspec.Struct, array_like=True):
+    """One device. It outlives a restart, since a door that stays shut will not say so again."""
+
+    latest: dict[str, Reading] = {}
+    firing: dict[int, Alert] = {}
+    """By incident."""
+    rules: list[str] = []
+    """Those that have ever fired."""
+    run: int = 0
+    verifier: str = ""
+
+
+class Board:
+    def __init__(self, relay: Relay) -> None:
+        self._relay = relay
+        self._outbox = relay.outbox
+        self._standings: dict[str, Standing] = {}
+        self._unread: dict[str, dict[tuple[int, Lane], Parcel]] = defaultdict(dict)
+        self._alerted: set[str] = set()
+        self._clock_steps, self._own_offset = relay.clock.steps, relay.clock.anchor.offset
+
+    def __getitem__(self, device: str) -> Standing:
+        if device not in self._standings:
+            self._standings[device] = self._outbox.recall(f"board/{device}", Standing, Standing())
+        return self._standings[device]
+
+    def presence(self, device: str) -> Presence | None:
+        """None unless it is online."""
+        presence = self._relay.attendance.devices.get(device)
+        return presence if presence and presence.online else None
+
+    def is_behind(self, device: str) -> bool:
+        presence = self.presence(device)
+        return bool(presence and presence.health.queue.size_bytes)
+
+    def lateness_ns(self, device: str) -> int:
+        presence = self.presence(device)
+        return lateness_ns(presence.health) if presence else 0
+
+    def is_current(self, device: str, reading: Reading) -> bool:
+        lasts_ns = reading.channel.stale_after_ns
+        return lasts_ns is None or self._relay.clock.utc() <= reading.time + lasts_ns + self.lateness_ns(
+            device
+        )
+
+    def take(self, parcel: Parcel, lane: Lane) -> None:
+        if parcel.layout != EVENTS:
+            self._unread[parcel.device][parcel.layout, lane] = parcel
+            return
+        with suppress(DamagedError):
+            for event in decode_events(parcel.body, parcel.rows):
+                if isinstance(event, Alert):
+                    self._take_alert(parcel, event)
+                elif isinstance(event, RunStart) and event.firing is not None:
+                    self._keep_only(parcel.device, event.firing, by_agent=True)
+
+    def unpack(self, parcel: Parcel) -> Batch | None:
+        """With its times on our own clock."""
+        try:
+            batch = parcel.unpack(self._outbox.layouts[parcel.layout])
+        except DamagedError:
+            return None
+        batch.times = batch.times + np.int64(self._offset(parcel))
+        return batch
+
+    def settle(self) -> set[str]:
+        """Gives the devices with news. A backlog counts once it is over, so nobody sees it replayed."""
+        self._reconcile()
+        self._follow_clock()
+        now = self._relay.clock.utc() if self._relay.clock.exact else LATEST
+        news, self._alerted = self._alerted, set()
+        for device in list(self._unread):
+            standing, unread, behind = self._renewed(device), self._unread[device], self.is_behind(device)
+            for stream in [each for each in unread if not (behind and each[1] is Lane.BULK)]:
+                if batch := self.unpack(unread.pop(stream)):
+                    news.add(device)
+                    if _observe(standing, batch, now, stream[1]):
+                        self._note(device)
+            if not unread:
+                del self._unread[device]
+        return news
+
+    def _renewed(self, device: str) -> Standing:
+        """An agent that starts again reports all that it still has, and a new card knows no earlier alert."""
+        standing, presence = self[device], self.presence(device)
+        if presence and not presence.health.source and presence.health.run != standing.run:
+            standing.run, standing.latest = presence.health.run, {}
+        if (verifier := self._relay.orders.verifiers.get(device, standing.verifier)) != standing.verifier:
+            standing.verifier, standing.firing = verifier, {}
+        return standing
+
+    def _reconcile(self) -> None:
+        """Whoever raised an alert says whether it is open. Its start or its end may have been lost."""
+        now, own = self._relay.clock.utc(), defaultdict(list)
+        for device, rule, incident in self._relay.open_incidents():
+            own[device].append(open_alert(rule, incident))
+        for device in own.keys() | {key for key, each in self._standings.items() if each.firing}:
+            self._agree(device, own[device], now, by_agent=False)
+        for device, presence in self._relay.attendance.devices.items():
+            if presence.online and presence.health.firing is not None:
+                self._agree(device, presence.health.firing.get("", ()), now, by_agent=True)
+
+    def _agree(self, device: str, alerts: Sequence[OpenAlert], now: int, *, by_agent: bool) -> None:
+        self._keep_only(device, {each.incident for each in alerts}, by_agent=by_agent)
+        for alert in alerts:
+            if alert.incident not in self[device].firing:
+                self._open(device, start_of(alert, now, by_agent=by_agent))
+
+    def _keep_only(self, device: str, incidents: Container[int], *, by_agent: bool) -> None:
+        for incident, alert in list(self[device].firing.items()):
+            if alert.by_agent == by_agent and incident not in incidents:
+                self._close(device, incident)
+
+    def _take_alert(self, parcel: Parcel, alert: Alert) -> None:
+        if alert.firing:
+            time = clamp(alert.time + parcel.offset + self._offset(parcel))
+            self._open(parcel.device, msgspec.structs.replace(alert, time=time))
+        else:
+            self._close(parcel.device, alert.incident)
+
+    def _open(self, device: str, alert: Alert) -> None:
+        standing = self._renewed(device)
+        if len(standing.firing) < MAX_OPEN_ALERTS:
+            standing.firing[alert.incident] = alert
+            if alert.rule not in standing.rules:
+                standing.rules = [*standing.rules, alert.rule][-MAX_OPEN_ALERTS:]
+            self._alerted.add(device)
+            self._note(device)
+
+    def _close(self, device: str, incident: int) -> None:
+        self._renewed(device).firing.pop(incident, None)
+        self._alerted.add(device)
+        self._note(device)
+
+    def _offset(self, parcel: Parcel) -> int:
+        if parcel.clock in (UTC, ESTIMATED):
+            return -self._skew_ns(parcel)
+        anchor = self._relay.clock.resolve(parcel.clock, parcel.device)
+        return clamp(anchor.offset) if anchor else 0
+
+    def _skew_ns(self, parcel: Parcel) -> int:
+        """How far its device is ahead of us, if one of the two clocks is wrong."""
+        ours, theirs = self._relay.clock, self._relay.device_clocks.get(parcel.device)
+        presence = self.presence(parcel.device)
+        if not (
+            ours.exact
+            and theirs
+            and theirs.anchor.basis == UTC
+            and presence
+            and presence.health.run == parcel.run
+        ):
+            return 0
+        skew_ns = clamp(theirs.lead + theirs.anchor.offset - ours.anchor.offset)
+        return skew_ns if abs(skew_ns) > CLOCK_SLACK_NS else 0
+
+    def _follow_clock(self) -> None:
+        """A step of our clock makes no reading older or newer."""
+        clock = self._relay.clock
+        step_ns, self._own_offset = clock.anchor.offset - self._own_offset, clock.anchor.offset
+        if clock.steps != self._clock_steps:
+            self._clock_steps = clock.steps
+            for device, standing in self._standings.items():
+                for name, each in standing.latest.items():
+                    standing.latest[name] = Reading(each.channel, clamp(each.time + step_ns), each.value)
+                self._note(device)
+
+    def _note(self, device: str) -> None:
+        self._outbox.note(f"board/{device}", self[device])
+
+
+def _observe(standing: Standing, batch: Batch, now: int, lane: Lane) -> bool:
+    """Say whether a channel has changed that may not report again for a long time."""
+    row, lasting = int(len(batch) - 1 - batch.times[::-1].argmax()), False
+    if is_future(time := int(batch.times[row]), now):  # from a wrong clock
+        if lane is Lane.BULK:
+            return False
+        time = now
+    for channel, value in zip(batch.layout.channels, batch.values[:, row].tolist(), strict=True):
+        known = standing.latest.get(channel.name)
+        if not channel.is_waveform and (not known or known.time <= time or is_future(known.time, now)):
+            standing.latest[channel.name] = Reading(channel, time, value)
+            lasting |= not known or (not channel.period_ns and known.value != value)
+    return lasting

@@ -1,0 +1,307 @@
+"""The gateway's courier: commits what devices send, acknowledges it, and forwards it to the cloud."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+
+from msgspec.structs import replace
+
+from sixc_core.blobs.fetcher import Fetcher
+from sixc_core.blobs.store import Shelf
+from sixc_core.data.durations import MILLISECOND, SECOND
+from sixc_core.data.encoding import unwrap
+from sixc_core.errors import DamagedError, NewerFormatError
+from sixc_core.forwarding.forwarder import Courier
+from sixc_core.forwarding.link import Link
+from sixc_core.forwarding.mqtt import MqttLink, down_topic
+from sixc_core.forwarding.outbox import Outbox
+from sixc_core.forwarding.sender import Sender
+from sixc_core.protocol import wire
+from sixc_core.protocol.open_alerts import Raised, list_open
+from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
+from sixc_core.protocol.peer_clock import PeerClock
+from sixc_core.runtime.clock import ESTIMATED, UTC
+from sixc_core.runtime.throttle import Throttle
+from sixc_gateway.devices.desired_state import Orders
+from sixc_gateway.devices.directory import Directory
+from sixc_gateway.devices.presence import Attendance
+from sixc_gateway.devices.quotas import MAX_HELLO_BYTES, Quotas
+from sixc_gateway.forwarding.blob_cache import Depot
+from sixc_gateway.forwarding.metering import Meter, Tariff
+from sixc_gateway.forwarding.reports import Reports
+from sixc_gateway.forwarding.row_counts import RowCounter
+from sixc_gateway.rules.cloud_rules import Warden
+from sixc_gateway.rules.declared import DeclaredChannels
+from sixc_gateway.settings import GatewaySettings
+
+log = logging.getLogger(__name__)
+
+# One commit serves all the frames of this long.
+_GATHER_NS = 40 * MILLISECOND
+# Beyond this, frames are dropped unacknowledged, and wait in their devices' outboxes instead of our memory.
+_MAX_UNSAVED_BYTES = 8 * 1024 * 1024
+_LONGEST_WATCH_NS = 120 * SECOND
+
+
+class Relay(Courier):
+    def __init__(
+        self,
+        outbox: Outbox,
+        uplink: Link,
+        site: MqttLink,
+        entrance: wire.Entrance,
+        settings: GatewaySettings,
+        shelf: Shelf,
+        meter: Meter | None = None,
+    ) -> None:
+        sender = Sender(outbox, flush_ns=settings.flush.ns, last_hop=True)
+        fetcher = Fetcher(shelf, "the gateway", patience_ns=30 * SECOND)
+        super().__init__(
+            outbox, sender, fetcher, uplink, heartbeat_ns=settings.keepalive.ns, stall_ns=30 * SECOND
+        )
+        self.orders = Orders(outbox)
+        self.roster_changed = threading.Condition()
+        self.on_roster: Callable[[dict[str, str]], object] = lambda _: None
+        self.on_desired: Callable[[wire.Desired], object] = lambda _: None
+        """Called with what the cloud wants of the gateway itself."""
+        self.on_turn: Callable[[int], int] = lambda now: now + 5 * SECOND
+        """The site's own work. It gives the tick at which it has more."""
+        self.directory = Directory(outbox)
+        self.tariff = Tariff(outbox, sender, meter or Meter(), int(settings.daily_budget))
+        self.reports = Reports(self.tariff, self.clock.ticks)
+        self._faults: dict[str, str] = {}
+        self._site = site
+        self._opening = wire.Site(entrance, keepalive_s=float(settings.keepalive))
+        self.attendance = Attendance()
+        self.device_clocks: dict[str, PeerClock] = {}
+        self.declared = DeclaredChannels(self.clock.ticks, settings.models)
+        self.warden = Warden(outbox, self.declared)
+        self.raisers: list[Callable[[], Iterable[Raised]]] = [self.warden.open_incidents]
+        """Whatever raises alerts here. The cloud ends those that the gateway does not name."""
+        self._told: wire.Health | None = None
+        self._confirmations: deque[tuple[int, Callable[[], object]]] = deque()
+        """Each with the tick up to which it needs all parcels to be safe."""
+        self._commit_due = self._urgent_seen = 0
+        self._quotas = Quotas(self.clock.ticks)
+        self._with_news: set[str] = set()
+        """Devices whose health is to go ahead of the heartbeat, as soon as their quota allows."""
+        self._row_counter = RowCounter(outbox)
+        self._depot = Depot(fetcher, self.orders, self.tell)
+        self._complaints = Throttle(burst=10, every_s=10)
+
+    def from_device(self, device: str, payload: bytes) -> None:
+        if self._quotas.may_wait(device, payload):
+            self.post(partial(self._hear, device, payload))
+
+    def after_commit(self, confirm: Callable[[], object]) -> None:
+        """Call this once all that is in the outbox now is on disk, or with the cloud."""
+        if not self._confirmations:
+            self._commit_due = self.clock.ticks() + _GATHER_NS
+        self._confirmations.append((self.clock.ticks(), confirm))
+
+    def command(self, command: wire.Command) -> None:
+        """One that comes from the site itself, and expires by our clock."""
+        self._obey(
+            replace(
+                command, deadline=wire.Deadline(self.clock.boot, command.expires - self.clock.anchor.offset)
+            )
+        )
+
+    def vouch(self, device: str, presence: wire.Presence) -> None:
+        """For a device that a source has found. The cloud hears of it before it gets its readings."""
+        if self.attendance.vouch(
+            device, replace(presence, health=self.warden.for_cloud(device, presence.health))
+        ):
+            self._hasten_hello()
+
+    def show_fault(self, part: str, problem: str) -> None:
+        """An empty problem ends the fault."""
+        before = self._faults.pop(part, "")
+        if problem:
+            self._faults[part] = problem[:2000]
+        if problem[:2000] != before and self._complaints.allows():
+            log.log(logging.WARNING if problem else logging.INFO, "%s: %s", part, problem or "it works again")
+            self._hasten_hello()
+
+    def health(self) -> wire.Health:
+        health = super().health()
+        budget = {"budget": self.tariff.problem} if self.tariff.holding else {}
+        if not health.queue.size_bytes:
+            self._quotas.exceeded.clear()
+        return replace(
+            health,
+            faults=health.faults | budget | self._faults,
+            flush_ns=self.sender.flush_ns,
+            firing=list_open(self.open_incidents()),
+            withheld=tuple(sorted({*health.withheld, *self._quotas.exceeded})),
+        )
+
+    def open_incidents(self) -> list[Raised]:
+        return [each for raised in self.raisers for each in raised()]
+
+    def _device_names(self) -> Mapping[str, str]:
+        return self.directory.names
+
+    def _work(self, now: int) -> int | None:
+        due = self.on_turn(now)
+        self.tariff.apply()
+        if any(map(self._quotas.may_hurry, self._with_news)):
+            self._hasten_hello()
+            self._with_news.clear()
+        if self.outbox.last_id[Lane.URGENT] != self._urgent_seen:
+            self._urgent_seen = self.outbox.last_id[Lane.URGENT]
+            if self._told and self._told.firing != list_open(self.open_incidents()):
+                self._hasten_hello()  # the health that lists the open alerts must not lag behind them
+        if self.attendance.expire(now) | self.reports.has_news(now):
+            self._hasten_hello()
+        if self._confirmations and now >= self._commit_due:
+            self._confirm(now)
+        return min(due, self._commit_due) if self._confirmations else due
+
+    def _confirm(self, now: int) -> None:
+        """What the cloud has confirmed in the meantime never touches the disk, and so needs none."""
+        if self.outbox.unsaved_since() is not None and not self.save():
+            self._commit_due = now + SECOND
+            # Devices would give up long before the end of a slow `flush`.
+            self.tariff.watched_until = max(self.tariff.watched_until, now + 2 * SECOND)
+        unsafe_since = self.outbox.unsaved_since()
+        while self._confirmations and (unsafe_since is None or self._confirmations[0][0] < unsafe_since):
+            self._confirmations.popleft()[1]()
+
+    def _hello(self, health: wire.Health, first: bool) -> wire.Hello:
+        """The link is metered, so after the first hello only changes go."""
+        changes = {
+            "devices": self.attendance.news(everything=first),
+            "report": self.reports.take(first=first),
+        }
+        firing = [incident.id for _, _, incident in self.open_incidents()] if first else None
+        site = replace(self._opening if first else wire.Site(), firing=firing, **changes)
+        site.checkpoint = self.orders.provenance if first else None
+        news, self._told = health if first or health != self._told else None, health
+        return wire.Hello(self.clock.ticks(), self.clock.anchor, news, None if site == wire.Site() else site)
+
+    def _welcome(self, welcome: wire.Welcome) -> None:
+        if welcome.recall:
+            orders = [*self.orders.lasting(), self.directory.settled, self.warden.order]
+            parts = [wire.Recalled(wire.encode(order)) for order in orders]
+            parts += [wire.Recalled(rows={key: self._row_counter.of(key)}) for key in self.orders.verifiers]
+            for part in (*parts, wire.Recalled(is_last=True)):
+                self.link.send(wire.encode(part))
+        super()._welcome(welcome)
+
+    def _obey(self, order: wire.Roster | wire.Desired | wire.Command) -> None:
+        if isinstance(order, wire.Command):
+            deadline = self._deadline_of(order)
+            self.orders.take_command(
+                order, self.clock.ticks_at(order.expires) if deadline is None else deadline
+            )
+        with self.roster_changed:
+            changed = not isinstance(order, wire.Command) and self.orders.take(order)
+            if changed and isinstance(order, wire.Roster):
+                self.on_roster(order.verifiers)
+                self.roster_changed.notify_all()
+        if changed:
+            self.save()
+            self._depot.tidy()
+            self.sender.set_aside.hasten()
+        if isinstance(order, wire.Desired) and not order.device:
+            self.on_desired(order)
+        elif not isinstance(order, wire.Roster) and (presence := self.attendance.devices.get(order.device)):
+            self._pass_orders(order.device, presence.health)
+
+    def _adopt(self, order: wire.GatewayOrder) -> None:
+        if isinstance(order, wire.Watched):
+            self.tariff.watched_until = min(
+                self.clock.ticks_at(order.until), self.clock.ticks() + _LONGEST_WATCH_NS
+            )
+        elif isinstance(order, wire.Names):
+            if self.directory.install(order):
+                self.save()
+        elif self.warden.install(order, self.orders.verifiers | self.directory.names):
+            self.save()
+
+    def _hear(self, device: str, payload: bytes) -> None:
+        self._quotas.has_waited(device, payload)
+        if not payload or device not in self.orders.verifiers:
+            if self.attendance.leaves(device):
+                self._with_news.add(device)
+            return
+        try:
+            message = wire.read_upward(payload)
+        except (DamagedError, NewerFormatError) as error:
+            self._complain(device, error)
+            return
+        if isinstance(message, wire.Hello):
+            self._greet(device, message if len(payload) <= MAX_HELLO_BYTES else replace(message, health=None))
+        elif isinstance(message, wire.Fetch):
+            self._depot.serve(device, message)
+        elif isinstance(message, wire.Frame) and self.outbox.unsaved_bytes < _MAX_UNSAVED_BYTES:
+            self._accept(device, message)
+
+    def _greet(self, device: str, hello: wire.Hello) -> None:
+        self.clock.meet(device, hello.anchor, hello.ticks)
+        self.device_clocks[device] = PeerClock.of(hello, self.clock.ticks())
+        self.tell(
+            device, wire.Welcome(hello.ticks, self.clock.utc(), self.clock.exact, self.clock.synchronised)
+        )
+        if hello.health:
+            self.declared.take(device, hello.health)
+        if self.warden.hears(device, hello):
+            self.save()
+        if hello.health:
+            if self.orders.hears(device, hello.health, hello.checkpoint):
+                self.save()
+            health, proof = self.warden.for_cloud(device, hello.health), self.orders.proof_of_restore(device)
+            if self.attendance.hears(device, health, self.clock.ticks(), proof):
+                self._with_news.add(device)
+            self._pass_orders(device, hello.health)
+
+    def _pass_orders(self, device: str, health: wire.Health) -> None:
+        if clock := self.device_clocks.get(device):
+            for order in self.orders.outstanding(device, health, clock):
+                self.tell(device, order)
+
+    def _accept(self, device: str, frame: wire.Frame) -> None:
+        self.attendance.still_there(device, self.clock.ticks())
+        for layout in frame.layouts:
+            if layout.id not in self.outbox.layouts and self._quotas.may_add(device, layout):
+                self.outbox.learn(layout)
+        for anchor in frame.anchors:
+            self.clock.adopt(device, anchor)
+        ack = wire.Ack(frame.number)
+        for position, parcel in enumerate(frame.parcels):
+            if reason := self._queue(device, parcel, frame.lane):
+                ack.hold(position, "", reason)
+        if self.warden.takes(device, frame, ack.held):
+            self.save()
+        self.after_commit(partial(self.tell, device, ack))
+
+    def _queue(self, device: str, parcel: Parcel, lane: Lane) -> str:
+        """Gives the reason, if the parcel stays with its device until we can make sense of it."""
+        parcel.device = device
+        if parcel.layout != EVENTS and parcel.layout not in self.outbox.layouts:
+            return self._quotas.why_unknown(device)
+        if parcel.clock not in (UTC, ESTIMATED) and not self.clock.resolve(parcel.clock, device):
+            return "their times count from a boot that the gateway does not know"
+        try:
+            if len(parcel.body) > wire.MAX_BODY_BYTES:
+                raise DamagedError(f"a batch may have at most {wire.MAX_BODY_BYTES} bytes")
+            if parcel.body:
+                unwrap(parcel.body)
+        except NewerFormatError as error:
+            return str(error)
+        except DamagedError as error:
+            self._complain(device, error)
+            parcel = parcel.shed()
+        self._row_counter.count(parcel)
+        self.outbox.add(parcel, self._quotas.lane_for(device, lane, len(parcel.body) + 32))
+        return ""
+
+    def tell(self, device: str, message: wire.Message) -> None:
+        self._site.publish(down_topic(device), wire.encode(message))
+
+    def _complain(self, device: str, error: Exception) -> None:
+        if self._complaints.allows():
+            log.warning("from device %s: %s", device, error)

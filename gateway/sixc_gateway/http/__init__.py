@@ -1,0 +1,1 @@
+"""The gateway's HTTPS port: enrolment, the local page and the metrics."""

@@ -1,0 +1,61 @@
+"""The gateway's HTTPS port, where devices join. The cloud decides; the gateway only passes it on."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from sixc_core.errors import RefusedError, UnreachableError
+from sixc_core.runtime.throttle import Throttle
+from sixc_core.trust.https import Peer
+from sixc_core.trust.identity import Admission, JoinRequest, read_join_request
+from sixc_gateway.forwarding.forwarder import Relay
+
+MAX_CONNECTIONS = 256
+_ROSTER_WAIT_S = 10
+
+
+def build_door(ca: str, mqtt_port: int, cloud: Peer, relay: Relay, more: Sequence[Route]) -> Starlette:
+    # Anyone on the site's network can knock, and each knock costs bytes on the metered link.
+    knocks = Throttle(burst=100, every_s=5)
+
+    def admit(request: JoinRequest) -> Admission:
+        admission = msgspec.json.decode(cloud.call("POST", "/join/device", request), type=Admission)
+        admission.mqtt_port = mqtt_port
+        with relay.roster_changed:
+            relay.roster_changed.wait_for(
+                lambda: relay.orders.verifiers.get(admission.key) == request.verifier, _ROSTER_WAIT_S
+            )
+        return admission
+
+    async def join(request: Request) -> Response:
+        try:
+            wish = await read_join_request(request.stream())
+            if not knocks.allows():
+                return _problem(HTTPStatus.TOO_MANY_REQUESTS, "too many attempts to join")
+            admission = await run_in_threadpool(admit, wish)
+        except RefusedError as error:
+            return _problem(HTTPStatus.FORBIDDEN, str(error))
+        except UnreachableError:
+            return _problem(
+                HTTPStatus.SERVICE_UNAVAILABLE, "the gateway cannot reach the cloud to check the token"
+            )
+        return Response(msgspec.json.encode(admission), media_type="application/json")
+
+    return Starlette(
+        routes=[
+            Route("/ca.pem", lambda _: PlainTextResponse(ca)),
+            Route("/healthz", lambda _: PlainTextResponse("ok")),
+            Route("/join/device", join, methods=["POST"]),
+            *more,
+        ]
+    )
+
+
+def _problem(status: HTTPStatus, detail: str) -> Response:
+    return JSONResponse({"detail": detail}, status)

@@ -1,0 +1,16 @@
+"""The token that opens the local page and the metrics."""
+
+import secrets
+from pathlib import Path
+
+from sixc_core.runtime.folders import write_private
+
+TOKEN_FILE = "local-token"
+
+
+def local_token(folder: Path) -> str:
+    """Deleting the file ends all sessions: the next start makes another token. It is too long to guess."""
+    file = folder / TOKEN_FILE
+    if not file.exists() or not file.read_text().strip():
+        write_private(file, secrets.token_urlsafe(24).encode() + b"\n")
+    return file.read_text().strip()

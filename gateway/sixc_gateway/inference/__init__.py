@@ -1,0 +1,1 @@
+"""Models that run on the gateway, for devices that cannot run their own."""

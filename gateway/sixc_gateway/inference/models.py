@@ -1,0 +1,118 @@
+"""Models for devices that cannot run their own. Their results are channels of the device, like any other."""
+
+from functools import partial
+
+import numpy as np
+
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.instants import EARLIEST, is_future
+from sixc_core.errors import SixcError
+from sixc_gateway.dispatcher import PATIENCE_NS
+from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.forwarding.local_writer import Scribe
+from sixc_gateway.inference.drift import SiteLookout
+from sixc_gateway.settings import SiteModelSettings
+from sixc_models import Model
+from sixc_models.runtime.detector import Detector, Outcome
+from sixc_models.runtime.matching import configured_sources
+from sixc_models.runtime.worker import Worker, stop_all
+
+_RETRY_NS = 60 * SECOND
+
+
+class SiteModel:
+    """It decides in a thread of its own, so that it holds up neither the relay nor any rule."""
+
+    def __init__(
+        self, name: str, settings: SiteModelSettings, relay: Relay, scribe: Scribe, lookout: SiteLookout
+    ) -> None:
+        self._name = name
+        self._settings = settings
+        self._relay = relay
+        self._scribe = scribe
+        self._lookout = lookout
+        self._channels: dict[str, Channel] = {}
+        self._met: set[int] = set()
+        self._model = Model.load(settings.file)
+        self._worker: Worker | None = None
+        self._retry_at: int | None = None
+        self._problem = f"no device {settings.device!r} has reported"
+        self._complain_from = relay.clock.ticks() + PATIENCE_NS
+        self._front: dict[int, int] = {}
+        """The time of each layout's last row. One that is sent again must not be scored again."""
+
+    def reads(self, device: str, layout: Layout) -> bool:
+        if self._relay.directory.names.get(device) != self._settings.device:
+            return False
+        if layout.id not in self._met:
+            self._met.add(layout.id)
+            self._channels |= {channel.name: channel for channel in layout.channels}
+            self._connect()
+        return bool(self._worker and self._worker.detector.inputs.lines_in(layout))
+
+    def feed(self, device: str, batch: Batch) -> None:
+        worker = self._worker
+        assert worker
+        # In ticks, which do not jump when the gateway learns the time.
+        batch = Batch(batch.layout, batch.times - np.int64(self._relay.clock.anchor.offset), batch.values)
+        if is_future(front := self._front.get(batch.layout.id, EARLIEST), self._relay.clock.ticks()):
+            front = EARLIEST  # a wrong clock has put it there
+        if not (batch := batch[batch.times > front]):
+            return
+        self._front[batch.layout.id] = int(batch.times[-1])
+        if worker.backlog >= 1:
+            worker.skip_backlog()
+        worker.submit(
+            lambda: worker.detector.outcome([results] if (results := worker.detector.feed(batch)) else []),
+            lambda outcome: self._relay.post(partial(self._publish, device, outcome)),
+            values=batch.values.size,
+        )
+
+    def tick(self, now: int) -> None:
+        worker = self._worker
+        if worker and worker.problem:
+            self._problem, self._complain_from = worker.problem, now
+            self._retry_at = self._retry_at or now + _RETRY_NS
+            if now >= self._retry_at and not worker.hangs:  # each try would leave a thread behind
+                self._start()
+        problem = self._problem if now >= self._complain_from else ""
+        self._relay.show_fault(f"model {self._name}", problem or (worker.lag_problem if worker else ""))
+
+    def wait(self) -> None:
+        """Until it has decided on all that it has been fed."""
+        if self._worker:
+            self._worker.wait()
+
+    def close(self) -> None:
+        if self._worker:
+            stop_all([self._worker])
+
+    def _publish(self, device: str, outcome: Outcome) -> None:
+        if self._scribe.closed:
+            return
+        for results in outcome.results:
+            self._problem = ""
+            self._scribe.write(device, results)
+        self._lookout.look(device, outcome)
+
+    def _connect(self) -> None:
+        """The device's channels become known one message at a time."""
+        inputs = self._worker.detector.inputs.channels if self._worker else []
+        if not inputs or any(self._channels[each.name] != each for each in inputs):
+            self._problem = ""
+            self._start()
+
+    def _start(self) -> None:
+        if self._worker:
+            self._worker.stop()
+        self._worker = self._retry_at = None
+        try:
+            sources = configured_sources(self._model, self._settings, self._channels)
+            detector = Detector(self._name, self._model, sources, self._channels, paced=True)
+            detector.watch(self._lookout.memory_of(self._name))
+            self._worker = Worker(detector, lambda: None)
+        except SixcError as error:
+            self._problem = str(error)
+        else:
+            self._worker.submit(detector.check_speed)

@@ -1,1 +1,0 @@
-"""What the gateway itself shows on its HTTPS port, with or without a cloud."""

@@ -1,0 +1,171 @@
+"""The thread in which one model works, so that nobody else waits for it."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from time import monotonic, monotonic_ns
+from typing import Any, TypeVar
+
+from sixc_core.data.durations import SECOND, spell
+from sixc_core.errors import ConfigError, describe
+from sixc_models.runtime.detector import Detector
+
+T = TypeVar("T")
+
+_WATCH_EVERY_S: float = 1
+_STOP_TIMEOUT_S = 2
+_SHORTEST_LAG_NS = 5 * SECOND
+# So that a model which keeps falling behind raises one alert, and not one each time.
+_LAGS_TO_RECOVER = 12
+_MOST_WAITING_VALUES = 1_000_000
+# What a small batch and its job take up, counted in values.
+_OVERHEAD_VALUES = 300
+
+
+@dataclass(eq=False)
+class _Job:
+    work: Callable[[], Any]
+    then: Callable[[Any], object] | None
+    after: "Future[Any] | None"
+    values: int
+    since: int = field(default_factory=monotonic_ns)
+    done: "Future[Any]" = field(default_factory=Future)
+
+
+class Worker:
+    """Does its jobs in order. Every future comes to an end: with None if its job failed or was dropped."""
+
+    def __init__(self, detector: Detector, on_failure: Callable[[], object]) -> None:
+        detector.start()
+        self.problem = ""
+        """Why it has stopped for good."""
+        self.hangs = False
+        self.detector = detector
+        self._longest_lag_ns = max(_SHORTEST_LAG_NS, 3 * detector.allowed_ns)
+        self._behind_until = 0
+        self._on_failure = on_failure
+        self._changed = threading.Condition()
+        self._stopped = threading.Event()
+        self._waiting: deque[_Job] = deque()
+        self._waiting_values = 0
+        self._current: _Job | None = None
+        self._working = False
+        self.thread = threading.Thread(target=self._run, name=f"model {detector.name}", daemon=True)
+        self.thread.start()
+        threading.Thread(target=self._watch, name=f"watch {detector.name}", daemon=True).start()
+
+    def submit(
+        self,
+        work: Callable[[], T],
+        then: Callable[[T], object] | None = None,
+        *,
+        after: "Future[Any] | None" = None,
+        values: int = 0,
+    ) -> "Future[T | None]":
+        """`then` takes the result in this thread. Only a job with `values` counts as backlog."""
+        job = _Job(work, then, after, values and values + _OVERHEAD_VALUES)
+        with self._changed:
+            if self._stopped.is_set():
+                job.done.set_result(None)
+            else:
+                self._waiting.append(job)
+                self._waiting_values += job.values
+                self._changed.notify()
+        return job.done
+
+    def wait(self) -> None:
+        """Until it has done what it has been given, or has failed."""
+        self.submit(lambda: None).result()
+
+    @property
+    def backlog(self) -> float:
+        """At 1 its decisions would come too late to be true, or what waits would take too much memory."""
+        with self._changed:
+            if not self._waiting_values:
+                return 0
+            age_ns = monotonic_ns() - next(job.since for job in self._waiting if job.values)
+            return max(age_ns / self._longest_lag_ns, self._waiting_values / _MOST_WAITING_VALUES)
+
+    @property
+    def lag_problem(self) -> str:
+        if monotonic_ns() >= self._behind_until:
+            return ""
+        return (
+            f"it cannot keep up with a decision every {spell(self.detector.allowed_ns / SECOND)}, and skips "
+            "readings: use a smaller model, or one that decides less often"
+        )
+
+    def skip_backlog(self) -> None:
+        """It begins a new window, since none may span the readings that are left out."""
+        self._behind_until = monotonic_ns() + _LAGS_TO_RECOVER * self._longest_lag_ns
+        with self._changed:
+            for job in self._waiting:
+                if job.values:
+                    self._end(job, None)
+            self._waiting, self._waiting_values = deque(job for job in self._waiting if not job.values), 0
+        self.submit(self.detector.start)
+
+    def stop(self) -> None:
+        """It does not wait. A thread that hangs cannot be ended, only left behind."""
+        with self._changed:
+            self._stopped.set()
+            for job in filter(None, (self._current, *self._waiting)):
+                self._end(job, None)
+            self._waiting, self._waiting_values = deque(), 0
+            self._changed.notify()
+
+    def _run(self) -> None:
+        while job := self._next():
+            if job.after:
+                job.after.result()
+            self._working = True
+            try:
+                result = job.work()
+            except BaseException as error:  # noqa: BLE001 (sensors, rules and other models have to go on)
+                plain = isinstance(error, ConfigError)
+                self._fail(describe(error) if plain else f"it failed while running: {describe(error)}")
+                return
+            self._working = False
+            if job.then and not self._stopped.is_set():
+                job.then(result)
+            self._end(job, result)
+
+    def _next(self) -> _Job | None:
+        with self._changed:
+            while not (self._waiting or self._stopped.is_set()):
+                self._changed.wait()
+            self._current = job = self._waiting.popleft() if self._waiting else None
+            self._waiting_values -= job.values if job else 0
+            return job
+
+    def _end(self, job: _Job, result: object) -> None:
+        with self._changed:
+            if not job.done.done():
+                job.done.set_result(result)
+
+    def _watch(self) -> None:
+        """It counts its own rounds, so that a pause of the whole process is not held against the model."""
+        before, rounds, patience_ns = None, 0, self.detector.hangs_after_ns
+        while not self._stopped.wait(_WATCH_EVERY_S):
+            state = (self._current, self.detector.progress) if self._working else None
+            before, rounds = state, rounds + 1 if state and state == before else 0
+            if rounds * SECOND >= patience_ns:
+                self.hangs = True
+                self._fail(f"it hangs: a decision has taken more than {spell(patience_ns / SECOND)}")
+
+    def _fail(self, problem: str) -> None:
+        if not self._stopped.is_set():
+            self.problem = problem
+            self._on_failure()
+            self.stop()
+
+
+def stop_all(workers: Collection[Worker]) -> None:
+    """It waits a little, as a process that ends in the middle of a decision may crash."""
+    for worker in workers:
+        worker.stop()
+    deadline = monotonic() + _STOP_TIMEOUT_S
+    for worker in workers:
+        worker.thread.join(max(0, deadline - monotonic()))

@@ -1,0 +1,135 @@
+"""The cloud's side of rules made in the browser."""
+
+from math import nan
+
+import numpy as np
+import pytest
+
+from sixc_cloud.features.alerts import preview
+from sixc_cloud.ingest.desired_state import orders_for
+from sixc_core.data.batch import Batch, Channel, Layout
+from sixc_core.data.durations import SECOND
+from sixc_core.data.instants import LATEST, iso
+from sixc_core.protocol import wire
+from sixc_core.rules.engine import Engine
+from sixc_core.rules.site_rule import SiteRule
+
+from support.plant import AIR, DOOR
+
+MODE = Layout((Channel("mode", kind="state", labels=("idle", "defrost")),))
+WARM = {"name": "warm", "device": "fridge", "when": "air.temperature > 8"}
+
+
+def site_rules(plant):
+    with plant.cloud.database.read() as connection:
+        orders = orders_for(connection, plant.gateway.id, plant.now)
+    (order,) = [each for each in orders if isinstance(each, wire.SiteRules)]
+    return wire.read_downward(wire.encode(order))
+
+
+def test_gateway_gets_each_devices_rules_and_the_states_that_they_need(plant):
+    plant.store("fridge", AIR, [plant.now], [4])
+    plant.store("fridge", MODE, [plant.now - 10**6 * SECOND], [1])
+    plant.call("PATCH", "devices/fridge", {"tags": ["cold"]})
+    plant.call("POST", "rules", WARM | {"for_s": "5m"})
+    plant.call("POST", "rules", {"name": "thaw", "tag": "cold", "when": "mode == 'defrost'"})
+    order, fridge, pump = site_rules(plant), *plant.keys.values()
+    assert [(rule.name, rule.channels, rule.for_s) for rule in order.rules] == [
+        ("thaw", ("mode",), 0),
+        ("warm", ("air.temperature",), 300),
+    ]
+    assert {key: each.rules for key, each in order.devices.items()} == {fridge: (0, 1)}
+    assert [(each.channel.name, each.value) for each in order.devices[fridge].states] == [("mode", 1)]
+
+    plant.call("PATCH", "devices/pump", {"tags": ["cold"]})
+    assert plant.call("PATCH", "rules/warm", {"enabled": False})["for_s"] == 300
+    assert {key: each.rules for key, each in site_rules(plant).devices.items()} == {fridge: (0,), pump: (0,)}
+    plant.call("DELETE", "rules/thaw")
+    assert site_rules(plant) == wire.SiteRules()
+
+
+def test_bad_rules_are_refused_with_the_cause(plant):
+    plant.store("fridge", AIR, [plant.now], [4])
+    plant.store("fridge", MODE, [plant.now], [1])
+    for change, cause in [
+        ({"when": "air.temprature > 8"}, "did you mean 'air.temperature'"),
+        ({"when": "air.temperature = 8"}, "write `==`"),
+        ({"when": "mode == 'defrots'"}, "did you mean 'defrost'"),
+        ({"when": "1 > 0"}, "names no channel"),
+        ({"when": ""}, "when: expected"),
+        ({"when": "(" * 400}, "at most"),
+        ({"clear": "air.temperature <"}, "clear: expected"),
+        ({"for_s": "5 parsecs"}, "is not a duration"),
+        ({"name": "<b>"}, "cannot be a name"),
+        ({"tag": "cold"}, "one of the two"),
+        ({"device": "pump"}, "no channel 'air.temperature' has reported"),
+        ({"for": "5m"}, "for: Extra"),
+    ]:
+        assert cause in plant.refusal("POST", "rules", WARM | change)
+    plant.call("POST", "rules", WARM)
+    assert "already" in plant.refusal("POST", "rules", WARM)
+    assert "expected" in plant.refusal("PATCH", "rules/warm", {"enabled": False, "when": ">"})
+    assert [rule["when"] for rule in plant.call("GET", "rules")] == [WARM["when"]]
+
+
+class Changes(list):
+    def rule_changed(self, rule, time, timeline):
+        self.append(iso(time))
+
+    def input_changed(self, *_):
+        pass
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"when": "air.temperature > 8"},
+        {"when": "air.temperature > 8", "for_s": 20, "clear": "air.temperature < 7", "clear_for_s": 7},
+        {"when": "abs(air.temperature - 8) > 1 and not door", "for_s": 11},
+        {"when": "door or air.temperature > 9", "for_s": 45, "clear_for_s": 3},
+    ],
+)
+def test_preview_equals_the_engine_on_every_reading(plant, monkeypatch, terms):
+    monkeypatch.setattr(preview, "_READINGS_PER_STEP", 700)
+    monkeypatch.setattr(preview, "_LISTED", 10**6)
+    random, start = np.random.default_rng(1), plant.now // SECOND * SECOND - 6 * 86_400 * SECOND
+    times = start + SECOND * np.cumsum(random.choice([1, 5, 6, 40], 4000, p=[0.97, 0.01, 0.01, 0.01]))
+    air = 8 + 2 * np.sin(np.arange(4000) / 30) + random.normal(0, 0.3, 4000)
+    air[random.random(4000) < 0.01] = nan
+    flips = np.concatenate(
+        [[start - 30 * 86_400 * SECOND], np.sort(random.choice(times[:-1], 60, replace=False))]
+    )
+    batches = [Batch(AIR, times, air[None]), Batch(DOOR, flips, np.arange(61.0)[None] % 2)]
+    for batch in batches:
+        plant.store("fridge", batch.layout, batch.times, *batch.values)
+    engine = Engine(expected := Changes())
+    engine.install([SiteRule("warm", (), severity="info", **terms).compile(lambda _: ())], LATEST)
+    engine.feed(batches)
+
+    result = plant.call("POST", "rules/preview", WARM | terms)
+    ends = [end for each in result["latest"] for end in (each["fired_at"], each["resolved_at"]) if end]
+    assert sorted(ends) == expected
+    assert result["incidents"] == (len(expected) + 1) // 2 > 10
+    assert plant.call("GET", "rules") == []
+
+
+def test_preview_covers_the_last_week_and_owns_up_to_what_it_left_out(plant, monkeypatch):
+    for device in plant.keys:
+        plant.call("PATCH", f"devices/{device}", {"tags": ["cold"]})
+    times = plant.now + SECOND * np.array(
+        [-8 * 86_400, 1 - 8 * 86_400, -6 * 86_400, 2 - 6 * 86_400, -60, -57]
+    )
+    plant.store("fridge", AIR, times, [9, 4] * 3)
+    rule = {"tag": "cold", "when": WARM["when"]}
+    fridge, pump = plant.call("POST", "rules/preview", rule)["devices"]
+    assert (fridge["incidents"], fridge["firing_s"], fridge["readings"], fridge["judged_until"]) == (
+        2,
+        5,
+        4,
+        None,
+    )
+    assert 5.9 < fridge["undecided_s"] / 86_400 < 7
+    assert "no channel" in pump["problem"]
+    monkeypatch.setattr(preview, "_BUDGET_ROWS", 1)
+    fridge, _ = plant.call("POST", "rules/preview", rule)["devices"]
+    assert (fridge["incidents"], bool(fridge["judged_until"])) == (1, True)

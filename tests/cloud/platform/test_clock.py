@@ -1,0 +1,277 @@
+"""The cloud on a system clock that goes wrong, while it runs and from a boot."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from sixc_cloud.features.alerts.tables import notification_targets
+from sixc_cloud.features.commands.records import pending_at_site
+from sixc_cloud.features.storage.job import keep_house
+from sixc_cloud.machines.enrolment import admit
+from sixc_cloud.platform.clock.record import clock_record
+from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.readings.compaction import compact
+from sixc_cloud.readings.retention import prune
+from sixc_core.data.durations import DAY, SECOND
+from sixc_core.data.events import Alert
+from sixc_core.data.instants import parse_instant
+from sixc_core.errors import RefusedError
+from sixc_core.trust.identity import JoinRequest
+from sixc_core.trust.tokens import JoinToken, verifier
+
+from support.clocks import FakeSystem
+from support.office import URL
+from support.plant import AIR, VITALS, Plant
+from support.postgres import chosen_database
+
+HOUR, YEAR = 3600 * SECOND, 365 * DAY
+ERRORS = [YEAR, -YEAR, HOUR, -HOUR]
+
+
+class ClockedPlant(Plant):
+    """Its time comes from the cloud's own clock, on a system that the test sets."""
+
+    def __init__(self, folder):
+        self.system = FakeSystem(synchronised=True)
+        super().__init__(folder)
+
+    now = property(lambda self: self.cloud.now(), lambda *_: None)
+
+    def _open_cloud(self, folder):
+        cloud = Cloud(folder, (URL,), chosen_database(folder), None, self.system.ticks, self.system)
+        cloud.clock.check()
+        return cloud
+
+    def wait(self, seconds):
+        self.system.advance(seconds)
+        self.cloud.clock.check()
+
+    def set_clock(self, error):
+        """Gives the seconds until the cloud has followed."""
+        self.system.error = error
+        for waited_s in range(0, 100, 5):
+            self.wait(5 * bool(waited_s))
+            if self.now == self.system.wall():
+                return waited_s
+        raise AssertionError("the cloud never followed its clock")
+
+    def reboot(self, down_s, error=0):
+        booted = self.system.true_time() + down_s * SECOND - FakeSystem().now
+        self.system = FakeSystem(booted, synchronised=True, kernel_boot=self.system.boot_id + "+")
+        self.system.error = error
+        self.restart()
+
+    def command(self):
+        self.call("POST", "devices/pump/commands", {"action": "set", "target": "valve", "level": 1})
+
+    def commands_due(self):
+        with self.cloud.database.read() as connection:
+            return len(pending_at_site(connection, self.gateway.id, self.now))
+
+    def accepts(self, token):
+        return self.client(token).get("/api/devices").is_success
+
+    def keep_a_week_of(self, days):
+        """A reading from the middle of each of these last days."""
+        self.store("fridge", AIR, self.now - np.arange(days)[::-1] * DAY - DAY // 2, np.ones(days))
+        self.call("PUT", "storage/retention", {"raw_days": 7, "rollup_days": 7})
+
+    def prune(self):
+        """Gives how many readings are left."""
+        list(compact(self.cloud.database, everything=True))
+        list(prune(self.cloud.database, self.now))
+        return self.count()
+
+    def count(self):
+        return len(self.admin.get("/api/devices/fridge/export").text.splitlines()) - 1
+
+
+@pytest.fixture
+def plant(tmp_path):
+    with ClockedPlant(tmp_path) as plant:
+        yield plant
+
+
+@pytest.mark.parametrize("error", ERRORS)
+def test_clock_that_is_wrong_for_a_minute_is_never_followed_even_across_a_restart(plant, error):
+    plant.wait(200)
+    plant.system.error = error
+    for second in range(60):
+        plant.wait(1)
+        if second == 5:
+            plant.restart()
+        assert plant.now == plant.system.true_time()
+
+
+def test_step_that_lasts_is_followed_and_told_until_it_is_taken_back(plant):
+    plant.wait(200)
+    assert plant.set_clock(YEAR) == 70
+    plant.run(5, each=plant.report)
+    (alert,) = plant.call("GET", "alerts")
+    assert (alert["rule"], alert["message"]) == ("clock:stepped", "the cloud's clock has jumped 365 d ahead")
+    plant.wait(600)
+    assert plant.set_clock(0) == 0
+    plant.run(5, each=plant.report)
+    (alert,) = plant.call("GET", "alerts")
+    assert (alert["state"], parse_instant(alert["fired_at"], 0)) == ("resolved", plant.now - 605 * SECOND)
+
+
+def test_first_synchronisation_is_followed_at_once_and_wakes_nobody(plant):
+    plant.system.is_synchronised, plant.system.boot_id = False, "b"
+    plant.restart()
+    assert plant.cloud.clock.provisional
+    plant.wait(200)
+    assert not plant.cloud.clock.provisional
+    plant.system.is_synchronised = True
+    assert plant.set_clock(0) == 0
+    plant.run(5, each=plant.report)
+    assert plant.alerts() == []
+
+
+@pytest.mark.parametrize("error", ERRORS)
+@pytest.mark.parametrize("made_while_wrong", [False, True])
+def test_commands_tokens_and_mutes_last_their_time(plant, error, made_while_wrong):
+    plant.set_clock(error * made_while_wrong)
+    plant.command()
+    token = plant.token("viewer", valid_s=60)
+    mute = plant.call("POST", "mutes", {"for_s": 60})
+    plant.wait(10)
+    for then in (error, 0):
+        plant.set_clock(then)
+        plant.token("viewer")  # this clears out those that have expired
+        plant.wait(20)
+        assert (plant.commands_due(), plant.accepts(token)) == (1, True)
+        assert [each["id"] for each in plant.call("GET", "mutes")] == [mute["id"]]
+    plant.wait(15)
+    assert (plant.commands_due(), plant.accepts(token), plant.call("GET", "mutes")) == (0, False, [])
+    plant.set_clock(-HOUR)
+    assert (plant.commands_due(), plant.accepts(token), plant.call("GET", "mutes")) == (0, False, [])
+
+
+def test_mute_for_a_date_stays_on_it(plant):
+    planned = plant.call("POST", "mutes", {"starts": "2030-01-01", "for_s": 60})
+    plant.set_clock(DAY)
+    assert plant.call("GET", "mutes") == [planned]
+
+
+@pytest.mark.parametrize(("error", "waited_s", "joins"), [(YEAR, 50, True), (-YEAR, 70, False)])
+def test_join_token_lasts_its_time(plant, error, waited_s, joins):
+    token = plant.call("POST", "gateways", {"name": "new", "valid_s": 60})["token"]
+    request = JoinRequest(JoinToken.parse(token, "gateway").secret, verifier(token))
+    plant.set_clock(error)
+    plant.wait(waited_s)
+    with plant.cloud.database.write() as connection:
+        if joins:
+            assert admit(connection, request, None, plant.now).name == "new"
+        else:
+            with pytest.raises(RefusedError, match="has expired"):
+                admit(connection, request, None, plant.now)
+
+
+def test_notice_that_failed_while_the_clock_was_ahead_is_tried_again_in_time(plant, hook):
+    plant.add_target(hook.url)
+    hook.status = 503
+    plant.set_clock(YEAR)
+    plant.fire()
+    plant.later(2)
+    plant.set_clock(0)
+    hook.status = 200
+    plant.later(4)
+    assert hook.received == []
+    plant.later(2)
+    assert len(hook.received) == 1
+
+
+def test_retry_that_an_earlier_release_left_in_the_future_falls_due(plant, hook):
+    plant.add_target(hook.url)
+    with plant.cloud.database.write() as connection:
+        connection.execute(notification_targets.update().values(retry_at=plant.now + YEAR))
+    plant.restart()
+    plant.fire()
+    plant.later(2)
+    assert len(hook.received) == 1
+
+
+def test_gateway_that_dies_as_the_clock_steps_back_is_missed_in_time(plant):
+    plant.report()
+    plant.set_clock(-HOUR)
+    plant.run(250)
+    assert plant.alerts() == [("plant", "silent:gateway", "firing")]
+
+
+def test_sensor_whose_last_reading_is_dated_next_year_is_missed(plant):
+    def carry_on():
+        plant.report(sensors={"air": "live"})
+        plant.store("fridge", VITALS, [plant.now], [0])
+
+    plant.set_clock(YEAR)
+    plant.store("fridge", AIR, [plant.now], [4])
+    carry_on()
+    plant.set_clock(0)
+    plant.run(200, each=carry_on)
+    assert plant.alerts() == [("fridge", "sensor:air", "firing")]
+
+
+def test_alert_from_the_future_counts_from_its_arrival(plant):
+    plant.event("fridge", Alert(plant.now + YEAR, 1, "too_warm", "warning", True))
+    (alert,) = plant.call("GET", "alerts")
+    assert (parse_instant(alert["fired_at"], 0), alert["estimated"]) == (plant.now, True)
+
+
+def test_boot_with_a_clock_that_is_ahead_ends_no_access_and_prolongs_none(plant):
+    old = plant.token("viewer", valid_s=3600)
+    plant.reboot(600, error=YEAR)
+    new = plant.token("viewer", valid_s=3600)
+    plant.set_clock(0)
+    assert (plant.accepts(old), plant.accepts(new)) == (True, True)
+    plant.wait(3100)
+    assert (plant.accepts(old), plant.accepts(new)) == (False, True)
+    plant.wait(600)
+    assert not plant.accepts(new)
+
+
+def test_command_does_not_outlast_a_power_cut_of_unknown_length(plant):
+    plant.command()
+    plant.system.is_synchronised, plant.system.boot_id = False, "b"
+    plant.restart()
+    assert plant.commands_due() == 0
+
+
+@pytest.mark.parametrize("how", ["step", "boot", "boot of a store from an earlier release"])
+def test_retention_deletes_nothing_because_of_a_jump(plant, how):
+    plant.keep_a_week_of(10)
+    if how == "step":
+        plant.set_clock(YEAR)
+    else:
+        if "earlier" in how:
+            with plant.cloud.database.write() as connection:
+                connection.execute(clock_record.delete())
+        plant.reboot(1, error=YEAR)
+    plant.wait(3600)
+    assert plant.prune() == 7
+
+
+def test_new_limit_applies_in_the_next_round(plant):
+    plant.store("fridge", AIR, plant.now - np.arange(100)[::-1] * DAY - DAY // 2, np.ones(100))
+    rounds = []
+
+    def wait(seconds):
+        if seconds >= 1:
+            rounds.append(plant.count())
+            if len(rounds) == 2:
+                plant.call("PUT", "storage/retention", {"raw_days": 7})
+        return len(rounds) == 3
+
+    keep_house(plant.cloud, SimpleNamespace(wait=wait))
+    assert rounds == [100, 100, 7]
+
+
+def test_retention_goes_on_after_a_true_outage_and_catches_up_within_a_week(plant):
+    plant.keep_a_week_of(7)
+    plant.reboot(3 * 86_400)
+    plant.store("fridge", AIR, [plant.now - 2 * DAY], [1])
+    plant.wait(3 * 86_400)
+    assert plant.prune() == 5
+    plant.wait(4 * 86_400)
+    assert plant.prune() == 0
