@@ -4,9 +4,12 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.mutes import list_mutes
 from sixc_cloud.features.alerts.tables import mutes
+from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.fleet.status import health_of
 from sixc_cloud.features.recovery.kept import Running, add_kept
 from sixc_cloud.features.recovery.tables import restores
+from sixc_cloud.features.rollouts.records import ROLLOUTS
+from sixc_cloud.features.staging.steering import halt_all
 from sixc_cloud.features.upgrades.records import cancel
 from sixc_cloud.features.upgrades.tables import upgrades
 from sixc_cloud.ingest.ledger import load_losses
@@ -45,6 +48,8 @@ def begin_restore(connection: sa.Connection, now: int, noticed_by: str = "") -> 
         "Unused join tokens deleted": unexpired.rowcount,
         "Pending commands cancelled": stopped.rowcount,
         "Unfinished upgrades cancelled": sum(cancel(connection, each, AUTHOR, now) for each in upgrade_ids),
+        "Unfinished roll-outs halted": halt_all(connection, ROLLOUTS, AUTHOR),
+        "Unfinished config pushes halted": halt_all(connection, PUSHES, AUTHOR),
     }
     note(connection, *(f"{what}: {count}." for what, count in counts.items() if count))
     _end_mutes(connection, now)

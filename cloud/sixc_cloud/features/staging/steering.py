@@ -8,7 +8,7 @@ from sixc_cloud.features.alerts import AlertStatus
 from sixc_cloud.features.staging.alerting import raise_alert
 from sixc_cloud.features.staging.records import ChangeKind
 from sixc_cloud.features.staging.stages import S, silent_canaries, wanting_canary
-from sixc_cloud.features.staging.steps import OPEN
+from sixc_cloud.features.staging.steps import OPEN, READY
 from sixc_cloud.features.staging.timers import Timers
 from sixc_cloud.platform.errors import ConflictError
 
@@ -37,6 +37,13 @@ def halt(connection: sa.Connection, kind: ChangeKind[S], change_id: int, author:
         raise ConflictError(f"{kind.noun} {change_id} has reached all its machines: nothing is left to halt")
     connection.execute(kind.changes.update().filter_by(id=change_id).values(halted_by=author))
     kind.end(connection, [step for step in unreached if step.state == "watched"], "waiting", "", now)
+
+
+def halt_all(connection: sa.Connection, kind: ChangeKind[S], author: str) -> int:
+    """Those in which a machine still waits for its turn. No order changes. Says how many there are."""
+    waiting = sa.select(kind.change_id).where(kind.steps.c.state.in_((*READY, "shadow")))
+    update = kind.changes.update().where(kind.changes.c.id.in_(waiting))
+    return connection.execute(update.values(halted_by=author)).rowcount
 
 
 def resume(connection: sa.Connection, kind: ChangeKind[S], change_id: int, now: int) -> None:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sixc_cloud.features.recovery.restores import begin_restore
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol import wire
 
@@ -141,6 +142,15 @@ def test_another_canary_takes_over_from_one_that_is_revoked(fleet, office, kind)
     office.call("POST", "devices/a/revoke")
     fleet.play(2)
     assert (fleet.offered(), fleet.alerts()) == ("ab", [])
+
+
+@pytest.mark.parametrize("kind", ["model", "config"])
+def test_a_restore_halts_what_may_have_been_rolled_back_since(fleet, office, kind):
+    route = fleet.start(kind)
+    fleet.play(1)
+    with office.cloud.database.write() as connection:
+        begin_restore(connection, office.now)
+    assert office.call("GET", route)["halted"] == "the restore has halted it"
 
 
 def test_devices_behind_a_silent_gateway_are_halted_and_cannot_go_around_it(fleet, office):
