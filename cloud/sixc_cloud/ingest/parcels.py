@@ -140,7 +140,7 @@ class Ingest:
         return happenings
 
     def _place(self, device_id: int, event: Event, parcel: Parcel) -> Happening:
-        """One that a wrong clock has put in the future counts from its arrival."""
+        """One from the far future counts from its arrival. A nearer one stays beside its readings."""
         if is_future(time := clamp(event.time + parcel.offset), self._now + DAY):
             return Happening(device_id, replace(event, time=self._now), True)
         return Happening(device_id, replace(event, time=time), parcel.clock != UTC)

@@ -12,7 +12,7 @@ from sixc_cloud.platform.db.tables import alerts
 from sixc_cloud.readings.streams import load_streams
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import SECOND
-from sixc_core.data.instants import iso
+from sixc_core.data.instants import is_future, iso
 
 _ORDER = {"score": 0, "output": 1, "state": 2, "value": 3}
 _LIVE_SPANS_S = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600, "6h": 21_600, "24h": 86_400, "7d": 604_800}
@@ -137,6 +137,7 @@ def build_timeline(
     ]
     if not streams:
         return Timeline(devices, lanes, {"last": "15m"}, None)
+    streams = [stream for stream in streams if not is_future(stream.last_time, now)] or streams
     extent = min(stream.first_time for stream in streams), max(stream.last_time for stream in streams)
     return Timeline(devices, lanes, {"last": _home(lanes, extent, now)}, extent)
 

@@ -54,7 +54,7 @@ _DEADLINES = (
 # When something happened. Left in the future, it would stay the newest of its kind.
 _DATES: tuple[_Column, ...] = (
     *alerts.c["fired_at", "resolved_at", "acknowledged_at", "verdict_at"],
-    *machines.c["seen_at", "revoked_at"],
+    *machines.c["seen_at", "revoked_at", "joined_at", "void_from"],
     *credentials.c["created", "used"],
     commands.c.created,
     notices.c.time,
