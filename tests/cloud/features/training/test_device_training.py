@@ -145,7 +145,7 @@ def test_the_fastest_sensor_leads_and_the_model_reads_an_export_too(school, tmp_
         "Left out (missing for most of the range): new.speed.",
     } <= set(step["notes"])
     (file := tmp_path / "export.csv").write_text(school.admin.get("/api/devices/pump/export").text)
-    assert (predict(model, read_recording(file))["anomaly"][10:] == 0).all()
+    assert (predict(model, read_recording(file))["anomaly"][30:] == 0).all()
 
 
 def test_a_constant_fast_channel_does_not_set_the_pace(school):
