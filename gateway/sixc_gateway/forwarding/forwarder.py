@@ -43,6 +43,7 @@ _GATHER_NS = 40 * MILLISECOND
 # Beyond this, frames are dropped unacknowledged, and wait in their devices' outboxes instead of our memory.
 _MAX_UNSAVED_BYTES = 8 * 1024 * 1024
 _LONGEST_WATCH_NS = 120 * SECOND
+_FAREWELL_NS = 2 * SECOND
 
 
 class Relay(Courier):
@@ -87,6 +88,7 @@ class Relay(Courier):
         self._quotas = Quotas(self.clock.ticks)
         self._with_news: set[str] = set()
         """Devices whose health is to go ahead of the heartbeat, as soon as their quota allows."""
+        self._stop_by: int | None = None
         self._row_counter = RowCounter(outbox)
         self._depot = Depot(fetcher, self.orders, self.tell)
         self._complaints = Throttle(burst=10, every_s=10)
@@ -141,12 +143,27 @@ class Relay(Courier):
     def open_incidents(self) -> list[Raised]:
         return [each for raised in self.raisers for each in raised()]
 
+    def turn(self) -> int:
+        due, now = super().turn(), self.clock.ticks()
+        if self._stop_by is None:
+            return due
+        if self.welcomed and self.sender.waiting_since() is not None and now < self._stop_by:
+            return min(due, self._stop_by)
+        super()._halt()
+        return now
+
+    def _halt(self) -> None:
+        """Devices have let go of what waits for the next `flush`, and this folder may never run again."""
+        self._stop_by = self.clock.ticks() + _FAREWELL_NS
+
     def _device_names(self) -> Mapping[str, str]:
         return self.directory.names
 
     def _work(self, now: int) -> int | None:
         due = self.on_turn(now)
         self.tariff.apply()
+        if self._stop_by is not None:
+            self.sender.pace(0, self.sender.last_lane)
         if any(map(self._quotas.may_hurry, self._with_news)):
             self._hasten_hello()
             self._with_news.clear()
@@ -237,8 +254,11 @@ class Relay(Courier):
             self._greet(device, message if len(payload) <= MAX_HELLO_BYTES else replace(message, health=None))
         elif isinstance(message, wire.Fetch):
             self._depot.serve(device, message)
-        elif isinstance(message, wire.Frame) and self.outbox.unsaved_bytes < _MAX_UNSAVED_BYTES:
+        elif isinstance(message, wire.Frame) and self._has_room():
             self._accept(device, message)
+
+    def _has_room(self) -> bool:
+        return self._stop_by is None and self.outbox.unsaved_bytes < _MAX_UNSAVED_BYTES
 
     def _greet(self, device: str, hello: wire.Hello) -> None:
         self.clock.meet(device, hello.anchor, hello.ticks)
