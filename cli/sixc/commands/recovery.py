@@ -18,7 +18,7 @@ Differences = Annotated[list[int], typer.Argument(metavar="ID...", help="From `s
 
 @recovery.command()
 def show() -> None:
-    """Show what the latest restore did and lost, and what waits for an admin."""
+    """Show what the latest restore did and lost. It also lists what waits for an admin."""
     if not (report := Client.configured().call("GET", "recovery")):
         print("This cloud has not been restored.")
         return
@@ -49,7 +49,7 @@ def confirm(
         bool, typer.Option("--all", help="Every user and token that is suspended.")
     ] = False,
 ) -> None:
-    """Let users and API tokens work again. First remove those whose access ended after the backup."""
+    """Let users and API tokens work again. Leave out those whose access ended after the backup."""
     client, users, tokens = Client.configured(), users or [], tokens or []
     if everything == bool(users or tokens):
         raise ConfigError("name whom to confirm with --user and --token, or else give --all")
@@ -70,7 +70,7 @@ def keep(differences: Differences) -> None:
 def discard(
     differences: Differences, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
 ) -> None:
-    """Replace what a site has kept by what the restored cloud has."""
+    """Replace what a site has kept by what the cloud has."""
     if not yes and sys.stdin.isatty():
         typer.confirm("That may take an interlock or an alert away. Discard it?", abort=True)
     _decide(differences, "discard", "Discarded")

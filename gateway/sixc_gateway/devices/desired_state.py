@@ -26,7 +26,7 @@ class Orders:
         # This folder may be an old copy. They hear these orders again only once the cloud has repeated them.
         self._maybe_stale = set(self._followed)
         self._caught_up = outbox.recall(_CAUGHT_UP_NOTE, int, 0)
-        """The checkpoint at which this folder proved older than the cloud, which then knew best."""
+        """The last checkpoint that the cloud had when this folder proved older. Up to there it knows best."""
         self._repeated: set[str] = set()
         self._reported: dict[str, Checkpoint] = {}
         self._overruled: dict[str, Checkpoint] = {}
@@ -75,7 +75,7 @@ class Orders:
             return False
         checkpoint = order.checkpoint or last
         if checkpoint.site != last.site or checkpoint.number > last.number + 1:
-            self._caught_up = checkpoint.number
+            self._caught_up = checkpoint.number - 1
             self._outbox.note(_CAUGHT_UP_NOTE, self._caught_up)
         if self._is_ahead(order.device):
             self._overruled[order.device] = self._reported[order.device]

@@ -10,7 +10,7 @@ from sixc_cloud.features.config import state as config
 from sixc_cloud.features.config.pushes import launch
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.fleet.lifecycle import retag
-from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptRule
+from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptRule, add_kept
 from sixc_cloud.features.recovery.tables import kept_orders
 from sixc_cloud.machines.lookup import Machine, by_id
 from sixc_cloud.machines.tags import set_tags, tagged, tags_by_machine, tags_of
@@ -40,6 +40,9 @@ def discard(connection: sa.Connection, group: Sequence[Kept]) -> None:
     if group[0].kind in ("config", "device"):
         config.renew(connection, _machines(connection, group))
     _delete(connection, group)
+    for each in group:
+        if each.kind == "device":
+            add_kept(connection, each.machine_id, "overruled_device")
 
 
 def _store_layer(

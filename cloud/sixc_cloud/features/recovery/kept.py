@@ -26,6 +26,7 @@ Kind = Literal[
     "rule",  # on a gateway
     "device",  # it runs what neither the store nor its gateway knows, so it is sent no `Desired`
     "unheard_device",  # likewise, until it has said what it runs
+    "overruled_device",  # an admin has discarded that, and its gateway may not have heard yet
     "site",  # its gateway is too old to tell what it has, so it is sent nothing that lasts
     "unheard_site",  # likewise, until its gateway has told
 ]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast, get_args
 
 import sqlalchemy as sa
 
@@ -20,7 +20,7 @@ from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.times import Instant
 
 _WAY_ON = "Open Settings > Recovery, or run `sixc recovery show`."
-_DECIDED_BY_ADMIN = ("config", "model", "rule", "device", "site")
+Decidable = Literal["config", "model", "rule", "device", "site"]
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Difference:
     """Something that a site keeps in place of what the restored store wants."""
 
     id: int
-    kind: Literal["config", "model", "rule", "device", "site"]
+    kind: Decidable
     machines: list[str]
     summary: str
     text: str
@@ -92,7 +92,7 @@ def differences(connection: sa.Connection, now: int) -> list[list[Kept]]:
     """Those in force, grouped where several machines keep the same."""
     by_site, groups = defaultdict(list), defaultdict(list)
     for each in load_kept(connection):
-        if each.kind in _DECIDED_BY_ADMIN:
+        if each.kind in get_args(Decidable):
             by_site[each.site_id].append(each)
     for site_id, kept in by_site.items():
         for each in in_force(stored_orders(connection, site_id, now), kept):
@@ -102,9 +102,10 @@ def differences(connection: sa.Connection, now: int) -> list[list[Kept]]:
 
 def describe(group: list[Kept]) -> Difference:
     first, names = group[0], sorted(each.machine for each in group)
-    assert first.kind != "unheard_site" and first.kind != "unheard_device"  # noqa: PT018
     can_keep = first.kind not in ("site", "device") and not first.accepted
-    return Difference(first.id, first.kind, names, *_wording(first), first.accepted, can_keep)
+    return Difference(
+        first.id, cast(Decidable, first.kind), names, *_wording(first), first.accepted, can_keep
+    )
 
 
 def survey_recovery(cloud: Cloud, connection: sa.Connection) -> Iterator[Condition]:

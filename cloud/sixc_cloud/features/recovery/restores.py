@@ -6,7 +6,7 @@ from sixc_cloud.features.alerts.mutes import list_mutes
 from sixc_cloud.features.alerts.tables import mutes
 from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.fleet.status import health_of
-from sixc_cloud.features.recovery.kept import Running, add_kept
+from sixc_cloud.features.recovery.kept import Running, add_kept, drop_kept
 from sixc_cloud.features.recovery.tables import restores
 from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.staging.steering import halt_all
@@ -75,6 +75,7 @@ def _withhold_orders(connection: sa.Connection) -> None:
         if machine.kind == "gateway":
             add_kept(connection, machine.id, "unheard_site")
         elif runs_sixc(machine):
+            drop_kept(connection, [machine.id], "overruled_device")
             health = health_of(machine)
             running = Running(health.config.running, health.model_orders)
             add_kept(connection, machine.id, "unheard_device", content=running)

@@ -186,6 +186,9 @@ class SiteCheck:
                 return
             if is_news := not restored_since(connection, facts.time):
                 self._begin_restore(connection, device)
+            kept = load_kept(connection, self._gateway.id)
+            if any((each.key, each.kind) in ((key, "device"), (key, "overruled_device")) for each in kept):
+                return
             drop_kept(connection, [device.id], "unheard_device")
             add_kept(connection, device.id, "device")
         if is_news:

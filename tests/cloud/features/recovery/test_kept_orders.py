@@ -128,7 +128,9 @@ def test_device_keeps_its_config_when_cloud_and_gateway_go_back_together(fleet, 
     fleet.settle()
     assert (fleet.devices["pump"].config, alerted(fleet).count("pump")) == (CUTOUT, 1)
     assert fleet.client(token).get("/api/me").status_code == 401
+    gateway.disconnect()
     decide(fleet, "discard")
+    fleet.reconnect()
     assert (fleet.devices["pump"].config, fleet.recovery()["differences"]) == (OLD, [])
 
 
