@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.data.config import Table
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import RunStart
@@ -78,7 +78,7 @@ class Agent:
         self._latches = LatchStore(folder, outbox)
         memory = self._latches.recall()
         self.pipeline = Pipeline(Tray(), outbox.clock.ticks, outbox.run, memory, outbox.clock.utc)
-        self.reporter = Reporter(outbox, self._link, self.pipeline, Shelf(folder / "models"))
+        self.reporter = Reporter(outbox, self._link, self.pipeline, BlobStore(folder / "models"))
         self._sensors = Sensors(self.pipeline, workers.fail)
         workers.handle_elsewhere = self._sensors.restart_owners
         self._upgrader = Upgrader(workers, self.reporter, lambda: dict(self.pipeline.faults))
@@ -111,13 +111,13 @@ class Agent:
             notices = NoticeHandler(self.pipeline.tray, self.pipeline.ticks)
             logging.getLogger().addHandler(notices)
             cleanup.callback(logging.getLogger().removeHandler, notices)
-            courier = self._start_threads()
+            forwarder = self._start_threads()
             gc.freeze()  # a full collection over all that is imported would hold up a pin for tens of ms
             try:
                 watchdog.ready()
                 self._keep_time(watchdog, until_done)
             finally:
-                self._wind_down(courier, watchdog, until_done)
+                self._wind_down(forwarder, watchdog, until_done)
         self._workers.raise_failure()
         self._upgrader.stand_down()
         watchdog.stand_down()
@@ -185,7 +185,7 @@ class Agent:
             firing = [each.id for each in self.pipeline.memory.incidents.values()]
             self.pipeline.tray.add_event(RunStart(self.pipeline.ticks(), earlier, firing))
         self._models.report()
-        courier = self._workers.start("courier", self.reporter.run)
+        forwarder = self._workers.start("forwarder", self.reporter.run)
         self._workers.start("config", self._follow_cloud)
         if self._joined:
             self._workers.start("link", lambda: self._link.run(self.reporter))
@@ -194,7 +194,7 @@ class Agent:
             log.warning(
                 "this device has not joined a gateway, so readings wait here: start it with --join TOKEN"
             )
-        return courier
+        return forwarder
 
     def _keep_time(self, watchdog: Watchdog, until_done: bool) -> None:
         """Feeding the watchdog from here proves that the pipeline's lock is free and its timers run."""
@@ -243,7 +243,7 @@ class Agent:
             if fault := self.pipeline.faults.get(name):
                 raise ConfigError(f"sensors.{name} did not start: {fault}")
 
-    def _wind_down(self, courier: threading.Thread, watchdog: Watchdog, until_done: bool) -> None:
+    def _wind_down(self, forwarder: threading.Thread, watchdog: Watchdog, until_done: bool) -> None:
         self._changing.acquire()  # for good: no config may start after this
         self._sensors.keep_only({})
         self.pipeline.close()
@@ -253,5 +253,5 @@ class Agent:
         if not self._link.problem:
             self.reporter.parted.wait(_FAREWELL_S)
         self.reporter.stop()
-        courier.join()
+        forwarder.join()
         self._link.close()

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol import discovery
 from sixc_core.protocol.wire import Entrance
@@ -89,15 +89,15 @@ class Gateway:
         identity, start = credentials.identity, self._workers.start
         access = Access(self._mqtt, identity)
         uplink, site = Uplink(identity), SiteLink(access)
-        shelf = Shelf(self._folder / "models")
-        relay = Relay(outbox, uplink, site, self._entrance, self._settings, shelf, uplink.meter)
+        blobs = BlobStore(self._folder / "models")
+        relay = Relay(outbox, uplink, site, self._entrance, self._settings, blobs, uplink.meter)
         upgrader = Upgrader(self._workers, relay, lambda: {"broker": site.problem} if site.problem else {})
         relay.on_desired = lambda desired: upgrader.want(desired.release)
         services = Services(self._settings, relay, access, identity.admission.key)
         broker = self._start_broker(credentials, access, relay)
         relay.on_roster = lambda verifiers: broker.admit(verifiers | site.account)
         relay.on_roster(relay.orders.verifiers)
-        for close in (broker.close, uplink.close, site.close, start("courier", relay.run).join, relay.stop):
+        for close in (broker.close, uplink.close, site.close, start("forwarder", relay.run).join, relay.stop):
             cleanup.callback(close)
         services.start(self._workers, cleanup)
         start("site", partial(site.run, SiteListener(relay.from_device)))

@@ -1,4 +1,4 @@
-"""A device's courier, a gateway's relay and the cloud's intake in one thread, on real SQLite files.
+"""A device's forwarder, a gateway's relay and the cloud's intake in one thread, on real SQLite files.
 
 The links are lists that the test empties, so it decides what is lost, repeated or overtaken, and when.
 """
@@ -13,7 +13,7 @@ from sixc_cloud.platform.db.tables import chunks, machines
 from sixc_cloud.platform.live.events import Live
 from sixc_cloud.readings.chunks import read_channels
 from sixc_cloud.readings.streams import load_streams
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import MILLISECOND, SECOND, Duration
 from sixc_core.data.events import RunStart
@@ -100,7 +100,7 @@ class Chain:
             outbox,
             self.to_gateway,
             Pipeline(self.tray, outbox.clock.ticks, outbox.run, Memory()),
-            Shelf(self.folder / "device-models"),
+            BlobStore(self.folder / "device-models"),
         )
         self.tray.add_event(RunStart(outbox.clock.ticks(), note_run(self.folder, outbox.run, joining=False)))
         self.device.save()
@@ -115,7 +115,7 @@ class Chain:
             self.to_device,
             entrance,
             self.settings,
-            Shelf(self.folder / "gateway-models"),
+            BlobStore(self.folder / "gateway-models"),
             self.meter,
         )
         self.gateway.link_message("", wire.encode(wire.Roster({KEY: "verifier"})))
@@ -169,7 +169,7 @@ class Chain:
         return values.tolist()
 
     def wait(self, seconds):
-        """Each courier wakes when it has asked to, as its thread would."""
+        """Each forwarder wakes when it has asked to, as its thread would."""
         remaining = round(seconds * SECOND)
         while remaining:
             pause = min(remaining, max(self.step(), MILLISECOND))
@@ -179,10 +179,10 @@ class Chain:
         self.step()
 
     def step(self):
-        """Gives the nanoseconds until a courier has more to do."""
-        for courier in (self.device, self.gateway):
-            courier.run_posted()
-        return min(courier.turn() - courier.clock.ticks() for courier in (self.device, self.gateway))
+        """Gives the nanoseconds until a forwarder has more to do."""
+        for forwarder in (self.device, self.gateway):
+            forwarder.run_posted()
+        return min(forwarder.turn() - forwarder.clock.ticks() for forwarder in (self.device, self.gateway))
 
     def deliver(self, link, payload):
         if link is self.to_gateway:

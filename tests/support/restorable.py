@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 from sixc_cloud.features.storage.backup import move_store, restore_backup
 from sixc_cloud.machines.enrolment import admit
 from sixc_cloud.machines.lookup import find
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.data.durations import SECOND, Duration
 from sixc_core.data.encoding import encode_events, encode_rows
 from sixc_core.forwarding.mqtt import down_topic
@@ -72,7 +72,7 @@ class Gateway:
     def start(self):
         outbox, entrance = Outbox(self.file, 10**9, self.system), wire.Entrance(("127.0.0.1",), 1, 2)
         settings = GatewaySettings(flush=Duration(1))
-        self.relay = Relay(outbox, self.up, self, entrance, settings, Shelf(self.file.with_suffix("")))
+        self.relay = Relay(outbox, self.up, self, entrance, settings, BlobStore(self.file.with_suffix("")))
 
     def publish(self, topic, payload):
         order = wire.read_downward(payload)

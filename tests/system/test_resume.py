@@ -3,7 +3,7 @@
 import pytest
 from websockets.sync.client import connect
 
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.protocol import wire
 from sixc_core.runtime.clock import UTC, Anchor
 from sixc_core.trust.identity import IdentityFile
@@ -42,7 +42,7 @@ def test_model_crosses_the_uplink_once_for_two_devices_through_a_cut_and_two_cra
     def carry_until(process, size_bytes):
         site.uplink.heal()
         site.uplink.bytes_per_s = 300_000
-        wait_for(lambda: Shelf(process.folder / "models").read(digest, size_bytes, 1), "part of the file")
+        wait_for(lambda: BlobStore(process.folder / "models").read(digest, size_bytes, 1), "part of the file")
         site.uplink.cut()
 
     site.uplink.bytes_per_s = 300_000

@@ -1,10 +1,10 @@
-"""Pulls files from the next tier onto a shelf, one piece at a time, so that orders never wait long."""
+"""Pulls files from the next tier into a blob store, one piece at a time, so that orders never wait long."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.protocol.congestion import Congestion
 from sixc_core.protocol.wire import MAX_PIECE_BYTES, Fetch, Piece
 
@@ -18,11 +18,11 @@ class _Asked(NamedTuple):
 
 
 class Fetcher:
-    """It belongs to the courier's thread. Its place in a file is the length of what is on the shelf."""
+    """It belongs to the forwarder's thread. Its place in a file is the length of what it has stored."""
 
-    def __init__(self, shelf: Shelf, owner: str, patience_ns: int) -> None:
+    def __init__(self, blobs: BlobStore, owner: str, patience_ns: int) -> None:
         """`owner` names this machine in a problem. A request is repeated after `patience_ns`."""
-        self.shelf = shelf
+        self.blobs = blobs
         self.wanted: dict[str, int] = {}
         """The size of each file that is still missing."""
         self.on_progress: Callable[[str], object] = lambda _digest: None
@@ -41,7 +41,7 @@ class Fetcher:
 
     def want(self, sizes: Mapping[str, int]) -> None:
         """These files, in place of those from before."""
-        self.wanted = {digest: size for digest, size in sizes.items() if not self.shelf.has(digest)}
+        self.wanted = {digest: size for digest, size in sizes.items() if not self.blobs.has(digest)}
         if self._asked and self._asked.fetch.digest not in self.wanted:
             self._asked = None
 
@@ -55,7 +55,7 @@ class Fetcher:
             self.restart()
         while self.wanted:
             digest = min(self.wanted, key=self.wanted.__getitem__)
-            offset = self.shelf.received(digest)
+            offset = self.blobs.received(digest)
             if (missing := self.wanted[digest] - offset) > 0:
                 doubtful = not offset and digest in self._bad_copies
                 self._asked = _Asked(Fetch(digest, offset, min(missing, self._piece_bytes), doubtful), now)
@@ -65,7 +65,7 @@ class Fetcher:
 
     def take(self, piece: Piece, now: int) -> None:
         """Repeats and latecomers are ignored."""
-        if piece.digest not in self.wanted or piece.offset != self.shelf.received(piece.digest):
+        if piece.digest not in self.wanted or piece.offset != self.blobs.received(piece.digest):
             return
         if self._asked and self._asked.fetch.digest == piece.digest:
             self._adapt(now - self._asked.tick)
@@ -77,11 +77,11 @@ class Fetcher:
 
     def _store(self, digest: str, content: bytes) -> None:
         try:
-            self.shelf.append(digest, content)
-            whole = self.shelf.received(digest) >= self.wanted[digest]
-            sealed = whole and self.shelf.seal(digest)
+            self.blobs.append(digest, content)
+            whole = self.blobs.received(digest) >= self.wanted[digest]
+            sealed = whole and self.blobs.seal(digest)
         except OSError as error:
-            self.shelf.abandon(digest)  # readings need the room more
+            self.blobs.abandon(digest)  # readings need the room more
             self._give_up(digest, f"{self._owner} cannot store the file: {error.strerror}")
             return
         if sealed:

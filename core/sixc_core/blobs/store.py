@@ -12,7 +12,7 @@ from sixc_core.runtime.folders import sync_folder
 log = logging.getLogger(__name__)
 
 
-class Shelf:
+class BlobStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

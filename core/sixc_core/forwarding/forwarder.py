@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _JOBS_PER_TURN = 256
 
 
-class Courier(ABC):
+class Forwarder(ABC):
     """Other threads reach it through `post` alone, so nothing here needs a lock."""
 
     def __init__(

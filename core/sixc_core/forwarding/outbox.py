@@ -21,7 +21,7 @@ from sixc_core.errors import ConfigError, StorageError
 from sixc_core.forwarding.outbox_file import OutboxFile, Record
 from sixc_core.protocol.parcel import Lane, Parcel, merged
 from sixc_core.protocol.wire import Queue
-from sixc_core.runtime.clock import Anchor, Clock, Memory, SystemTime
+from sixc_core.runtime.clock import Anchor, Clock, ClockState, SystemTime
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class Outbox:
         self.run = digest63(os.urandom(16) + f"{starts} {system.ticks()} {system.wall()}".encode())
         self.note("starts", starts)
         anchors = self.recall("anchors", dict[str, list[Anchor]], {})
-        self.clock = Clock(system, self.run, self.recall("clock", Memory, Memory()), anchors)
+        self.clock = Clock(system, self.run, self.recall("clock", ClockState, ClockState()), anchors)
 
     def close(self) -> None:
         self._file.close()

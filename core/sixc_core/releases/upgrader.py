@@ -17,7 +17,7 @@ from pathlib import Path
 from sixc_core.data.durations import spell
 from sixc_core.data.sizes import spell_bytes
 from sixc_core.errors import ConfigError, SixcError, UnreachableError
-from sixc_core.forwarding.forwarder import Courier
+from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.protocol.wire import Applied
 from sixc_core.releases.environment import ask_version, gist, network_failure, pip_install
 from sixc_core.releases.launcher import SETTINGS_VARIABLE, Service, State
@@ -35,9 +35,11 @@ _SPARE_BYTES = 200_000_000
 
 
 class Upgrader:
-    def __init__(self, workers: Workers, courier: Courier, faults: Callable[[], Mapping[str, str]]) -> None:
-        """A release works while the next tier answers its courier and it has no new `faults`."""
-        self._courier = courier
+    def __init__(
+        self, workers: Workers, forwarder: Forwarder, faults: Callable[[], Mapping[str, str]]
+    ) -> None:
+        """A release works while the next tier answers its forwarder and it has no new `faults`."""
+        self._forwarder = forwarder
         self._faults = faults
         self._workers = workers
         settings = os.environ.get(SETTINGS_VARIABLE)
@@ -98,8 +100,8 @@ class Upgrader:
         self._report(state)
 
     def _obstacle(self) -> str:
-        if not self._courier.welcomed:
-            return f"no link to {self._courier.link.peer}: {self._courier.link.problem or 'no answer'}"
+        if not self._forwarder.welcomed:
+            return f"no link to {self._forwarder.link.peer}: {self._forwarder.link.problem or 'no answer'}"
         new = (
             f"{part}: {fault}" for part, fault in self._faults().items() if part not in self._state.excused
         )
@@ -187,9 +189,9 @@ class Upgrader:
         self._state = state
         activity = "on trial" if self.on_trial else activity
         outcome = ("", activity) if activity else (state.refused, state.reason)
-        if self._courier.release != (applied := Applied(state.done, *outcome)):
-            self._courier.release = applied
-            self._courier.report_soon()
+        if self._forwarder.release != (applied := Applied(state.done, *outcome)):
+            self._forwarder.release = applied
+            self._forwarder.report_soon()
 
     def _tidy(self, service: Service) -> None:
         for folder in service.upgrades.glob("*/"):

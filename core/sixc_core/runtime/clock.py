@@ -41,7 +41,7 @@ class Anchor(msgspec.Struct, frozen=True, array_like=True):
     basis: Int63
 
 
-class Memory(msgspec.Struct):
+class ClockState(msgspec.Struct):
     """What a clock hands to the next start."""
 
     kernel_boot: str = ""
@@ -123,7 +123,7 @@ class _Answer(NamedTuple):
 
 class Clock:
     def __init__(
-        self, system: SystemTime, run: int, memory: Memory, anchors: dict[str, list[Anchor]]
+        self, system: SystemTime, run: int, memory: ClockState, anchors: dict[str, list[Anchor]]
     ) -> None:
         self.ticks = system.ticks
         self._system = system
@@ -252,8 +252,8 @@ class Clock:
         ours = self._anchors["", anchor.basis]
         return Anchor(boot, anchor.offset + ours.offset, ours.basis)
 
-    def memory(self) -> Memory:
-        return Memory(self._kernel_boot, self.boot, self.ticks(), self.utc(), self._filter.steady_since)
+    def memory(self) -> ClockState:
+        return ClockState(self._kernel_boot, self.boot, self.ticks(), self.utc(), self._filter.steady_since)
 
     def anchors(self) -> dict[str, list[Anchor]]:
         by_owner: dict[str, list[Anchor]] = {}

@@ -26,15 +26,15 @@ def allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
 
-class Turnstile(socket.socket):
+class ConnectionLimit(socket.socket):
     """Takes over a listening socket, for asyncio to serve. Only that loop's thread may use it."""
 
-    def __init__(self, listener: socket.socket, limit: int) -> None:
+    def __init__(self, listener: socket.socket, capacity: int) -> None:
         super().__init__(fileno=listener.detach())
         allow_many_files()
         # Connections inherit it, so a peer that has vanished does not keep its place for good.
         self.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        self.limit = limit
+        self.capacity = capacity
         self._admitted: dict[_Ends, socket.socket] = {}
         """The one that has been idle for longest comes first."""
         self._uses: dict[_Ends, int] = {}
@@ -46,9 +46,9 @@ class Turnstile(socket.socket):
             self._has_displaced = False
             raise BlockingIOError
         connection, address = super().accept()
-        if len(self._admitted) >= self.limit:
+        if len(self._admitted) >= self.capacity:
             self._admitted = {ends: each for ends, each in self._admitted.items() if each.fileno() >= 0}
-        if len(self._admitted) >= self.limit and not self._displace():
+        if len(self._admitted) >= self.capacity and not self._displace():
             connection.close()
             raise ConnectionAbortedError  # which asyncio takes as "no connection after all"
         ends = _ends(address, connection.getsockname())

@@ -9,7 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sixc_core.errors import ConfigError
-from sixc_core.runtime.connection_limit import Turnstile
+from sixc_core.runtime.connection_limit import ConnectionLimit
 from sixc_core.runtime.workers import Workers
 
 MAX_CONNECTIONS = 4000
@@ -32,7 +32,7 @@ def serve_http(
         log_config=None,
         log_level="warning",
         access_log=False,
-        loop="asyncio",  # uvloop would go around the turnstile
+        loop="asyncio",  # uvloop would go around the connection limit
         server_header=False,
         timeout_graceful_shutdown=2,
         **options,
@@ -41,16 +41,16 @@ def serve_http(
         config.load()
     except OSError as error:
         raise ConfigError(f"cannot use {certificate} with {key} as certificate and key: {error}") from None
-    turnstile = Turnstile(listener, max_connections)
+    limit = ConnectionLimit(listener, max_connections)
     # Outside uvicorn's own middleware, which replaces the peer's address with what a proxy says.
-    config.loaded_app = _keeping_places(config.loaded_app, turnstile)
+    config.loaded_app = _keeping_places(config.loaded_app, limit)
     server = uvicorn.Server(config)
     workers.on_stop(lambda: setattr(server, "should_exit", True))
     server.should_exit = workers.stopping.is_set()
-    return workers.start("http", lambda: server.run([turnstile]))
+    return workers.start("http", lambda: server.run([limit]))
 
 
-def _keeping_places(app: ASGIApp, turnstile: Turnstile) -> ASGIApp:
+def _keeping_places(app: ASGIApp, limit: ConnectionLimit) -> ASGIApp:
     """A connection is in use while its request is served, but not while the peer keeps that waiting."""
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
@@ -61,16 +61,16 @@ def _keeping_places(app: ASGIApp, turnstile: Turnstile) -> ASGIApp:
             nonlocal more_body
             if not more_body:  # it only listens for the connection's end
                 return await receive()
-            with turnstile.idle(*ends):
+            with limit.idle(*ends):
                 message = await receive()
             more_body = message.get("more_body", False)
             return message
 
         async def send_reply(message: Message) -> None:
-            with turnstile.idle(*ends):
+            with limit.idle(*ends):
                 await send(message)
 
-        with turnstile.in_use(*ends):
+        with limit.in_use(*ends):
             await app(scope, *((receive_body, send_reply) if scope["type"] == "http" else (receive, send)))
 
     return serve

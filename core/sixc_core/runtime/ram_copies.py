@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from sixc_core.errors import StorageError
-from sixc_core.releases.launcher import SETTINGS_VARIABLE
 from sixc_core.runtime.folders import write_private
 
 _SHARED_MEMORY = Path("/dev/shm")
@@ -31,7 +30,7 @@ def ram_folder(folder: Path) -> Path:
 
 def ram_outlasts_process() -> bool:
     """Not under a unit that has no runtime directory, where systemd clears shared memory at each stop."""
-    return "RUNTIME_DIRECTORY" in os.environ or SETTINGS_VARIABLE not in os.environ
+    return "RUNTIME_DIRECTORY" in os.environ or "SIXC_SERVICE" not in os.environ
 
 
 def ram_copy(file: Path) -> Path | None:

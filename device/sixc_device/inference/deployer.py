@@ -44,8 +44,8 @@ class Deployer:
         swap_models: Callable[[Swap], object],
         wake: Callable[[], object],
     ) -> None:
-        self._shelf = reporter.fetcher.shelf
-        self._library = Library(folder, self._shelf)
+        self._blobs = reporter.fetcher.blobs
+        self._library = Library(folder, self._blobs)
         self._stored = self._library.stored
         self._runner = runner
         self._reporter = reporter
@@ -88,7 +88,7 @@ class Deployer:
             self._jobs.get()()
         if self._is_outdated():
             self._rearrange()
-        ready = next((each for each in self._pending() if self._shelf.has(each.candidate.digest)), None)
+        ready = next((each for each in self._pending() if self._blobs.has(each.candidate.digest)), None)
         self._tidy()
         self.report()
         if ready:
@@ -131,7 +131,7 @@ class Deployer:
             installed.candidate.attempt in self._stored.slot(role.name).refused
             for role, installed in self._lineup.deployed.items()
         )
-        return refused or any(map(self._shelf.has, self._lineup.missing))
+        return refused or any(map(self._blobs.has, self._lineup.missing))
 
     def _rearrange(self) -> None:
         lineup = self.arrange(self._lineup.base)
@@ -153,8 +153,8 @@ class Deployer:
 
     def _try(self, role: Role, candidate: Candidate) -> None:
         try:
-            if not self._shelf.verify(candidate.digest):
-                if self._shelf.has(candidate.digest):
+            if not self._blobs.verify(candidate.digest):
+                if self._blobs.has(candidate.digest):
                     raise StorageError("its file is damaged on the device's disk, and cannot be removed")
                 return
             if not self._library.is_examined(role.name, candidate.digest):
@@ -244,7 +244,7 @@ class Deployer:
                 self._library.save()
         wanted = {candidate.digest: candidate.size_bytes for _, candidate in self._pending()}
         self._reporter.post(partial(self._reporter.fetcher.want, wanted))
-        self._reporter.post(partial(self._shelf.abandon_all_but, wanted))
+        self._reporter.post(partial(self._blobs.abandon_all_but, wanted))
         self._library.tidy_slots(self._lineup.plan)
         self._library.tidy_files(wanted, working={each.candidate.digest for each in deployed.values()})
 
@@ -258,7 +258,7 @@ class Deployer:
         )
 
     def _fetched_percent(self, candidate: Candidate) -> int:
-        if self._shelf.has(candidate.digest):
+        if self._blobs.has(candidate.digest):
             return 100
-        percent = 100 * self._shelf.received(candidate.digest) // candidate.size_bytes
+        percent = 100 * self._blobs.received(candidate.digest) // candidate.size_bytes
         return min(100, percent - percent % _PERCENT_STEP)

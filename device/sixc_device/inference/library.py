@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.errors import DataError, StorageError, describe
 from sixc_core.protocol.deployment import ModelOrder
 from sixc_device.config.plan import Plan
@@ -26,9 +26,9 @@ _MOST_UNFINISHED_LOADS = 2
 
 
 class Library:
-    def __init__(self, folder: Path, shelf: Shelf) -> None:
+    def __init__(self, folder: Path, blobs: BlobStore) -> None:
         self._file = folder / "models.json"
-        self._shelf = shelf
+        self._blobs = blobs
         self._loaded: dict[str, Model] = {}
         self.latencies_ns: dict[str, int] = {}
         """Of a decision, for each file that has been examined and is not yet installed."""
@@ -49,11 +49,11 @@ class Library:
         """Try it in a child process. Raises `DataError` if it does not work there."""
         from sixc_models.runtime.probe import examine  # a device without models does without the interpreter
 
-        self.latencies_ns[digest] = examine(self._shelf.path(digest).read_bytes())
+        self.latencies_ns[digest] = examine(self._blobs.path(digest).read_bytes())
 
     def load(self, digest: str) -> "Model | None":
         """None if the file is missing or damaged."""
-        if digest not in self._loaded and self._shelf.verify(digest):
+        if digest not in self._loaded and self._blobs.verify(digest):
             self._loaded[digest] = self._load_guarded(digest)
         return self._loaded.get(digest)
 
@@ -111,7 +111,7 @@ class Library:
         installed = {
             each.candidate.digest for slot in self.stored.slots.values() for each in slot.installed()
         }
-        self._shelf.keep_only({*wanted, *installed})
+        self._blobs.keep_only({*wanted, *installed})
 
     def save(self) -> None:
         """For changes that have to take effect even if a restart would undo them."""
@@ -127,7 +127,7 @@ class Library:
         self.stored.loading[digest] = self.stored.loading.get(digest, 0) + 1
         self.save()
         try:
-            model = Model(self._shelf.path(digest).read_bytes())
+            model = Model(self._blobs.path(digest).read_bytes())
             model.self_test()
         except Exception as error:  # noqa: BLE001 (the agent must start without it)
             raise DataError(describe(error)) from None

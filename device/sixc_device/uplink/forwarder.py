@@ -1,4 +1,4 @@
-"""The device's courier: packs what the pipeline has put in the tray, and takes orders from the cloud."""
+"""The device's forwarder: packs what the pipeline has put in the tray, and takes orders from the cloud."""
 
 import logging
 import threading
@@ -9,12 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from sixc_core.blobs.fetcher import Fetcher
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.data.batch import Batch
 from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.data.events import Alert, CommandResult
 from sixc_core.errors import ConfigError
-from sixc_core.forwarding.forwarder import Courier
+from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.forwarding.link import Link
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.forwarding.packer import Packer
@@ -40,9 +40,9 @@ _CHECKPOINT_NOTE = "checkpoint"
 _COMMANDS_REMEMBERED = 256
 
 
-class Reporter(Courier):
-    def __init__(self, outbox: Outbox, link: Link, pipeline: Pipeline, shelf: Shelf) -> None:
-        fetcher = Fetcher(shelf, "the device", patience_ns=5 * SECOND)
+class Reporter(Forwarder):
+    def __init__(self, outbox: Outbox, link: Link, pipeline: Pipeline, blobs: BlobStore) -> None:
+        fetcher = Fetcher(blobs, "the device", patience_ns=5 * SECOND)
         super().__init__(
             outbox, Sender(outbox), fetcher, link, heartbeat_ns=10 * SECOND, stall_ns=15 * SECOND
         )

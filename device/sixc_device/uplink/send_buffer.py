@@ -1,4 +1,4 @@
-"""Where readings and events wait for the courier, so that deciding never waits for a disk or a link."""
+"""Where readings and events wait for the forwarder, so that deciding never waits for a disk or a link."""
 
 import threading
 from collections import defaultdict

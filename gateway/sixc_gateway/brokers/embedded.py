@@ -24,7 +24,7 @@ from amqtt.session import Session
 
 from sixc_core.forwarding.mqtt import down_topic, up_topic
 from sixc_core.protocol.wire import MAX_MESSAGE_BYTES
-from sixc_core.runtime.connection_limit import Turnstile
+from sixc_core.runtime.connection_limit import ConnectionLimit
 from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tokens import verifier
 from sixc_gateway.brokers import GATEWAY_USER
@@ -70,9 +70,9 @@ class _Reader(StreamReaderAdapter):
 
 
 class _GuardedBroker(Broker):
-    def __init__(self, turnstile: Turnstile) -> None:
+    def __init__(self, limit: ConnectionLimit) -> None:
         super().__init__({"listeners": {_LISTENER: {"type": "external"}}, "plugins": {}})
-        self._turnstile = turnstile
+        self._limit = limit
         self._verifiers: Mapping[str, str] = {}
         self._connections: dict[str, tuple[asyncio.WriteTransport, asyncio.Event]] = {}
 
@@ -88,7 +88,7 @@ class _GuardedBroker(Broker):
             with suppress(AMQTTError, MQTTError, NoDataError, OSError, EOFError, ValueError):
                 connect = await asyncio.wait_for(ConnectPacket.from_stream(reader), CONNECT_DEADLINE_S)
                 if self._is_welcome(connect):
-                    with self._turnstile.in_use(*map(writer.get_extra_info, ("peername", "sockname"))):
+                    with self._limit.in_use(*map(writer.get_extra_info, ("peername", "sockname"))):
                         await self._serve(connect, reader, adapter, writer.transport)
                 else:
                     await ConnackPacket.build(0, NOT_AUTHORIZED).to_stream(adapter)
@@ -153,12 +153,12 @@ class EmbeddedBroker:
         for chatty in ("amqtt", "transitions"):
             logging.getLogger(chatty).setLevel(logging.CRITICAL)
         self._loop = asyncio.new_event_loop()
-        self._turnstile = Turnstile(listener, SPARE_CONNECTIONS)
+        self._limit = ConnectionLimit(listener, SPARE_CONNECTIONS)
         self._broker = self._loop.run_until_complete(self._start(tls))
         workers.start("broker", self._loop.run_forever)
 
     def admit(self, verifiers: Mapping[str, str]) -> None:
-        self._turnstile.limit = len(verifiers) + SPARE_CONNECTIONS
+        self._limit.capacity = len(verifiers) + SPARE_CONNECTIONS
         self._loop.call_soon_threadsafe(self._broker.admit, dict(verifiers))
 
     def close(self) -> None:
@@ -166,9 +166,9 @@ class EmbeddedBroker:
         self.admit({})
 
     async def _start(self, tls: ssl.SSLContext) -> _GuardedBroker:
-        broker = _GuardedBroker(self._turnstile)
+        broker = _GuardedBroker(self._limit)
         await broker.start()
         self._server = await asyncio.start_server(
-            broker.accept, sock=self._turnstile, ssl=tls, ssl_handshake_timeout=CONNECT_DEADLINE_S
+            broker.accept, sock=self._limit, ssl=tls, ssl_handshake_timeout=CONNECT_DEADLINE_S
         )
         return broker

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 class Depot:
     def __init__(self, fetcher: Fetcher, orders: Orders, tell: Callable[[str, Piece], object]) -> None:
         self._fetcher = fetcher
-        self._shelf = fetcher.shelf
+        self._blobs = fetcher.blobs
         self._orders = orders
         self._tell = tell
         self._waiting: dict[str, Fetch] = {}
@@ -26,7 +26,7 @@ class Depot:
         if not (size_bytes := self._orders.files_for(device).get(fetch.digest)):
             return
         if fetch.doubtful:
-            self._shelf.verify(fetch.digest)
+            self._blobs.verify(fetch.digest)
         if not self._answer(device, fetch):
             self._waiting[device] = fetch
             self._fetcher.want(self._fetcher.wanted | {fetch.digest: size_bytes})
@@ -41,16 +41,16 @@ class Depot:
             if fetch.digest in orders.files_for(device)
         }
         self._fetcher.want({each: size for each, size in self._fetcher.wanted.items() if each in ordered})
-        self._shelf.abandon_all_but(ordered)
-        self._shelf.keep_only(ordered)
+        self._blobs.abandon_all_but(ordered)
+        self._blobs.keep_only(ordered)
 
     def _answer(self, device: str, fetch: Fetch) -> bool:
         try:
-            content = self._shelf.read(fetch.digest, fetch.offset, fetch.size_bytes)
+            content = self._blobs.read(fetch.digest, fetch.offset, fetch.size_bytes)
         except OSError:
             content = b""
         # A whole file that ends too soon, or cannot be read, has been damaged since.
-        if not content and not self._shelf.verify(fetch.digest):
+        if not content and not self._blobs.verify(fetch.digest):
             return False
         self._tell(device, Piece(fetch.digest, fetch.offset, content))
         return True

@@ -1,4 +1,4 @@
-"""The gateway's courier: commits what devices send, acknowledges it, and forwards it to the cloud."""
+"""The gateway's forwarder: commits what devices send, acknowledges it, and forwards it to the cloud."""
 
 import logging
 import threading
@@ -9,11 +9,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from sixc_core.blobs.fetcher import Fetcher
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.data.encoding import unwrap
 from sixc_core.errors import DamagedError, NewerFormatError
-from sixc_core.forwarding.forwarder import Courier
+from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.forwarding.link import Link
 from sixc_core.forwarding.mqtt import MqttLink, down_topic
 from sixc_core.forwarding.outbox import Outbox
@@ -46,7 +46,7 @@ _LONGEST_WATCH_NS = 120 * SECOND
 _FAREWELL_NS = 2 * SECOND
 
 
-class Relay(Courier):
+class Relay(Forwarder):
     def __init__(
         self,
         outbox: Outbox,
@@ -54,11 +54,11 @@ class Relay(Courier):
         site: MqttLink,
         entrance: wire.Entrance,
         settings: GatewaySettings,
-        shelf: Shelf,
+        blobs: BlobStore,
         meter: Meter | None = None,
     ) -> None:
         sender = Sender(outbox, flush_ns=settings.flush.ns, last_hop=True)
-        fetcher = Fetcher(shelf, "the gateway", patience_ns=30 * SECOND)
+        fetcher = Fetcher(blobs, "the gateway", patience_ns=30 * SECOND)
         super().__init__(
             outbox, sender, fetcher, uplink, heartbeat_ns=settings.keepalive.ns, stall_ns=30 * SECOND
         )

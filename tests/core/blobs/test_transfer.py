@@ -1,4 +1,4 @@
-"""A file's way from the cloud to a device's shelf, over links that the test controls."""
+"""A file's way from the cloud to a device's blob store, over links that the test controls."""
 
 import errno
 import os
@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.data.sizes import Size
 from sixc_core.protocol import wire
 from sixc_core.protocol.deployment import ModelOrder, ModelState, mark_of
@@ -37,8 +37,8 @@ class Supply(Chain):
         self.deliver(self.from_cloud, wire.encode(wire.Desired(key, models=models)))
 
     def arrived(self):
-        shelf = self.device.fetcher.shelf
-        return shelf.has(DIGEST) and shelf.path(DIGEST).read_bytes() == FILE
+        blobs = self.device.fetcher.blobs
+        return blobs.has(DIGEST) and blobs.path(DIGEST).read_bytes() == FILE
 
     def links(self):
         return [self.to_gateway, self.to_device, self.to_cloud, self.from_cloud]
@@ -60,7 +60,7 @@ def supply(tmp_path):
 def test_file_crosses_the_uplink_once_and_leaves_with_its_order(supply):
     supply.flow(1)
     assert supply.arrived()
-    supply.device.fetcher.shelf.keep_only(())
+    supply.device.fetcher.blobs.keep_only(())
     supply.device.fetcher.want({DIGEST: len(FILE)})
     supply.flow(1, uplink=False)
     assert supply.arrived()
@@ -92,8 +92,8 @@ def test_file_arrives_whatever_is_lost_repeated_overtaken_or_restarted(supply, s
             if event < 0.9:
                 supply.deliver(link, payload)
         for hop in ("device", "gateway"):
-            shelf = getattr(supply, hop).fetcher.shelf
-            held = shelf.read(DIGEST, 0, len(FILE))
+            blobs = getattr(supply, hop).fetcher.blobs
+            held = blobs.read(DIGEST, 0, len(FILE))
             assert FILE.startswith(held)
             assert len(held) >= progress.get(hop, 0)
             progress[hop] = len(held)
@@ -109,11 +109,11 @@ def test_device_gets_only_what_it_is_ordered_to_have(supply):
     supply.add_device("d2")
     supply.order(ORDERS, "d2")
     supply.order({})
-    supply.device.fetcher.shelf.keep_only(())
+    supply.device.fetcher.blobs.keep_only(())
     supply.device.fetcher.want({DIGEST: len(FILE)})
     supply.flow(6)
-    assert supply.gateway.fetcher.shelf.has(DIGEST)
-    assert not supply.device.fetcher.shelf.read(DIGEST, 0, 1)
+    assert supply.gateway.fetcher.blobs.has(DIGEST)
+    assert not supply.device.fetcher.blobs.read(DIGEST, 0, 1)
 
 
 @pytest.mark.parametrize("damage", [bytes(len(FILE)), FILE[:1000]], ids=["changed", "shortened"])
@@ -125,7 +125,7 @@ def test_gateways_damaged_copy_is_replaced(supply, damage):
 
 
 def test_part_that_a_power_cut_has_spoilt_is_fetched_again(supply):
-    supply.device.fetcher.shelf.append(DIGEST, bytes(5000))
+    supply.device.fetcher.blobs.append(DIGEST, bytes(5000))
     supply.flow(1)
     assert supply.arrived()
     assert supply.served_bytes == len(FILE)
@@ -141,14 +141,14 @@ def test_wrong_file_in_the_cloud_is_given_up(supply, content, problem):
     supply.flow(40)
     assert [problem in each for each in supply.failures] == [True]
     assert supply.served_bytes <= 3 * len(FILE)
-    assert not supply.device.fetcher.shelf.has(DIGEST)
+    assert not supply.device.fetcher.blobs.has(DIGEST)
 
 
 def test_gateways_full_disk_reaches_the_device_as_a_reason(supply, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(Shelf, "append", full)
+    monkeypatch.setattr(BlobStore, "append", full)
     supply.flow(1)
     assert supply.failures == ["the gateway cannot store the file: No space left on device"]
 

@@ -24,8 +24,8 @@ def measure_for(chain, seconds, **links):
         chain.flow(0.25, **links)
 
 
-def set_read_only(courier, read_only):
-    courier.outbox._file._db.execute(f"PRAGMA query_only = {read_only}")
+def set_read_only(forwarder, read_only):
+    forwarder.outbox._file._db.execute(f"PRAGMA query_only = {read_only}")
 
 
 def test_device_delivers_its_backlog_from_a_read_only_card_and_catches_up_when_it_recovers(chain):

@@ -53,9 +53,9 @@ def launch(service, monkeypatch):
 
 def upgrader(faults, welcomed=True):
     link = SimpleNamespace(peer="the gateway", problem="connection refused")
-    courier = SimpleNamespace(welcomed=welcomed, release=Applied(), link=link, report_soon=lambda: None)
+    forwarder = SimpleNamespace(welcomed=welcomed, release=Applied(), link=link, report_soon=lambda: None)
     workers = Workers()
-    return Upgrader(workers, courier, lambda: faults), courier, workers
+    return Upgrader(workers, forwarder, lambda: faults), forwarder, workers
 
 
 def lose_power(service):
@@ -65,10 +65,10 @@ def lose_power(service):
 
 def test_a_release_that_works_is_kept_despite_a_fault_from_before(service, launch):
     assert (launch("kept"), launch()) == ("old", "2.0-7")
-    trial, courier, workers = upgrader({"flaky": "no answer"})
-    assert courier.release == Applied(reason="on trial")
+    trial, forwarder, workers = upgrader({"flaky": "no answer"})
+    assert forwarder.release == Applied(reason="on trial")
     thread = workers.start("upgrade", trial.run)
-    wait_for(lambda: courier.release == Applied(ORDER))
+    wait_for(lambda: forwarder.release == Applied(ORDER))
     workers.stop()
     thread.join()
     assert (launch("kept"), launch()) == ("2.0-7", "2.0-7")
@@ -116,13 +116,13 @@ def test_a_damaged_record_or_a_new_install_leads_to_the_installed_release(servic
 
 @pytest.mark.parametrize("order", ["../../etc#1", "2.1#../x", "2.1", "--index-url=x#1"])
 def test_an_order_can_name_nothing_but_a_version(service, order):
-    follower, courier, workers = upgrader({})
+    follower, forwarder, workers = upgrader({})
     thread = workers.start("upgrade", follower.run)
     follower.want(order)
-    wait_for(lambda: courier.release.refused == order)
+    wait_for(lambda: forwarder.release.refused == order)
     workers.stop()
     thread.join()
-    assert " is not a" in courier.release.reason
+    assert " is not a" in forwarder.release.reason
 
 
 def test_a_source_that_cannot_be_reached_is_tried_again_until_it_answers(service, monkeypatch):
@@ -133,14 +133,14 @@ def test_a_source_that_cannot_be_reached_is_tried_again_until_it_answers(service
     for name, value in (offline_pip(service.file.with_name("libraries")) | {"PIP_RETRIES": "0"}).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("sixc_core.releases.upgrader._RETRY_S", 0.1)
-    follower, courier, workers = upgrader({})
+    follower, forwarder, workers = upgrader({})
     follower.want("2.1#8")
     thread = workers.start("upgrade", follower.run)
-    wait_for(lambda: "the network failed" in courier.release.reason)
-    assert not courier.release.refused
+    wait_for(lambda: "the network failed" in forwarder.release.reason)
+    assert not forwarder.release.refused
     with HTTPServer(address, partial(SimpleHTTPRequestHandler, directory=service.upgrades)) as server:
         server.handle_request()
-    wait_for(lambda: courier.release.refused == "2.1#8")
+    wait_for(lambda: forwarder.release.refused == "2.1#8")
     workers.stop()
     thread.join()
-    assert "404" in courier.release.reason
+    assert "404" in forwarder.release.reason

@@ -251,7 +251,7 @@ def test_thread_of_a_driver_that_dies_restarts_only_that_sensor(rig, puppets, tm
     assert puppets.opened == ["a"]
     assert not workers.stopping.is_set()
 
-    workers.start("courier", partial(rig.pipeline.execute, None)).join()
+    workers.start("forwarder", partial(rig.pipeline.execute, None)).join()
     assert workers.stopping.is_set()
 
 

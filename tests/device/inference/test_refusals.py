@@ -9,7 +9,7 @@ import threading
 import pytest
 from msgspec.structs import replace
 
-from sixc_core.blobs.store import Shelf
+from sixc_core.blobs.store import BlobStore
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import DataError, NewerFormatError
 from sixc_core.protocol.wire import Desired
@@ -106,7 +106,7 @@ def test_child_has_a_time_limit(monkeypatch):
         probe.examine(detector(99))
 
 
-@pytest.mark.parametrize("where", [(Shelf, "append"), (slots.Stored, "write")])
+@pytest.mark.parametrize("where", [(BlobStore, "append"), (slots.Stored, "write")])
 def test_full_disk_is_a_reason(start, monkeypatch, where):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -267,7 +267,7 @@ def test_power_cut_at_any_step_leaves_a_working_model_and_the_update_goes_on(sta
     old, new = device.orders["health"].active, device.offer(detector(2), 2)
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", cutting(os.fsync))
-        patch.setattr(Shelf, "append", cutting(Shelf.append))
+        patch.setattr(BlobStore, "append", cutting(BlobStore.append))
         device.order(old, new)
         device.order(new)
     device.stop()
@@ -300,7 +300,7 @@ assert "sixc_models" not in sys.modules
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=60)
 
 
-def test_tidying_up_cannot_take_a_file_from_under_the_courier(start, monkeypatch):
+def test_tidying_up_cannot_take_a_file_from_under_the_forwarder(start, monkeypatch):
     """The order is taken back and given again while the last piece is being stored."""
     device, fsync, tidied = start(), os.fsync, threading.Event()
     tidy_files = Library.tidy_files
@@ -311,7 +311,7 @@ def test_tidying_up_cannot_take_a_file_from_under_the_courier(start, monkeypatch
             tidied.set()
 
     def withdraw_meanwhile(descriptor):
-        if threading.current_thread().name == "courier":
+        if threading.current_thread().name == "forwarder":
             monkeypatch.setattr(os, "fsync", fsync)
             monkeypatch.setattr(Library, "tidy_files", tidy_and_tell)
             device.agent.reporter.on_desired(Desired("d1"))

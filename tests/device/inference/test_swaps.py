@@ -263,7 +263,7 @@ def test_model_that_is_rolled_back_while_it_is_checked_never_takes_over(start, m
 
     def examine_until_rolled_back(_):
         device.tell(old)
-        device.health()  # the courier has passed it on
+        device.health()  # the forwarder has passed it on
         return 1
 
     monkeypatch.setattr(probe, "examine", examine_until_rolled_back)
