@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.measuring import report
-from sixc_cloud.platform.db.tables import alerts
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.data.encoding import encode_rows

@@ -12,13 +12,13 @@ from fastapi.responses import JSONResponse
 from sixc_cloud.features.accounts import api as accounts
 from sixc_cloud.features.accounts import pages as account_pages
 from sixc_cloud.features.accounts import sign_in
-from sixc_cloud.features.alerts import alert_page
 from sixc_cloud.features.alerts import api as alerts
 from sixc_cloud.features.alerts import mutes_api as mutes
 from sixc_cloud.features.alerts import notifications_api as notifications
 from sixc_cloud.features.alerts import pages as alerting
 from sixc_cloud.features.alerts import rules_api as rules
 from sixc_cloud.features.backtest import api as backtest
+from sixc_cloud.features.charts import alert_page
 from sixc_cloud.features.charts import api as readings
 from sixc_cloud.features.charts import pages as device_pages
 from sixc_cloud.features.commands import api as commands
@@ -117,12 +117,12 @@ _STATUSES = {
 
 
 @dataclass
-class Problem:
+class ErrorReply:
     detail: str
     """The cause and, where there is one, the fix."""
 
 
-_ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem, "description": "Refused"}}
+_ERRORS: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply, "description": "Refused"}}
 
 
 def build_app(cloud: Cloud) -> FastAPI:

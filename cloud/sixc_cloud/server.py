@@ -1,4 +1,4 @@
-"""The cloud's life: open the store, serve, keep house, and stop."""
+"""The cloud's life: open the store, serve, run the jobs, and stop."""
 
 import logging
 import socket
@@ -10,10 +10,16 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sixc_cloud.app import build_app
-from sixc_cloud.features.alerts.job import stand_watch
+from sixc_cloud.features.alerts.job import watch_alerts
 from sixc_cloud.features.staging.job import stage_changes
-from sixc_cloud.features.storage.job import check_clock, keep_house, run_deletions, watch_clock, watch_disk
-from sixc_cloud.features.training.job import conduct_trainings
+from sixc_cloud.features.storage.job import (
+    check_clock,
+    maintain_store,
+    run_deletions,
+    watch_clock,
+    watch_disk,
+)
+from sixc_cloud.features.training.job import run_trainings
 from sixc_cloud.platform.cloud import Cloud
 from sixc_core.protocol.wire import MAX_MESSAGE_BYTES
 from sixc_core.runtime.addresses import Address, check_url, is_loopback
@@ -63,17 +69,17 @@ def start_cloud(
     """`cleanup` stops it all."""
     workers.on_stop(cloud.live.close)
     if cloud.database.is_shared:
-        from sixc_cloud.platform.live.cluster import Cluster
+        from sixc_cloud.platform.cluster import Cluster
 
         Cluster(cloud, workers)
     cloud.disk.check()
     check_clock(cloud)
     cleanup.callback(workers.start("intake", cloud.intake.run).join)
     cleanup.callback(cloud.intake.stop)
-    cleanup.callback(workers.start("alerts", partial(stand_watch, cloud, workers)).join)
+    cleanup.callback(workers.start("alerts", partial(watch_alerts, cloud, workers)).join)
     cleanup.callback(workers.start("staging", partial(stage_changes, cloud, workers.stopping)).join)
-    cleanup.callback(workers.start("trainings", partial(conduct_trainings, cloud, workers.stopping)).join)
-    cleanup.callback(workers.start("housekeeping", partial(keep_house, cloud, workers.stopping)).join)
+    cleanup.callback(workers.start("trainings", partial(run_trainings, cloud, workers.stopping)).join)
+    cleanup.callback(workers.start("housekeeping", partial(maintain_store, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("deletions", partial(run_deletions, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("clock", partial(watch_clock, cloud, workers.stopping)).join)
     cleanup.callback(workers.start("disk", partial(watch_disk, cloud, workers.stopping)).join)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sixc_cloud.features.alerts import list_alerts
+from sixc_cloud.features.alerts.incidents import list_alerts
 from sixc_core.errors import NewerFormatError
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol import wire

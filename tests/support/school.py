@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from sixc_cloud.features.registry import content_of
+from sixc_cloud.features.registry.pieces import content_of
 from sixc_cloud.features.training import records
 from sixc_cloud.features.training.job import job_for, record, work_through
 from sixc_cloud.features.training.messages import Outcome

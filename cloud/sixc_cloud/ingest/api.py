@@ -9,8 +9,8 @@ from fastapi.responses import PlainTextResponse
 
 from sixc_cloud.machines.enrolment import admit
 from sixc_cloud.machines.lookup import Machine, authenticate_gateway
-from sixc_cloud.platform.auth.access import TheCloud
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.web.access import TheCloud
 from sixc_core.errors import RefusedError
 from sixc_core.trust.identity import Admission, JoinRequest, read_join_request
 

@@ -2,15 +2,15 @@
 
 import sqlalchemy as sa
 
-from sixc_cloud.features import rollouts
 from sixc_cloud.features.alerts.rules import rules_for_site
 from sixc_cloud.features.commands.records import pending_at_site
 from sixc_cloud.features.config.state import layers_for
 from sixc_cloud.features.recovery.kept import load_kept, with_kept
+from sixc_cloud.features.rollouts import placements
 from sixc_cloud.features.sites.reports import watched
 from sixc_cloud.features.upgrades.records import wanted_at_site
 from sixc_cloud.machines.found import revoked_found, runs_sixc
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 from sixc_core.protocol.wire import Desired, Message, Names, Roster
 
 
@@ -26,7 +26,7 @@ def stored_orders(connection: sa.Connection, gateway_id: int, now: int) -> list[
     roster = Roster({device.key: device.verifier for device in devices})
     layers = layers_for(connection, devices)
     releases = wanted_at_site(connection, gateway_id)
-    models = rollouts.wanted_at_site(connection, gateway_id)
+    models = placements.wanted_at_site(connection, gateway_id)
     desired = [Desired("", release=releases.get("", ""))] + [
         Desired(
             device.key,

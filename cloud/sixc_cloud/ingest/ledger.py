@@ -8,11 +8,40 @@ from typing import Any
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, Table, text
 
 from sixc_cloud.platform.db.database import upsert, upsert_for
-from sixc_cloud.platform.db.tables import UNSETTLED, tallies
+from sixc_cloud.platform.db.tables import metadata
 from sixc_core.data.ranges import Ranges
 from sixc_core.protocol.parcel import EVENTS
+
+# As text, since SQLite uses a partial index only for a query with the same literals.
+UNSETTLED = text("(missing > 0 OR ended = 0)")
+
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("device_id", ForeignKey("machines.id"), primary_key=True),
+    Column("run", BigInteger, primary_key=True),
+    Column("layout_id", BigInteger, primary_key=True),
+    Column("ranges", LargeBinary, nullable=False),
+    Column("missing", BigInteger, nullable=False),  # readings, as is `shed`, which is part of it
+    Column("shed", BigInteger, nullable=False),
+    Column("ended", Integer, nullable=False),  # the same in all of a run's rows
+    Column("last_time", BigInteger),
+    Index(
+        "tallies_unsettled",
+        "device_id",
+        "run",
+        "ended",
+        "missing",
+        "shed",
+        "last_time",
+        sqlite_where=UNSETTLED,
+        postgresql_where=UNSETTLED,
+    ),
+    sqlite_with_rowid=False,
+)
 
 StreamKey = tuple[int, int, int]
 """Device id, run and layout id."""

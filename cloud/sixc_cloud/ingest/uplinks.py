@@ -10,10 +10,10 @@ from contextlib import suppress
 import sqlalchemy as sa
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from sixc_cloud.features.alerts import publish_alert
+from sixc_cloud.features.alerts.incidents import publish_alert
 from sixc_cloud.features.alerts.stale import resolve_forgotten_at_site
 from sixc_cloud.features.recovery.site_check import Recovery, SiteCheck
-from sixc_cloud.features.registry import read_piece
+from sixc_cloud.features.registry.pieces import read_piece
 from sixc_cloud.features.rollouts.records import reopen_refused
 from sixc_cloud.ingest.desired_state import orders_for
 from sixc_cloud.ingest.writer import Intake

@@ -10,7 +10,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts import publish_alert, record_alert
+from sixc_cloud.features.alerts.incidents import publish_alert, record_alert
 from sixc_cloud.features.alerts.stale import resolve_forgotten, resolve_revoked
 from sixc_cloud.features.commands.records import record_result
 from sixc_cloud.features.config.state import record_local_file

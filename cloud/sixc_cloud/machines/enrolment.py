@@ -8,12 +8,11 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.stale import reopen_revoked, resolve_left_behind
 from sixc_cloud.features.commands.records import cancel_pending
-from sixc_cloud.features.fleet.status import health_of
 from sixc_cloud.features.recovery.kept import drop_kept, load_kept
+from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import Kind, Machine, by_id, create, lookup
-from sixc_cloud.platform.auth.tables import former_sites
+from sixc_cloud.machines.tables import former_sites, join_tokens, machines
 from sixc_cloud.platform.db.database import upsert
-from sixc_cloud.platform.db.tables import join_tokens, machines
 from sixc_cloud.platform.errors import ConflictError
 from sixc_core.errors import RefusedError
 from sixc_core.protocol.wire import Entrance

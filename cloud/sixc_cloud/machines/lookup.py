@@ -7,8 +7,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
-from sixc_cloud.platform.auth.tables import former_sites
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import former_sites, machines
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_core.data.instants import LATEST
 from sixc_core.data.names import check_machine_name, suggest

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.sites.reports import record_report
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.auth.tables import former_sites
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import former_sites, machines
 from sixc_core.data.instants import LATEST
 from sixc_core.protocol.wire import Hello, Presence
 

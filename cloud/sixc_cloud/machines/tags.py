@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import sqlalchemy as sa
 
 from sixc_cloud.machines.lookup import Kind, Machine
-from sixc_cloud.platform.auth.tables import tags
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines, tags
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_core.data.names import check_machine_name, suggest
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from sixc_cloud.features.alerts import AlertStatus, publish_alert
+from sixc_cloud.features.alerts.incidents import AlertStatus, publish_alert
 from sixc_cloud.features.recovery.site_check import Recovery
 from sixc_cloud.ingest.uplinks import Uplinks
 from sixc_cloud.ingest.writer import Intake
-from sixc_cloud.platform.auth.authenticator import Doorkeeper
+from sixc_cloud.platform.auth.authenticator import Authenticator
 from sixc_cloud.platform.auth.credentials import adopt_admin_token
 from sixc_cloud.platform.auth.vault import open_vault, replace_admin_token
 from sixc_cloud.platform.clock.cloud_clock import CloudClock
@@ -41,18 +41,18 @@ class Cloud:
         """The time of day. A deadline that is stored in it belongs in `store.deadlines`."""
         self.disk = Disk(folder, self.database, ticks)
         self.authority, self.admin_token = open_vault(folder, self.database)
-        self.on_duty = threading.Event()
+        self.is_leader = threading.Event()
         """Set in the one process that does the background work."""
-        self.on_duty.set()
+        self.is_leader.set()
         self.live = Live()
-        self.doorkeeper = Doorkeeper(self.database, self.live, self.admin_token, now, ticks)
+        self.authenticator = Authenticator(self.database, self.live, self.admin_token, now, ticks)
         self.intake = Intake(self.database, self.live, now, lambda: self.disk.is_full)
         recovery = Recovery(
             self.database, self.authority, now, ticks, self._replace_admin_token, self._announce_restore
         )
         self.uplinks = Uplinks(self.database, self.intake, self.live, self.clock, recovery, now, ticks)
         # With a new checkpoint, the sites can tell a store from before the revocation.
-        self.doorkeeper.on_revoked = self.uplinks.refresh
+        self.authenticator.on_revoked = self.uplinks.refresh
 
     def _replace_admin_token(self) -> None:
         self.admin_token = replace_admin_token(self.folder, self.database)
@@ -61,5 +61,5 @@ class Cloud:
 
     def _announce_restore(self, ended: list[AlertStatus]) -> None:
         publish_alert(self.live, *ended)
-        self.doorkeeper.revoked()
+        self.authenticator.revoked()
         self.live.publish("status", None, {})

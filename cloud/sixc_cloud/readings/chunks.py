@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.platform.db.tables import chunks
 from sixc_cloud.readings.streams import Stream
+from sixc_cloud.readings.tables import chunks
 from sixc_core.data.batch import Times, Values
 from sixc_core.data.encoding import Label, attach_label, decode_rows, detach_label, encode_rows
 from sixc_core.errors import DamagedError

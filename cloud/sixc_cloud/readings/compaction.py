@@ -10,9 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.features.deletion.tables import deletions
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.platform.db.tables import chunks, streams
 from sixc_cloud.readings.chunks import (
     ROLLED_UP,
     Rows,
@@ -27,6 +25,7 @@ from sixc_cloud.readings.retention import pruned_before
 from sixc_cloud.readings.rollups import roll_up
 from sixc_cloud.readings.spans import finest_span_s
 from sixc_cloud.readings.streams import Stream, load_stream, save_finest_span
+from sixc_cloud.readings.tables import chunks, deletions, streams
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST, LATEST
 from sixc_core.errors import DamagedError

@@ -9,10 +9,11 @@ import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.platform.db.tables import chunks, streams
+from sixc_cloud.platform.times import iso_times
 from sixc_cloud.readings.chunks import Rows, overlapping, read_channels
 from sixc_cloud.readings.streams import Stream
-from sixc_core.data.batch import Channel, Times, Values
+from sixc_cloud.readings.tables import chunks, streams
+from sixc_core.data.batch import Channel, Values
 from sixc_core.data.names import headings
 
 _CELLS_PER_WINDOW = 200_000
@@ -49,12 +50,6 @@ def as_csv(channels: Sequence[Channel], table: Iterable[Rows]) -> Iterator[str]:
     for times, values in table:
         columns = [_cells(line, channel) for line, channel in zip(values, channels, strict=True)]
         yield "".join([",".join(row) + "\n" for row in zip(iso_times(times), *columns, strict=True)])
-
-
-def iso_times(times: Times) -> list[str]:
-    """In UTC, to the microsecond unless that would drop digits."""
-    texts = np.datetime_as_string(times.view("datetime64[ns]"), "ns" if (times % 1000).any() else "us")
-    return [text + "Z" for text in texts.tolist()]
 
 
 def _windows(

@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from sixc_cloud.platform.clock.record import proven_time
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.platform.db.tables import chunks, retention, rollups
 from sixc_cloud.readings.chunks import ROLLED_UP, Stage, merged_chunk, unpack
 from sixc_cloud.readings.spans import LASTING_FROM_S, SPANS_S
 from sixc_cloud.readings.streams import load_stream
+from sixc_cloud.readings.tables import chunks, retention, rollups
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST
 from sixc_core.errors import ConfigError, DamagedError

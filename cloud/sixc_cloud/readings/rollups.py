@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from sixc_cloud.platform.db.database import upsert_for
-from sixc_cloud.platform.db.tables import channels, rollups
 from sixc_cloud.readings.chunks import Rows
 from sixc_cloud.readings.streams import Stream
+from sixc_cloud.readings.tables import channels, rollups
 from sixc_core.data.batch import Values
 from sixc_core.data.durations import SECOND
 

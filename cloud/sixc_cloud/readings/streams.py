@@ -1,7 +1,7 @@
 """A stream is all the rows of one layout of one device. It knows each of its channels' latest reading."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,10 +10,12 @@ import msgspec
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.platform.db.tables import streams
+from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.readings.spans import SPANS_S, finest_span_s
-from sixc_core.data.batch import Batch, Channel, Layout, Times, Values
+from sixc_cloud.readings.tables import streams
+from sixc_core.data.batch import HEALTH, Batch, Channel, Layout, Times, Values
 from sixc_core.data.instants import CLOCK_SLACK_NS, EARLIEST, LATEST, is_future
+from sixc_core.data.names import suggest
 
 MAX_LAYOUTS = 2000
 MAX_CHANNELS_EVER = 4096
@@ -148,6 +150,15 @@ def latest_readings(of_device: Iterable[Stream], now: int = LATEST) -> dict[str,
             elif not known and time != DELETED and stream.first_time <= stream.last_time:
                 latest[channel.name] = Latest(channel, None, None if time == NEVER else value)
     return latest
+
+
+def choose_channels(device: str, streams: Sequence[Stream], names: Sequence[str]) -> list[Channel]:
+    known = {name: latest.channel for name, latest in latest_readings(streams).items()}
+    for name in names:
+        if name not in known:
+            raise NotFoundError(f"{device} has no channel {name[:200]!r}; {suggest(name[:200], known)}")
+    everyday = [name for name in known if not name.startswith(f"{HEALTH}.")]
+    return [known[name] for name in dict.fromkeys(names or everyday)]
 
 
 def _state(stream: Stream) -> dict[str, object]:

@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute
 
 import sixc_cloud
 from sixc_cloud import app
-from sixc_cloud.platform.auth.access import Requires, Role
+from sixc_cloud.platform.web.access import Requires, Role
 from sixc_cloud.platform.web.safeguards import MAX_BODY_BYTES, SAFE_METHODS
 
 from support.office import Office

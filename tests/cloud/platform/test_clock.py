@@ -7,7 +7,7 @@ import pytest
 
 from sixc_cloud.features.alerts.tables import notification_targets
 from sixc_cloud.features.commands.records import pending_at_site
-from sixc_cloud.features.storage.job import keep_house
+from sixc_cloud.features.storage.job import maintain_store
 from sixc_cloud.machines.enrolment import admit
 from sixc_cloud.platform.clock.record import clock_record
 from sixc_cloud.platform.cloud import Cloud
@@ -263,7 +263,7 @@ def test_new_limit_applies_in_the_next_round(plant):
                 plant.call("PUT", "storage/retention", {"raw_days": 7})
         return len(rounds) == 3
 
-    keep_house(plant.cloud, SimpleNamespace(wait=wait))
+    maintain_store(plant.cloud, SimpleNamespace(wait=wait))
     assert rounds == [100, 100, 7]
 
 

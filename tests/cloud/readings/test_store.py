@@ -13,10 +13,10 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 
 import sixc_cloud.app  # noqa: F401 (it imports every module that has tables)
-from sixc_cloud.ingest.ledger import Losses, load_losses
+from sixc_cloud.ingest.ledger import Losses, load_losses, tallies
 from sixc_cloud.ingest.parcels import Ingest
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.platform.db.tables import channels, chunks, metadata, rollups, tallies
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.readings import export
 from sixc_cloud.readings.compaction import compact
 from sixc_cloud.readings.imports import Imported, import_batch
@@ -24,6 +24,7 @@ from sixc_cloud.readings.retention import Retention, prune, save_retention
 from sixc_cloud.readings.series import History
 from sixc_cloud.readings.spans import finest_span_s
 from sixc_cloud.readings.streams import latest_readings, load_streams
+from sixc_cloud.readings.tables import channels, chunks, rollups
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.data.encoding import encode_events, encode_rows

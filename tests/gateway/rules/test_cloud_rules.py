@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from sixc_cloud.features.alerts import list_alerts
+from sixc_cloud.features.alerts.incidents import list_alerts
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol import wire

@@ -10,7 +10,6 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field, StringConstraints
 
 from sixc_cloud.platform.auth import credentials, users
-from sixc_cloud.platform.auth.access import Admin, TheCloud, Viewer, address_of
 from sixc_cloud.platform.auth.audit import AuditEntry, audit, list_audit
 from sixc_cloud.platform.auth.caller import Caller, Role, RoleName
 from sixc_cloud.platform.auth.credentials import Grant, TokenStatus
@@ -19,6 +18,7 @@ from sixc_cloud.platform.auth.users import UserStatus
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
+from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer, address_of
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import RefusedError
 from sixc_core.trust.tokens import api_token
@@ -96,19 +96,19 @@ def change_password(cloud: TheCloud, caller: Viewer, request: Request, change: P
     if not user:
         raise ConflictError(f"{caller.name} is not a user, and has no password")
     try:
-        cloud.doorkeeper.by_password(user.name, change.current, address_of(request))
+        cloud.authenticator.by_password(user.name, change.current, address_of(request))
     except RefusedError:
         raise RefusedError("the current password is wrong") from None
     password_hash = hash_password(change.password)
     with cloud.database.write() as connection:
         _replace_password(connection, caller, user, password_hash)
-    cloud.doorkeeper.revoked()
+    cloud.authenticator.revoked()
 
 
 @router.post("/login")
 def log_in(cloud: TheCloud, request: Request, login: Login) -> IssuedToken:
     """An API token for a name and a password."""
-    caller = cloud.doorkeeper.by_password(login.name, login.password, address_of(request))
+    caller = cloud.authenticator.by_password(login.name, login.password, address_of(request))
     return _issue(cloud, caller, NewToken(name=login.token_name, role=None))
 
 
@@ -118,7 +118,7 @@ def log_out(cloud: TheCloud, caller: Viewer) -> None:
     with cloud.database.write() as connection:
         credentials.revoke(connection, caller.credential_id)
         audit(connection, caller, "signed out", "")
-    cloud.doorkeeper.revoked()
+    cloud.authenticator.revoked()
 
 
 @router.get("/users")
@@ -149,7 +149,7 @@ def change_user(cloud: TheCloud, caller: Admin, name: str, change: UserChange) -
         if password_hash:
             _replace_password(connection, caller, user, password_hash)
         user = users.find_user(connection, name)
-    cloud.doorkeeper.revoked()
+    cloud.authenticator.revoked()
     return users.describe_user(user)
 
 
@@ -161,7 +161,7 @@ def remove_user(cloud: TheCloud, caller: Admin, name: str) -> None:
         _not_oneself(caller, user, "remove yourself")
         users.remove_user(connection, user)
         audit(connection, caller, "removed", f"user {user.name}")
-    cloud.doorkeeper.revoked()
+    cloud.authenticator.revoked()
 
 
 @router.get("/tokens")
@@ -185,7 +185,7 @@ def revoke_token(cloud: TheCloud, caller: Viewer, token_id: int) -> None:
             raise NotFoundError(f"you have no token {token_id}: `sixc token list` shows them")
         credentials.revoke(connection, token_id)
         audit(connection, caller, "revoked", f"token {found[0].name}")
-    cloud.doorkeeper.revoked()
+    cloud.authenticator.revoked()
 
 
 @router.post("/sign-in-links")

@@ -9,13 +9,13 @@ from fastapi.responses import JSONResponse, RedirectResponse
 
 from sixc_cloud.features.accounts.api import NewUser, add_user
 from sixc_cloud.platform.auth import credentials
-from sixc_cloud.platform.auth.access import Admin, TheCloud, address_of, cookie_name
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.auth.caller import Caller, Role
 from sixc_cloud.platform.auth.passwords import MIN_LENGTH
 from sixc_cloud.platform.auth.users import find_user, has_users
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ThrottledError
+from sixc_cloud.platform.web.access import Admin, TheCloud, address_of, cookie_name
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_core.errors import RefusedError
 
@@ -38,9 +38,9 @@ def sign_in(
 ) -> Response:
     try:
         if token:
-            caller = cloud.doorkeeper.by_secret(token.strip(), credentials.TOKENS)
+            caller = cloud.authenticator.by_secret(token.strip(), credentials.TOKENS)
         else:
-            caller = cloud.doorkeeper.by_password(name[:200], password, address_of(request))
+            caller = cloud.authenticator.by_password(name[:200], password, address_of(request))
         if not caller:
             raise RefusedError("the token is wrong, expired or revoked")
     except (RefusedError, ThrottledError) as error:
@@ -54,7 +54,7 @@ def sign_in(
 
 @router.get("/login/{secret}")
 def sign_in_by_link(cloud: TheCloud, request: Request, secret: str) -> Response:
-    if caller := cloud.doorkeeper.by_secret(secret, ["link"]):
+    if caller := cloud.authenticator.by_secret(secret, ["link"]):
         return _with_session(cloud, request, caller, RedirectResponse(_wanted(request), HTTPStatus.SEE_OTHER))
     return _form(cloud, request, "this link has expired or has been revoked", HTTPStatus.FORBIDDEN)
 

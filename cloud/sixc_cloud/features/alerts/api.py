@@ -8,16 +8,24 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field
 
-from sixc_cloud.features.alerts import AlertStatus, incidents, list_alerts, publish_alert
-from sixc_cloud.features.alerts.incidents import SEVERITIES, STATE, State, find_alert
+from sixc_cloud.features.alerts import incidents
+from sixc_cloud.features.alerts.incidents import (
+    SEVERITIES,
+    STATE,
+    AlertStatus,
+    State,
+    find_alert,
+    list_alerts,
+    publish_alert,
+)
 from sixc_cloud.features.alerts.notifier import NotificationStatus, list_notifications
 from sixc_cloud.features.alerts.silence import load_grace_s, save_grace_s
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import Admin, Caller, Operator, TheCloud, Viewer
+from sixc_cloud.machines.tables import machines, tags
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.auth.tables import tags
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.db.tables import alerts, machines
+from sixc_cloud.platform.web.access import Admin, Caller, Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.selection import Id, Offset, Within
 from sixc_core.data.durations import spell
 from sixc_core.data.events import Severity

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.conditions import Condition
 from sixc_cloud.features.alerts.silence import load_grace_s
-from sixc_cloud.machines.joined import joined_machines
+from sixc_cloud.machines.health import joined_machines
 from sixc_cloud.platform.cloud import Cloud
 from sixc_core.protocol.wire import SET_ASIDE_FAULT, Health
 

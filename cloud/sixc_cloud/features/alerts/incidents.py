@@ -6,10 +6,10 @@ from typing import Any, Literal, get_args
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from sixc_cloud.features.alerts.tables import notification_targets, notifications
+from sixc_cloud.features.alerts.tables import alerts, notification_targets, notifications
 from sixc_cloud.machines.lookup import Kind
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.auth.caller import Caller
-from sixc_cloud.platform.db.tables import alerts, machines
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.live.events import Live
 from sixc_cloud.platform.times import Instant

@@ -13,7 +13,7 @@ from sixc_cloud.features.alerts.silence import survey_silence
 from sixc_cloud.features.recovery.report import survey_recovery
 from sixc_cloud.features.staging.job import survey_canaries
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.jobs.rounds import attempt, rounds_on_duty
+from sixc_cloud.platform.jobs.rounds import attempt, leader_rounds
 from sixc_core.runtime.workers import Workers
 
 SURVEYS: tuple[Survey, ...] = (
@@ -30,9 +30,9 @@ _ROUND_S = 0.5
 _ROUNDS_PER_CHECK = 10
 
 
-def stand_watch(cloud: Cloud, workers: Workers) -> None:
+def watch_alerts(cloud: Cloud, workers: Workers) -> None:
     conditions, reconciliation = ConditionWatch(cloud, SURVEYS), Reconciliation(cloud)
-    for number in rounds_on_duty(cloud, workers.stopping, _ROUND_S, off_duty=conditions.forget):
+    for number in leader_rounds(cloud, workers.stopping, _ROUND_S, otherwise=conditions.forget):
         if number % _ROUNDS_PER_CHECK == 0:
             with attempt("look out for silence and faults"):
                 conditions.check()

@@ -12,8 +12,7 @@ import sqlalchemy as sa
 from sixc_cloud.features.alerts.incidents import AlertStatus
 from sixc_cloud.features.alerts.tables import mutes, notification_targets, notifications
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.auth.tables import tags
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines, tags
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND

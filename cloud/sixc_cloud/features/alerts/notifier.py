@@ -14,13 +14,12 @@ import sqlalchemy as sa
 from sixc_cloud.features.alerts import messages
 from sixc_cloud.features.alerts.incidents import AlertStatus, list_alerts
 from sixc_cloud.features.alerts.mutes import Mutes
+from sixc_cloud.features.alerts.tables import alerts, notifications
 from sixc_cloud.features.alerts.tables import notification_targets as targets
-from sixc_cloud.features.alerts.tables import notifications
 from sixc_cloud.features.alerts.targets import SEND_TIMEOUT_S, Message, record_attempt, send
-from sixc_cloud.features.fleet.status import health_of
+from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import by_id
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.db.tables import alerts
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND
 from sixc_core.rules.incidents import sensor_alert
@@ -52,7 +51,7 @@ class NotificationStatus:
     sent_at: Instant | None
 
 
-class _Standing(NamedTuple):
+class _EntryState(NamedTuple):
     """An entry's state, and when to look at it again."""
 
     state: Progress
@@ -109,7 +108,7 @@ def _sift(connection: sa.Connection, target: _Row, now: int) -> list[AlertStatus
         entry = entries[alert.id]
         if entry.state == "sent":
             wanted = target.all_clear and alert.resolved_at is not None and not mutes.lift_at(alert, now)
-            held = None if wanted else _Standing("sent")
+            held = None if wanted else _EntryState("sent")
         else:
             held = _hold_back(alert, entry, mutes, now) or _wait_for_end(connection, alert, entry, now)
         if held:
@@ -119,28 +118,28 @@ def _sift(connection: sa.Connection, target: _Row, now: int) -> list[AlertStatus
     return news
 
 
-def _hold_back(alert: AlertStatus, entry: _Row, mutes: Mutes, now: int) -> _Standing | None:
+def _hold_back(alert: AlertStatus, entry: _Row, mutes: Mutes, now: int) -> _EntryState | None:
     if not entry.start_known and now < entry.queued + _WAIT_FOR_START_NS:
-        return _Standing("pending", entry.queued + _WAIT_FOR_START_NS)
+        return _EntryState("pending", entry.queued + _WAIT_FOR_START_NS)
     if alert.acknowledged_at is not None:
-        return _Standing("acknowledged first")
+        return _EntryState("acknowledged first")
     if alert.rule.startswith(sensor_alert("")) and not entry.by_cloud:
         if alert.resolved_at is not None and alert.resolved_at - alert.fired_at < _BRIEF_FAULT_NS:
-            return _Standing("too brief")
+            return _EntryState("too brief")
         if alert.resolved_at is None and now < (due := min(alert.fired_at, entry.queued) + _BRIEF_FAULT_NS):
-            return _Standing("pending", due)
+            return _EntryState("pending", due)
     if alert.resolved_at is not None and mutes.cover(alert, alert.fired_at, alert.resolved_at):
-        return _Standing("muted")
+        return _EntryState("muted")
     if lifted := mutes.lift_at(alert, now):
-        return _Standing("muted", min(lifted, now + _MUTE_RECHECK_NS))
+        return _EntryState("muted", min(lifted, now + _MUTE_RECHECK_NS))
     return None
 
 
-def _wait_for_end(connection: sa.Connection, alert: AlertStatus, entry: _Row, now: int) -> _Standing | None:
+def _wait_for_end(connection: sa.Connection, alert: AlertStatus, entry: _Row, now: int) -> _EntryState | None:
     if alert.resolved_at is not None or entry.queued - alert.fired_at < _LATE_NS:
         return None
     patience = _WAIT_FOR_BACKLOG_NS if _has_backlog(connection, entry.device_id) else _WAIT_FOR_END_NS
-    return _Standing("pending", now + 2 * SECOND) if now < entry.queued + patience else None
+    return _EntryState("pending", now + 2 * SECOND) if now < entry.queued + patience else None
 
 
 def _has_backlog(connection: sa.Connection, machine_id: int | None) -> bool:
@@ -164,7 +163,7 @@ def _deliver(cloud: Cloud, target: _Row, news: Sequence[AlertStatus], message: M
         )
         for alert in news:
             # One that went out as firing is judged once more, as it may have ended while it was on its way.
-            told = _Standing("sent", now) if alert.resolved_at is None else _Standing("sent with its end")
+            told = _EntryState("sent", now) if alert.resolved_at is None else _EntryState("sent with its end")
             connection.execute(_update(target.id, alert.id).values(**told._asdict(), sent_at=now))
     return True
 

@@ -6,17 +6,16 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import Request, Response
 
-from sixc_cloud.features.alerts import list_alerts
 from sixc_cloud.features.alerts.api import Matching
-from sixc_cloud.features.alerts.incidents import SEVERITIES
+from sixc_cloud.features.alerts.incidents import SEVERITIES, list_alerts
 from sixc_cloud.features.alerts.mutes import DAYS, Mutes, list_mutes
 from sixc_cloud.features.alerts.rule_problems import list_problems
 from sixc_cloud.features.alerts.rules import RuleDefinition, find_rule, list_rules
 from sixc_cloud.features.alerts.silence import load_grace_s, silence_alert
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.alerts.targets import list_targets
-from sixc_cloud.platform.auth.access import Admin, TheCloud, Viewer
-from sixc_cloud.platform.auth.tables import tags
-from sixc_cloud.platform.db.tables import alerts, machines
+from sixc_cloud.machines.tables import machines, tags
+from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.web.paging import Page
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.platform.web.selection import Offset

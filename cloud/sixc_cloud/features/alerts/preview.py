@@ -58,7 +58,7 @@ class Preview:
     latest: list[Firing] = field(default_factory=list)
 
 
-class _Tally:
+class _Recorder:
     def __init__(self, device: str) -> None:
         self.device = device
         self.firings: list[Firing] = []
@@ -85,7 +85,7 @@ def preview(connection: sa.Connection, definition: RuleDefinition, start: int, e
         budget -= replay.run(start, end, budget / (len(devices) - done))
         result.devices.append(replay.summary)
         result.incidents += replay.summary.incidents
-        firings = result.latest + replay.tally.firings
+        firings = result.latest + replay.recorder.firings
         result.latest = nlargest(_LISTED, firings, key=lambda each: each.fired_at)
     return result
 
@@ -97,13 +97,13 @@ class _Replay:
         channels = {name: latest.channel for name, latest in latest_readings(streams).items()}
         labels = labels_among(channels)
         self.summary = DevicePreview(device)
-        self.tally = _Tally(device)
+        self.recorder = _Recorder(device)
         self._conditions = [parse_for_arrays(text, labels)[0] for text in (spec.when, spec.clear) if text]
         self._traces = [_Trace(connection, channels[name], streams) for name in spec.channels]
         # With no period, each value holds until the next. `_Trace` says where one goes stale.
         self._layout = Layout(tuple(Channel(name) for name in spec.channels))
         self._span = min(each.first_time for each in streams), max(each.last_time for each in streams)
-        self._engine = Engine(self.tally)
+        self._engine = Engine(self.recorder)
         self._engine.install([spec.compile(labels)], LATEST)
 
     def run(self, start: int, end: int, budget: float) -> float:
@@ -122,8 +122,8 @@ class _Replay:
             self.summary.readings += (readings := sum(trace.count for trace in self._traces))
             spent += readings / _FETCHES_PER_ROW + _ROWS_PER_QUERY * len(self._traces)
         self._engine.advance(end)
-        lengths = ((each.resolved_at or end) - each.fired_at for each in self.tally.firings)
-        self.summary.incidents, self.summary.firing_s = len(self.tally.firings), sum(lengths) / SECOND
+        lengths = ((each.resolved_at or end) - each.fired_at for each in self.recorder.firings)
+        self.summary.incidents, self.summary.firing_s = len(self.recorder.firings), sum(lengths) / SECOND
         return spent
 
     def _changes(self, first: int, last: int) -> Batch:

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from sixc_cloud.features.alerts.incidents import AlertStatus, publish_alert, record_alert
 from sixc_cloud.features.alerts.stale import BY_GATEWAY, resolve_open
-from sixc_cloud.machines.joined import Joined, joined_machines
+from sixc_cloud.features.alerts.tables import alerts
+from sixc_cloud.machines.health import Joined, joined_machines
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.db.tables import alerts
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol.open_alerts import start_of
 from sixc_core.protocol.wire import OpenAlert
@@ -28,7 +28,7 @@ _OPEN = sa.select(*alerts.c["device_id", "by_agent", "incident"]).where(
 )
 
 
-class _Difference(NamedTuple):
+class _Mismatch(NamedTuple):
     device_id: int
     by_agent: bool
     incident: int
@@ -39,30 +39,30 @@ class _Difference(NamedTuple):
 class Reconciliation:
     def __init__(self, cloud: Cloud) -> None:
         self._cloud = cloud
-        self._since: dict[_Difference, int] = {}
+        self._since: dict[_Mismatch, int] = {}
 
     def check(self) -> None:
         cloud, ticks = self._cloud, self._cloud.ticks()
         with cloud.database.read() as connection:
-            found = _differences(connection, cloud.now())
+            found = _mismatches(connection, cloud.now())
             self._since = {each: self._since.get(each, ticks) for each in found}
         if not (due := {each for each, since in self._since.items() if ticks - since >= _PATIENCE_NS}):
             return
         with cloud.database.write() as connection:
             now = cloud.now()
-            still = due.intersection(_differences(connection, now))
+            still = due.intersection(_mismatches(connection, now))
             changed = [alert for each in still for alert in _mend(connection, each, now)]
         self._since = {each: since for each, since in self._since.items() if each not in due}
         publish_alert(cloud.live, *changed)
 
 
-def _differences(connection: sa.Connection, now: int) -> Iterator[_Difference]:
+def _mismatches(connection: sa.Connection, now: int) -> Iterator[_Mismatch]:
     named = dict(_named(joined_machines(connection, now)))
     for device_id, by_agent, incident in connection.execute(_OPEN).all():
         if (its := named.get((device_id, by_agent))) is not None and not its.pop(incident, None):
-            yield _Difference(device_id, by_agent, incident, None)
+            yield _Mismatch(device_id, by_agent, incident, None)
     for owner, its in named.items():
-        yield from (_Difference(*owner, incident, alert) for incident, alert in its.items())
+        yield from (_Mismatch(*owner, incident, alert) for incident, alert in its.items())
 
 
 def _named(joined: list[Joined]) -> Iterator[tuple[tuple[int, bool], dict[int, OpenAlert]]]:
@@ -75,8 +75,8 @@ def _named(joined: list[Joined]) -> Iterator[tuple[tuple[int, bool], dict[int, O
                 yield (device.row.id, raiser is device), {each.incident: each for each in firing.get(key, ())}
 
 
-def _mend(connection: sa.Connection, difference: _Difference, now: int) -> list[AlertStatus]:
-    device_id, by_agent, incident, named = difference
+def _mend(connection: sa.Connection, mismatch: _Mismatch, now: int) -> list[AlertStatus]:
+    device_id, by_agent, incident, named = mismatch
     this = alerts.c.incident == incident
     if not named:
         return resolve_open(connection, [device_id], this, at=now, now=now)

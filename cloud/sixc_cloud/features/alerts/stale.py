@@ -5,10 +5,16 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.incidents import AlertStatus, record_alert
-from sixc_cloud.features.fleet.models import ROLLOUT_ALERT
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.db.tables import alerts, machines
+from sixc_cloud.machines.tables import machines
 from sixc_core.data.events import Alert, RunStart
+
+ROLLOUT_ALERT = "rollout:"
+"""How the alerts for failed changes begin. No rule's can. They say nothing of the machine's condition.
+
+A model's name follows, or something with another colon for an upgrade or a config push.
+"""
 
 BY_GATEWAY = ~alerts.c.by_agent & ~alerts.c.by_cloud & ~alerts.c.rule.startswith(ROLLOUT_ALERT)
 

@@ -1,4 +1,4 @@
-"""The tables around alerts: rules made in the browser, mutes and notifications."""
+"""The tables of alerts, rules made in the browser, mutes and notifications."""
 
 from sqlalchemy import (
     JSON,
@@ -11,10 +11,42 @@ from sqlalchemy import (
     Integer,
     Table,
     Text,
+    UniqueConstraint,
     false,
 )
 
 from sixc_cloud.platform.db.tables import metadata
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("device_id", ForeignKey("machines.id"), nullable=False),
+    Column("incident", BigInteger, nullable=False),
+    Column("rule", Text, nullable=False),
+    Column("severity", Text, nullable=False),
+    Column("fired_at", BigInteger, nullable=False),
+    Column("resolved_at", BigInteger),
+    Column("estimated", Boolean, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("advice", Text, nullable=False),
+    Column("inputs", JSON, nullable=False),
+    Column("causes", JSON, nullable=False),
+    Column("start_known", Boolean, nullable=False, default=True),  # false while only its end has arrived
+    Column("end_assumed", Boolean, nullable=False, server_default=false()),  # its own end has not arrived
+    Column("by_cloud", Boolean, nullable=False, default=False),  # open while a survey finds it
+    Column("by_agent", Boolean, nullable=False, server_default=false()),
+    Column("acknowledged_at", BigInteger),
+    Column("acknowledged_by", Text, nullable=False, default=""),
+    Column("verdict", Boolean),
+    Column("verdict_at", BigInteger),
+    Column("verdict_by", Text, nullable=False, server_default=""),
+    UniqueConstraint("device_id", "incident", name="one_alert_per_incident"),
+    Index("alerts_by_time", "fired_at"),
+    Index("alerts_by_end", "resolved_at", "device_id"),
+    Index("alerts_by_device", "device_id", "fired_at"),
+    Index("alerts_by_rule", "rule", "fired_at"),
+)
 
 # A row has a device or a tag.
 site_rules = Table(

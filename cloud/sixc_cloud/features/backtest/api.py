@@ -12,11 +12,11 @@ from starlette.types import Receive, Scope, Send
 
 from sixc_cloud.features.backtest.job import BacktestChart, Job
 from sixc_cloud.features.backtest.runner import Backtest
-from sixc_cloud.features.registry import find_version
-from sixc_cloud.features.rollouts import deployed
+from sixc_cloud.features.registry.versions import find_version
+from sixc_cloud.features.rollouts.placements import deployed
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
 from sixc_cloud.platform.jobs.children import url_for_child
+from sixc_cloud.platform.web.access import TheCloud, Viewer
 from sixc_cloud.platform.web.selection import Within
 from sixc_core.errors import ConfigError
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from sixc_cloud.features.backtest.job import BacktestChart, Episode, OutputSeries
-from sixc_cloud.readings.export import iso_times
+from sixc_cloud.platform.times import iso_times
 from sixc_core.data.batch import Channel, Times, Values
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import iso

@@ -12,7 +12,7 @@ import numpy as np
 
 from sixc_cloud.features.backtest.chart import chart
 from sixc_cloud.features.backtest.job import PATIENCE_S, REFUSED, Job
-from sixc_cloud.features.registry import content_of
+from sixc_cloud.features.registry.pieces import content_of
 from sixc_cloud.features.training.recordings import stored_recordings
 from sixc_cloud.platform.db.database import Database
 from sixc_cloud.platform.jobs.children import open_answers, open_store

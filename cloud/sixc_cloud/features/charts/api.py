@@ -14,11 +14,11 @@ from sixc_cloud.features.charts.statistics import Statistics, analyse
 from sixc_cloud.features.charts.waveform import Waveform, latest_waveform
 from sixc_cloud.features.sites.api import watching
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Within, choose_channels
-from sixc_cloud.readings.export import iso_times
+from sixc_cloud.platform.times import iso_times
+from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.platform.web.selection import Within
 from sixc_cloud.readings.series import History
-from sixc_cloud.readings.streams import load_streams
+from sixc_cloud.readings.streams import choose_channels, load_streams
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST
 
@@ -111,7 +111,7 @@ async def live(
     """Server-sent events, such as `readings`, `alert`, `status`, `training`, `rollout` and `drift`."""
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     stream = cloud.live.stream(set(device) if device else None, set(readings) if readings else None)
-    events = cloud.doorkeeper.while_allowed(caller, watching(cloud, device or [], stream))
+    events = cloud.authenticator.while_allowed(caller, watching(cloud, device or [], stream))
     return StreamingResponse(events, headers=headers, media_type="text/event-stream")
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.rules import list_rules
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.charts.outlook import Limit, limits_in, outlooks
 from sixc_cloud.features.fleet.status import ChannelStatus, DeviceStatus
-from sixc_cloud.platform.db.tables import alerts
 from sixc_cloud.readings.streams import load_streams
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import SECOND

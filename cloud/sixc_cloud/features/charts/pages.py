@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from fastapi import Query, Request, Response
 
-from sixc_cloud.features.alerts import list_alerts
+from sixc_cloud.features.alerts.incidents import list_alerts
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.charts.api import histories
 from sixc_cloud.features.charts.lanes import build_timeline, everyday_channels, known_limits
 from sixc_cloud.features.charts.outlook import Limit, outlooks
@@ -17,8 +18,8 @@ from sixc_cloud.features.fleet.notices import list_notices
 from sixc_cloud.features.fleet.overview import device_problems, without_an_alert
 from sixc_cloud.features.fleet.status import device_status
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
-from sixc_cloud.platform.db.tables import alerts, machines
+from sixc_cloud.machines.tables import machines
+from sixc_cloud.platform.web.access import TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.platform.web.selection import Within
 from sixc_core.data.batch import HEALTH

@@ -5,12 +5,31 @@ from dataclasses import dataclass
 from typing import Literal
 
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Table, Text
 
-from sixc_cloud.platform.db.tables import commands, machines
+from sixc_cloud.machines.tables import machines
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.events import CommandResult
 from sixc_core.data.instants import CLOCK_SLACK_NS
 from sixc_core.protocol.wire import Action, Command
+
+commands = Table(
+    "commands",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("device_id", ForeignKey("machines.id"), nullable=False),
+    Column("action", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("level", Double, nullable=False),
+    Column("hold_s", Double),
+    Column("author", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Column("expires", BigInteger, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Index("commands_by_device", "device_id", "created"),
+)
 
 State = Literal["pending", "done", "refused", "expired"]
 _UNCONFIRMED = "the device did not confirm it in time"

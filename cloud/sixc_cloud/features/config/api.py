@@ -16,17 +16,17 @@ from sixc_cloud.features.config.pushes.progress import PushProgress, PushStatus,
 from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.config.state import Setting
-from sixc_cloud.features.fleet.status import health_of
 from sixc_cloud.features.recovery.kept import layers_with_kept
 from sixc_cloud.features.staging import job as staging
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.machines.found import check_runs_sixc
+from sixc_cloud.machines.health import health_of, refusal
 from sixc_cloud.machines.lookup import Machine, find
 from sixc_cloud.machines.presence import online_among
-from sixc_cloud.platform.auth.access import Admin, Caller, Operator, TheCloud
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ConflictError
+from sixc_cloud.platform.web.access import Admin, Caller, Operator, TheCloud
 from sixc_cloud.platform.web.selection import Id
 from sixc_core.data.config import MAX_CONFIG_BYTES
 from sixc_core.protocol.wire import ConfigLayer
@@ -54,7 +54,7 @@ class NewTagLayer(NewLayer):
 
 
 @dataclass
-class Progress:
+class ConfigProgress:
     device: str
     online: bool
     state: Literal["running", "pending", "refused"]
@@ -65,7 +65,7 @@ class Progress:
 class LayerStatus:
     version: int
     toml: str
-    devices: list[Progress]
+    devices: list[ConfigProgress]
     push: PushStatus | None
     """For a tag: the push that brings this version to its devices, open or over."""
 
@@ -184,13 +184,13 @@ def announce(cloud: Cloud, changed: list[Machine]) -> None:
     cloud.live.publish("status", None, {})
 
 
-def _progress(device: Machine, online: bool, step: PushProgress | None) -> Progress:
+def _progress(device: Machine, online: bool, step: PushProgress | None) -> ConfigProgress:
     if step and step.verdict != "passed":
-        return Progress(
+        return ConfigProgress(
             device.name, online, "pending" if step.verdict == "pending" else "refused", step.reason
         )
     health = health_of(device)
-    return Progress(device.name, online, config.state_of(device, health), config.refusal(device, health))
+    return ConfigProgress(device.name, online, config.state_of(device, health), refusal(device, health))
 
 
 def _is_new(connection: sa.Connection, caller: Caller, layer: Layer, toml: str, based_on: int | None) -> bool:
@@ -209,7 +209,7 @@ def _is_new(connection: sa.Connection, caller: Caller, layer: Layer, toml: str, 
 def _retry_refused(
     connection: sa.Connection, caller: Caller, layer: Layer, *, is_under_way: bool = False
 ) -> None:
-    refusing = [device for device in layer.devices if config.refusal(device, health_of(device))]
+    refusing = [device for device in layer.devices if refusal(device, health_of(device))]
     config.renew(connection, refusing)
     if refusing or is_under_way:
         version, _ = layers.current(connection, layer)

@@ -11,7 +11,7 @@ from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.fleet.lifecycle_api import all_tags
 from sixc_cloud.features.fleet.status import list_devices
 from sixc_cloud.features.rollouts.stages import push_stages
-from sixc_cloud.platform.auth.access import Operator, TheCloud, Viewer
+from sixc_cloud.platform.web.access import Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
 router = page_router()

@@ -16,10 +16,11 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.config.layer_check import read_layer, settings_in
 from sixc_cloud.features.config.layers import OWN_LAYER, current_texts, tag_layer_name, tag_texts
+from sixc_cloud.features.config.tables import local_configs
+from sixc_cloud.machines.health import refusal
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.auth.tables import local_configs
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.database import upsert
-from sixc_cloud.platform.db.tables import machines
 from sixc_core.data.config import Place, Table, located, overlay
 from sixc_core.protocol.wire import ConfigLayer, Health
 
@@ -69,11 +70,6 @@ def state_of(device: Machine, health: Health) -> Literal["running", "pending", "
     if health.config.running == device.config_version:
         return "running"
     return "refused" if refusal(device, health) else "pending"
-
-
-def refusal(device: Machine, health: Health) -> str:
-    """Why the device does not run the config that is wanted of it now."""
-    return health.config.reason if health.config.refused == device.config_version else ""
 
 
 def local_file(connection: sa.Connection, device_id: int) -> str | None:

@@ -13,14 +13,14 @@ from sixc_cloud.features.config.api import announce
 from sixc_cloud.features.deletion.records import Deletion, count_readings, pending_deletions, record_deletion
 from sixc_cloud.features.fleet import lifecycle
 from sixc_cloud.machines.lookup import Machine, by_id, find
-from sixc_cloud.platform.auth.access import Admin, Caller, TheCloud, Viewer
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.web.selection import Moment, choose_channels, time_range
+from sixc_cloud.platform.times import iso_times
+from sixc_cloud.platform.web.access import Admin, Caller, TheCloud, Viewer
+from sixc_cloud.platform.web.selection import Moment, time_range
 from sixc_cloud.platform.web.wording import counted
-from sixc_cloud.readings.export import iso_times
 from sixc_cloud.readings.retention import pruned_before
-from sixc_cloud.readings.streams import Stream, load_streams
+from sixc_cloud.readings.streams import Stream, choose_channels, load_streams
 from sixc_core.data.batch import MAX_CHANNELS
 from sixc_core.data.instants import LATEST, iso
 from sixc_core.errors import ConfigError
@@ -143,7 +143,7 @@ def _begin(cloud: Cloud, caller: Caller, deletion: Deletion, summary: str, *, wh
 
 
 def _wait(cloud: Cloud, device_id: int, wait_s: float) -> bool:
-    """The process on duty does the work, and may be another."""
+    """The leader does the work, and may be another."""
     deadline = time.monotonic() + wait_s
     while True:
         with cloud.database.read() as connection:

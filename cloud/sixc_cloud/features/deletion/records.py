@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.features.deletion.tables import deletions
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.platform.db.tables import channels, chunks, machines, rollups
 from sixc_cloud.readings.chunks import (
     ROLLED_UP,
     Rows,
@@ -33,6 +32,7 @@ from sixc_cloud.readings.series import History
 from sixc_cloud.readings.spans import LASTING_FROM_S, SPANS_S
 from sixc_cloud.readings.stream_repair import find_latest, repair_stream
 from sixc_cloud.readings.streams import Stream, latest_readings, load_streams
+from sixc_cloud.readings.tables import channels, chunks, deletions, rollups
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import DamagedError
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from sixc_cloud.features.drift.findings import ModelDrift, drift_of
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
+from sixc_cloud.platform.web.access import TheCloud, Viewer
 
 router = APIRouter(prefix="/api", tags=["models"])
 

@@ -5,11 +5,20 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy import Column, ForeignKey, LargeBinary, Table, Text
 
-from sixc_cloud.features.drift.tables import input_reports
+from sixc_cloud.platform.db.tables import metadata
 from sixc_core.data.events import InputReport
 from sixc_core.data.instants import clamp
 from sixc_core.protocol.wire import Health
+
+input_reports = Table(
+    "input_reports",
+    metadata,
+    Column("device_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("report", LargeBinary, nullable=False),  # the latest InputReport
+)
 
 MAX_MODELS = 128
 """For one device. The oldest report makes room."""

@@ -5,7 +5,7 @@ from fastapi import APIRouter
 from sixc_cloud.features.fleet.notices import NoticeStatus, list_notices
 from sixc_cloud.features.fleet.status import DeviceStatus, GatewayStatus, list_devices, list_gateways
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
+from sixc_cloud.platform.web.access import TheCloud, Viewer
 
 router = APIRouter(prefix="/api", tags=["fleet"])
 

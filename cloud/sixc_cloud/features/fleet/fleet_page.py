@@ -9,7 +9,8 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Request, Response
 
-from sixc_cloud.features.alerts import AlertStatus, list_alerts
+from sixc_cloud.features.alerts.incidents import AlertStatus, list_alerts
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.charts.lanes import everyday_channels
 from sixc_cloud.features.fleet.overview import (
     RANKS,
@@ -23,8 +24,7 @@ from sixc_cloud.features.fleet.overview import (
 from sixc_cloud.features.fleet.sparklines import sparklines
 from sixc_cloud.features.fleet.status import DeviceStatus, GatewayStatus, list_devices, list_gateways
 from sixc_cloud.features.sites.reports import bytes_today
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
-from sixc_cloud.platform.db.tables import alerts
+from sixc_cloud.platform.web.access import TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
 router = page_router()

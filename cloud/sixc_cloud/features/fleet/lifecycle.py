@@ -4,19 +4,20 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts import AlertStatus
+from sixc_cloud.features.alerts.incidents import AlertStatus
 from sixc_cloud.features.alerts.stale import resolve_revoked
 from sixc_cloud.features.commands.records import cancel_pending
 from sixc_cloud.features.config import state as config
 from sixc_cloud.features.config.pushes.launch import follow_tags
-from sixc_cloud.features.deletion.tables import deletions
 from sixc_cloud.features.registry.tables import model_versions
+from sixc_cloud.ingest.ledger import tallies
 from sixc_cloud.machines.found import is_found, runs_sixc
 from sixc_cloud.machines.lookup import DELETED, Machine, lookup
+from sixc_cloud.machines.tables import former_sites, join_tokens, machines
 from sixc_cloud.machines.tags import set_tags, tags_of
-from sixc_cloud.platform.auth.tables import former_sites
-from sixc_cloud.platform.db.tables import channels, join_tokens, machines, metadata, streams, tallies
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import ConflictError
+from sixc_cloud.readings.tables import channels, deletions, streams
 from sixc_core.data.names import check_machine_name
 from sixc_core.errors import ConfigError
 

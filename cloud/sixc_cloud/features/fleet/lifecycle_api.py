@@ -8,16 +8,15 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from sixc_cloud.features.alerts import publish_alert
+from sixc_cloud.features.alerts.incidents import publish_alert
 from sixc_cloud.features.config.api import announce
 from sixc_cloud.features.config.layers import current_texts
 from sixc_cloud.features.fleet import lifecycle
 from sixc_cloud.machines.lookup import Kind, find
+from sixc_cloud.machines.tables import machines, tags
 from sixc_cloud.machines.tags import tags_of
-from sixc_cloud.platform.auth.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.auth.tables import tags
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
 
 router = APIRouter(prefix="/api", tags=["fleet"])
 

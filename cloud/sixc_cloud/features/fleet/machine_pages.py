@@ -7,7 +7,7 @@ from sixc_cloud.features.fleet.lifecycle import is_removable
 from sixc_cloud.features.fleet.status import list_devices, list_gateways
 from sixc_cloud.features.sites import api as sites_api
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import Admin, TheCloud, Viewer
+from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
 router = page_router()

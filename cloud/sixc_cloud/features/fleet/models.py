@@ -5,15 +5,10 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.registry import short_id
-from sixc_cloud.platform.db.tables import alerts
+from sixc_cloud.features.alerts.stale import ROLLOUT_ALERT
+from sixc_cloud.features.alerts.tables import alerts
+from sixc_cloud.features.registry.versions import short_id
 from sixc_core.protocol.wire import Health
-
-ROLLOUT_ALERT = "rollout:"
-"""How the alerts for failed changes begin. No rule's can. They say nothing of the machine's condition.
-
-A model's name follows, or something with another colon for an upgrade or a config push.
-"""
 
 
 def in_charge(health: Health) -> dict[str, str]:

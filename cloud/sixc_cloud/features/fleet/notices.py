@@ -3,10 +3,20 @@
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, ForeignKey, Table, Text
 
-from sixc_cloud.platform.db.tables import notices
+from sixc_cloud.platform.db.tables import RowId, metadata
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.events import Notice
+
+notices = Table(
+    "notices",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("device_id", ForeignKey("machines.id"), nullable=False, index=True),
+    Column("time", BigInteger, nullable=False),
+    Column("message", Text, nullable=False),
+)
 
 _KEPT = 50
 

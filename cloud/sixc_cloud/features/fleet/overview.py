@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sixc_cloud.features.alerts import AlertStatus
 from sixc_cloud.features.alerts.faults import CLASH
+from sixc_cloud.features.alerts.incidents import AlertStatus
 from sixc_cloud.features.alerts.silence import silence_alert
 from sixc_cloud.features.fleet.status import DeviceStatus, GatewayStatus, MachineStatus
-from sixc_cloud.platform.web.wording import counted, duration
+from sixc_cloud.platform.web.wording import StageCard, counted, duration
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.sizes import spell_bytes
 
@@ -25,15 +25,6 @@ class Problem(NamedTuple):
     summary: str
     detail: str
     href: str
-
-
-class Stage(NamedTuple):
-    """One of the six Cs."""
-
-    name: str
-    job: str
-    tone: str
-    state: str
 
 
 def gateway_problems(gateway: GatewayStatus) -> list[Problem]:
@@ -111,20 +102,20 @@ def stages(
     gateways: Sequence[GatewayStatus],
     firing: Sequence[AlertStatus],
     free_bytes: int,
-) -> list[Stage]:
+) -> list[StageCard]:
     sites = {gateway.name for gateway in gateways if gateway.online}
     reachable = [device for device in devices if device.joined and device.gateway in sites]
     return [
-        Stage("Collect", "Sensors", *_collect(devices)),
-        Stage("Communicate", "Devices to gateways", *_link(reachable, "device", "warning")),
-        Stage(
+        StageCard("Collect", "Sensors", *_collect(devices)),
+        StageCard("Communicate", "Devices to gateways", *_link(reachable, "device", "warning")),
+        StageCard(
             "Connect",
             "Gateways to the cloud",
             *_link([g for g in gateways if g.joined], "gateway", "critical"),
         ),
-        Stage("Cloud", "Storage", *_cloud(devices, free_bytes)),
-        Stage("Comprehend", "Models", *_comprehend(devices)),
-        Stage("Create", "Alerts and control", *_create(firing)),
+        StageCard("Cloud", "Storage", *_cloud(devices, free_bytes)),
+        StageCard("Comprehend", "Models", *_comprehend(devices)),
+        StageCard("Create", "Alerts and control", *_create(firing)),
     ]
 
 

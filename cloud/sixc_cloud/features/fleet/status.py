@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any, Literal
 
-import msgspec
 import sqlalchemy as sa
 
-from sixc_cloud.features.config.state import refusal
 from sixc_cloud.features.drift.reports import drifting_channels, load_reports
 from sixc_cloud.features.fleet.models import in_charge, load_failures
 from sixc_cloud.ingest.ledger import Losses, load_losses
+from sixc_cloud.machines.health import health_of, refusal
 from sixc_cloud.machines.lookup import Machine, find
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.machines.tags import tags_by_machine, tags_of
-from sixc_cloud.platform.db.tables import machines
 from sixc_cloud.platform.times import Instant
 from sixc_cloud.readings.streams import Latest, Stream, latest_readings, streams_by_device
 from sixc_core.data.batch import Kind
@@ -23,8 +22,6 @@ from sixc_core.data.events import InputReport
 from sixc_core.protocol.wire import Health
 
 _Tags = defaultdict[int, list[str]]
-_UNHEARD = Health(run=0, version="", started=0, clock_exact=False)
-_health_decoder = msgspec.msgpack.Decoder(Health)
 
 
 @dataclass(slots=True)
@@ -110,10 +107,6 @@ class DeviceStatus(MachineStatus):
     """By the model's name: why. It is listed while its alert is open."""
     drifting: dict[str, list[str]]
     """By model: the inputs that have left what it was trained on."""
-
-
-def health_of(machine: Machine) -> Health:
-    return _health_decoder.decode(machine.health) if machine.health else _UNHEARD
 
 
 def list_gateways(connection: sa.Connection, now: int) -> list[GatewayStatus]:

@@ -16,12 +16,12 @@ from sixc_cloud.features.recovery.report import (
     restore_report,
     suspended,
 )
-from sixc_cloud.platform.auth.access import Admin, Caller, TheCloud
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.auth.suspension import confirm_access
 from sixc_cloud.platform.auth.users import find_user
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import NotFoundError
+from sixc_cloud.platform.web.access import Admin, Caller, TheCloud
 
 router = APIRouter(prefix="/api/recovery", tags=["storage"])
 

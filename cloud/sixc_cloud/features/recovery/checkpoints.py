@@ -12,10 +12,10 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.recovery.tables import checkpoints
 from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.auth.authority import Authority
 from sixc_cloud.platform.auth.tables import credentials
 from sixc_cloud.platform.db.database import upsert
-from sixc_cloud.platform.db.tables import machines
 from sixc_core.data.batch import digest63
 from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.protocol.recall import Checkpoint

@@ -15,7 +15,7 @@ from sixc_cloud.features.config.layers import OWN_LAYER, tag_of_layer, tag_versi
 from sixc_cloud.features.config.state import layers_for
 from sixc_cloud.features.recovery.tables import kept_orders
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 from sixc_core.protocol.deployment import Candidate, ModelOrder
 from sixc_core.protocol.wire import Command, ConfigLayer, Desired, Message, SiteRules, Watched
 from sixc_core.rules.site_rule import Assignment, Reading, SiteRule

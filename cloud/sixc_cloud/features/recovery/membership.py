@@ -4,14 +4,14 @@ from collections.abc import Mapping
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts import AlertStatus
+from sixc_cloud.features.alerts.incidents import AlertStatus
 from sixc_cloud.features.fleet import lifecycle
 from sixc_cloud.features.recovery.checkpoints import Facts
 from sixc_cloud.features.recovery.restores import note
 from sixc_cloud.machines.enrolment import hand_over
 from sixc_cloud.machines.found import free_name, runs_sixc
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.protocol.wire import Names
 

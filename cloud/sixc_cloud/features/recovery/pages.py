@@ -4,7 +4,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from sixc_cloud.features.recovery.api import recovery
-from sixc_cloud.platform.auth.access import Admin, TheCloud
+from sixc_cloud.platform.web.access import Admin, TheCloud
 from sixc_cloud.platform.web.render import page_router, render
 
 router = page_router()

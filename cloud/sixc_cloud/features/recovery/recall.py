@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from sixc_cloud.features.config import layers
 from sixc_cloud.features.config.layer_check import check_layer
+from sixc_cloud.features.config.tables import config_versions
 from sixc_cloud.features.recovery.checkpoints import Facts, mark_of_roster
 from sixc_cloud.features.recovery.kept import KeptLayer, KeptModel, add_kept, drop_kept, rules_by_name
 from sixc_cloud.features.recovery.membership import follow_roster, revoke_found_again
 from sixc_cloud.features.recovery.restores import author, note
-from sixc_cloud.features.registry.tables import rollouts
+from sixc_cloud.features.rollouts.tables import rollouts
 from sixc_cloud.ingest.desired_state import stored_orders
 from sixc_cloud.ingest.ledger import Ledger
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.auth.tables import config_versions
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 from sixc_core.errors import ConfigError
 from sixc_core.protocol.deployment import ModelOrder
 from sixc_core.protocol.recall import RowCounts

@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.mutes import list_mutes
 from sixc_cloud.features.alerts.tables import mutes
+from sixc_cloud.features.commands.records import commands
 from sixc_cloud.features.config.pushes.records import PUSHES
-from sixc_cloud.features.fleet.status import health_of
 from sixc_cloud.features.recovery.kept import Running, add_kept, drop_kept
 from sixc_cloud.features.recovery.tables import restores
 from sixc_cloud.features.rollouts.records import ROLLOUTS
@@ -14,11 +14,12 @@ from sixc_cloud.features.upgrades.records import cancel
 from sixc_cloud.features.upgrades.tables import upgrades
 from sixc_cloud.ingest.ledger import load_losses
 from sixc_cloud.machines.found import runs_sixc
+from sixc_cloud.machines.health import health_of
+from sixc_cloud.machines.tables import join_tokens, machines
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.auth.caller import Caller, Role
 from sixc_cloud.platform.auth.suspension import suspend_all
 from sixc_cloud.platform.auth.tables import audit_log
-from sixc_cloud.platform.db.tables import commands, join_tokens, machines
 from sixc_core.data.instants import iso
 
 AUTHOR = "the restore"

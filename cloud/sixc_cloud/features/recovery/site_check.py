@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from sixc_cloud.features.alerts import AlertStatus
+from sixc_cloud.features.alerts.incidents import AlertStatus
 from sixc_cloud.features.recovery import checkpoints
 from sixc_cloud.features.recovery.kept import Running, add_kept, drop_kept, load_kept, with_kept
 from sixc_cloud.features.recovery.membership import note_lost_gateways, revoke_again
@@ -16,10 +16,10 @@ from sixc_cloud.features.recovery.recall import learn_orders, learn_row_counts
 from sixc_cloud.features.recovery.restores import begin_restore, note, restored_since
 from sixc_cloud.ingest.desired_state import stored_orders
 from sixc_cloud.machines.lookup import Machine, by_id
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.auth.authority import Authority
 from sixc_cloud.platform.auth.tables import audit_log
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.platform.db.tables import machines
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import DamagedError
 from sixc_core.protocol import wire

@@ -6,13 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import HTMLResponse, StreamingResponse
 
-from sixc_cloud.features.registry import find_version, list_versions, metadata_of, register
 from sixc_cloud.features.registry.factsheet import factsheet
 from sixc_cloud.features.registry.pieces import stream_pieces
+from sixc_cloud.features.registry.summary import metadata_of
+from sixc_cloud.features.registry.versions import find_version, list_versions, register
 from sixc_cloud.features.rollouts.inventory import VersionStatus, with_places
 from sixc_cloud.features.rollouts.undo import delete_version
-from sixc_cloud.platform.auth.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.auth.audit import audit
+from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.web.safeguards import allow_body
 from sixc_cloud.platform.web.selection import Limit, Offset
 from sixc_core.data.names import check_part_name

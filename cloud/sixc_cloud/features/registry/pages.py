@@ -7,15 +7,14 @@ from fastapi import Request, Response
 
 from sixc_cloud.features.drift.findings import drift_of
 from sixc_cloud.features.fleet.status import device_status
-from sixc_cloud.features.registry import find_version, list_versions
+from sixc_cloud.features.registry.versions import find_version, list_versions
 from sixc_cloud.features.rollouts.inventory import device_models, with_places
 from sixc_cloud.features.rollouts.progress import list_rollouts, rollout_status
 from sixc_cloud.features.rollouts.stages import worst_first
 from sixc_cloud.features.training.records import list_trainings
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
-from sixc_cloud.platform.auth.tables import tags
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines, tags
+from sixc_cloud.platform.web.access import TheCloud, Viewer
 from sixc_cloud.platform.web.paging import Page
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.platform.web.selection import Id, Offset

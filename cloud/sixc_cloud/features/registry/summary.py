@@ -21,7 +21,7 @@ class ModelInput:
 
 
 @dataclass(slots=True)
-class Summary:
+class ModelSummary:
     task: str
     inputs: list[ModelInput]
     period_s: float
@@ -53,9 +53,9 @@ def metadata_of(content: bytes) -> Metadata:
     return metadata
 
 
-def summarise(metadata: Metadata) -> Summary:
+def summarise(metadata: Metadata) -> ModelSummary:
     head, windowing, training = metadata.head, metadata.windowing, metadata.training
-    return Summary(
+    return ModelSummary(
         task="anomaly" if isinstance(head, Reconstruct) else str(head.__struct_config__.tag),
         inputs=[
             ModelInput(

@@ -1,8 +1,7 @@
-"""The tables of the model registry and of roll-outs."""
+"""The tables of the model registry."""
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table, Text
 
-from sixc_cloud.features.staging.columns import change_columns, step_columns
 from sixc_cloud.platform.db.tables import metadata
 
 model_versions = Table(
@@ -31,26 +30,4 @@ model_pieces = Table(
     Column("part", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("content", LargeBinary, nullable=False),
-)
-
-rollouts = Table(
-    "rollouts",
-    metadata,
-    *change_columns(),
-    Column("name", Text, nullable=False),
-    Column("attempt", BigInteger, nullable=False),
-    Column("inputs", JSON, nullable=False),
-)
-
-rollout_steps = Table(
-    "rollout_steps",
-    metadata,
-    Column("rollout_id", ForeignKey("rollouts.id", ondelete="CASCADE"), primary_key=True),
-    Column("device_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
-    Column("digest", Text, nullable=False, index=True),  # no link: the record outlives a deleted version
-    Column("trial_windows", BigInteger, nullable=False),
-    *step_columns(),
-    Column("shadow_trial", JSON),
-    Column("active_trial", JSON),
-    Index("rollout_steps_by_device", "device_id", "state"),
 )

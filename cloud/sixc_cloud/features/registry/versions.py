@@ -10,9 +10,9 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.features.registry.pieces import save_pieces
-from sixc_cloud.features.registry.summary import Summary, metadata_of, summarise
+from sixc_cloud.features.registry.summary import ModelSummary, metadata_of, summarise
 from sixc_cloud.features.registry.tables import model_versions
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.instants import LATEST
@@ -47,7 +47,7 @@ class Version:
     created: Instant
     size_bytes: int
     has_report: bool
-    summary: Summary
+    summary: ModelSummary
     device: str
     """Whose stored readings it learned from. Empty for an uploaded file."""
     channels: list[str]
@@ -125,7 +125,7 @@ def find_version(connection: sa.Connection, digest_or_prefix: str) -> Version:
 
 
 def _version(fields: dict[str, Any]) -> Version:
-    fields.update(id=short_id(fields["digest"]), summary=msgspec.convert(fields["summary"], Summary))
+    fields.update(id=short_id(fields["digest"]), summary=msgspec.convert(fields["summary"], ModelSummary))
     return Version(**fields)
 
 

@@ -7,18 +7,18 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from sixc_cloud.features.registry import find_version
-from sixc_cloud.features.registry.tables import rollout_steps, rollouts
-from sixc_cloud.features.rollouts import start, undo
+from sixc_cloud.features.registry.versions import find_version
+from sixc_cloud.features.rollouts import undo
 from sixc_cloud.features.rollouts.inventory import DeviceModel, device_models
-from sixc_cloud.features.rollouts.launch import choose_targets
+from sixc_cloud.features.rollouts.launch import choose_targets, start
 from sixc_cloud.features.rollouts.progress import RolloutStatus, list_rollouts, rollout_status
 from sixc_cloud.features.rollouts.records import IS_LIVE, ROLLOUTS
+from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.features.staging.job import announce
 from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.auth.access import Admin, Operator, TheCloud, Viewer
 from sixc_cloud.platform.auth.audit import audit
+from sixc_cloud.platform.web.access import Admin, Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.selection import Id, Limit, Names, Offset
 from sixc_core.data.batch import MAX_CHANNELS
 from sixc_core.data.names import MAX_CHANNEL_LENGTH, check_part_name

@@ -2,7 +2,7 @@
 
 from math import ceil, sqrt
 
-from sixc_cloud.features.registry import Summary
+from sixc_cloud.features.registry.summary import ModelSummary
 from sixc_core.data.durations import SECOND, spell
 from sixc_core.protocol.deployment import Trial
 
@@ -14,18 +14,18 @@ _TIME_SHARE = 0.5
 _LEAST_MARGIN, _MOST_MARGIN = 0.05, 0.6
 
 
-def trial_windows(model: Summary, trial_s: float = 0) -> int:
+def trial_windows(model: ModelSummary, trial_s: float = 0) -> int:
     """`trial_s` can only lengthen a trial."""
     usual = min(max(ceil(_TRIAL_S / model.decides_every_s), _FEWEST_WINDOWS), _MOST_WINDOWS)
     return max(usual, ceil(trial_s / model.decides_every_s))
 
 
-def trial_span_s(model: Summary, windows: int) -> float:
+def trial_span_s(model: ModelSummary, windows: int) -> float:
     """The longest that a trial takes while readings come at the model's rate."""
     return model.window * model.period_s + (model.patience + windows) * model.decides_every_s
 
 
-def objection(trial: Trial, model: Summary) -> str:
+def objection(trial: Trial, model: ModelSummary) -> str:
     """Why a finished trial fails, or nothing."""
     if trial.allowed_ns and trial.latency_ns > _TIME_SHARE * trial.allowed_ns:
         return (
@@ -47,7 +47,7 @@ def _excess(trial: Trial) -> float:
     return trial.alarms / trial.windows - trial.incumbent_alarms / trial.compared
 
 
-def _margin(trial: Trial, model: Summary) -> float:
+def _margin(trial: Trial, model: ModelSummary) -> float:
     """Two standard errors at worst. Alarms come in runs, so a run's worth of windows is one sample."""
     run = model.window / model.hop + model.patience
     return min(max(sqrt(run / trial.windows), _LEAST_MARGIN), _MOST_MARGIN)

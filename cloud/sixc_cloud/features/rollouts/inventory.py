@@ -8,16 +8,16 @@ from typing import Literal
 import sqlalchemy as sa
 
 from sixc_cloud.features.fleet.models import load_failures
-from sixc_cloud.features.fleet.status import health_of
-from sixc_cloud.features.registry import Version, short_id
-from sixc_cloud.features.registry.tables import rollout_steps, rollouts
+from sixc_cloud.features.registry.versions import Version, short_id
 from sixc_cloud.features.rollouts.placements import Deployed, deployed
 from sixc_cloud.features.rollouts.progress import DeviceProgress, progress_of
 from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.rollouts.steps import ModelStep
+from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
+from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 
 
 @dataclass(slots=True)

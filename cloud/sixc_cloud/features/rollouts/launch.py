@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.fleet.status import health_of
-from sixc_cloud.features.registry import Version, find_version
-from sixc_cloud.features.registry.tables import rollout_steps, rollouts
+from sixc_cloud.features.registry.versions import Version, find_version
 from sixc_cloud.features.rollouts.gates import trial_windows
 from sixc_cloud.features.rollouts.records import IS_IN_CHARGE, IS_OPEN, ROLLOUTS, of_name
 from sixc_cloud.features.rollouts.steps import ModelStep
+from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.alerting import resolve_alerts
 from sixc_cloud.machines.found import check_runs_sixc, runs_sixc
+from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import Machine, find
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.machines.tags import find_tagged
-from sixc_cloud.platform.db.tables import machines
 from sixc_cloud.platform.errors import ConflictError
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import MILLISECOND

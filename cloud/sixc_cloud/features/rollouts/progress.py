@@ -6,10 +6,10 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.registry import short_id
-from sixc_cloud.features.registry.tables import rollouts
+from sixc_cloud.features.registry.versions import short_id
 from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.rollouts.steps import ModelStep
+from sixc_cloud.features.rollouts.tables import rollouts
 from sixc_cloud.features.staging.progress import ChangeStatus, Progress, progress_fields, status_fields
 from sixc_cloud.features.staging.stages import holdups, proven_batches
 from sixc_cloud.features.staging.steps import OPEN, READY, State
@@ -18,7 +18,7 @@ from sixc_core.data.durations import SECOND, spell
 from sixc_core.protocol.deployment import Running, Trial
 
 Phase = State | Literal["fetching", "switching"]
-Stage = Literal["shadow", "canary", "rest"]
+StageName = Literal["shadow", "canary", "rest"]
 
 _QUIET_S = 10
 
@@ -52,7 +52,7 @@ class DeviceProgress(Progress):
 class RolloutStatus(ChangeStatus):
     name: str
     inputs: dict[str, str]
-    stage: Stage
+    stage: StageName
     """The furthest that it has reached."""
     can_roll_back: bool
     devices: list[DeviceProgress]
@@ -100,7 +100,7 @@ def progress_of(step: ModelStep, now: int, holdup: str = "") -> DeviceProgress:
     )
 
 
-def _stage(steps: Sequence[ModelStep]) -> Stage:
+def _stage(steps: Sequence[ModelStep]) -> StageName:
     return "rest" if proven_batches(steps) else "canary" if any(step.canary for step in steps) else "shadow"
 
 

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 import msgspec
 import sqlalchemy as sa
 
-from sixc_cloud.features.registry import Summary
-from sixc_cloud.features.registry.tables import model_versions, rollout_steps, rollouts
+from sixc_cloud.features.registry.summary import ModelSummary
+from sixc_cloud.features.registry.tables import model_versions
 from sixc_cloud.features.rollouts.steps import ModelStep
+from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.records import ChangeKind, Move, Row, common_fields
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 from sixc_core.protocol.deployment import Trial
 from sixc_core.protocol.wire import Presence
 
@@ -19,7 +20,7 @@ IS_OPEN = rollout_steps.c.state.in_(OPEN)
 IS_IN_CHARGE = rollout_steps.c.state.in_(IN_FORCE)
 IS_LIVE = IS_OPEN | IS_IN_CHARGE
 
-_DELETED = Summary("", [], 1, 1, 1, 1, [], "", "", [], 0, {})
+_DELETED = ModelSummary("", [], 1, 1, 1, 1, [], "", "", [], 0, {})
 
 
 def of_name(name: str) -> sa.ColumnElement[bool]:
@@ -64,10 +65,10 @@ def _restack(connection: sa.Connection, moves: Sequence[Move[ModelStep]]) -> Ite
             _restore(connection, step)
 
 
-def _summaries(connection: sa.Connection, digests: Collection[str]) -> dict[str, Summary]:
+def _summaries(connection: sa.Connection, digests: Collection[str]) -> dict[str, ModelSummary]:
     query = sa.select(model_versions.c.digest, model_versions.c.summary)
     rows = connection.execute(query.where(model_versions.c.digest.in_(digests)))
-    return {digest: msgspec.convert(summary, Summary) for digest, summary in rows}
+    return {digest: msgspec.convert(summary, ModelSummary) for digest, summary in rows}
 
 
 def _build(connection: sa.Connection, rows: Sequence[Row]) -> list[ModelStep]:

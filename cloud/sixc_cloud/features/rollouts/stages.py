@@ -5,46 +5,46 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from sixc_cloud.features.config.pushes.progress import PushProgress, PushStatus
-from sixc_cloud.features.fleet.overview import Stage
 from sixc_cloud.features.rollouts.progress import DeviceProgress, RolloutStatus
 from sixc_cloud.features.staging.progress import ChangeStatus, Progress
+from sixc_cloud.platform.web.wording import StageCard
 
 _ARRIVING = ("waiting", "fetching", "shadow", "passed", "switching")
 
 _Device = TypeVar("_Device", DeviceProgress, PushProgress)
 
 
-def rollout_stages(rollout: RolloutStatus) -> list[Stage]:
+def rollout_stages(rollout: RolloutStatus) -> list[StageCard]:
     changed = [device for device in rollout.devices if device.state != "unchanged"]
     canaries = [device for device in changed if device.canary]
     shared = Counter(device.model for device in changed)  # one with a file of its own is its own canary
     rest = [device for device in changed if not device.canary and shared[device.model] > 1]
     return [
-        Stage("Shadow", "beside the old model, driving nothing", *_shadow(changed)),
-        Stage(
+        StageCard("Shadow", "beside the old model, driving nothing", *_shadow(changed)),
+        StageCard(
             "Canary",
             "in charge, on trial",
             *_in_force(rollout, canaries, changed, has_begun=bool(canaries)),
         ),
-        Stage(
+        StageCard(
             "Rest", "in charge everywhere", *_in_force(rollout, rest, rest, has_begun=rollout.stage == "rest")
         ),
     ]
 
 
-def push_stages(push: PushStatus) -> list[Stage]:
+def push_stages(push: PushStatus) -> list[StageCard]:
     canaries = [device for device in push.devices if device.canary]
     rest = [device for device in push.devices if not device.canary]
     has_passed = any(device.verdict == "passed" for device in canaries)
     if not canaries and all(device.verdict == "passed" for device in rest):
         rest = []
     return [
-        Stage(
+        StageCard(
             "Canary",
             "one device, on trial",
             *_in_force(push, canaries, canaries or rest, has_begun=bool(canaries)),
         ),
-        Stage("Rest", "once that has passed", *_in_force(push, rest, rest, has_begun=has_passed)),
+        StageCard("Rest", "once that has passed", *_in_force(push, rest, rest, has_begun=has_passed)),
     ]
 
 

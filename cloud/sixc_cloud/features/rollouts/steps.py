@@ -6,7 +6,8 @@ from math import ceil, inf
 
 import msgspec
 
-from sixc_cloud.features.registry import Summary, short_id
+from sixc_cloud.features.registry.summary import ModelSummary
+from sixc_cloud.features.registry.versions import short_id
 from sixc_cloud.features.rollouts.gates import objection, trial_span_s
 from sixc_cloud.features.staging.steps import GRACE_S, IN_FORCE, Step
 from sixc_cloud.features.staging.timers import Timers
@@ -20,7 +21,7 @@ class ModelStep(Step):
     attempt: int
     name: str
     digest: str
-    model: Summary
+    model: ModelSummary
     trial_windows: int
     shadow_trial: Trial | None = None
     active_trial: Trial | None = None

@@ -11,11 +11,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCol
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.fleet.status import DeviceStatus, list_devices, list_gateways
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.disk import FULL
-from sixc_cloud.platform.db.tables import alerts
+from sixc_cloud.platform.web.access import TheCloud, Viewer
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import Severity
 

@@ -8,8 +8,8 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.features.sites.tables import link_days, sites
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.database import upsert
-from sixc_cloud.platform.db.tables import machines
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import DAY, SECOND
 from sixc_core.protocol.wire import Holding, SiteReport, SourceReport, Watched

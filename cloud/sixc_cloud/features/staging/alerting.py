@@ -5,11 +5,10 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts import AlertStatus, list_alerts, record_alert
-from sixc_cloud.features.alerts.stale import resolve_open
-from sixc_cloud.features.fleet.models import ROLLOUT_ALERT
+from sixc_cloud.features.alerts.incidents import AlertStatus, list_alerts, record_alert
+from sixc_cloud.features.alerts.stale import ROLLOUT_ALERT, resolve_open
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.staging.steps import Step
-from sixc_cloud.platform.db.tables import alerts
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import Alert
 

@@ -10,8 +10,8 @@ from sixc_cloud.features.staging import steering
 from sixc_cloud.features.staging.job import announce
 from sixc_cloud.features.staging.progress import ChangeStatus
 from sixc_cloud.features.staging.records import ChangeKind
-from sixc_cloud.platform.auth.access import Admin, Operator, TheCloud
 from sixc_cloud.platform.auth.audit import audit
+from sixc_cloud.platform.web.access import Admin, Operator, TheCloud
 from sixc_cloud.platform.web.selection import Id
 
 LONGEST_TRIAL_S = 30 * 86_400

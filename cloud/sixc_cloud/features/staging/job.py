@@ -6,8 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts import publish_alert
 from sixc_cloud.features.alerts.conditions import Condition
+from sixc_cloud.features.alerts.incidents import publish_alert
 from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.staging.alerting import just_resolved
@@ -18,7 +18,7 @@ from sixc_cloud.features.staging.steering import move
 from sixc_cloud.features.staging.timers import Timers
 from sixc_cloud.features.upgrades.records import UPGRADES
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.jobs.rounds import attempt, rounds_on_duty
+from sixc_cloud.platform.jobs.rounds import attempt, leader_rounds
 
 KINDS: tuple[ChangeKind[Any], ...] = (ROLLOUTS, UPGRADES, PUSHES)
 
@@ -27,7 +27,7 @@ _EVERY_S = 0.5
 
 def stage_changes(cloud: Cloud, stopping: threading.Event) -> None:
     timers = Timers(cloud.ticks)
-    for _ in rounds_on_duty(cloud, stopping, _EVERY_S, off_duty=timers.forget):
+    for _ in leader_rounds(cloud, stopping, _EVERY_S, otherwise=timers.forget):
         with attempt("move roll-outs, upgrades and config pushes on"):
             move_on(cloud, timers)
 

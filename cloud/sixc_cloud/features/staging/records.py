@@ -9,11 +9,11 @@ from typing import Any, Generic
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.fleet.status import health_of
 from sixc_cloud.features.staging.stages import S, advance
 from sixc_cloud.features.staging.steps import ON_TRIAL, OPEN, State
 from sixc_cloud.features.staging.timers import Timers
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.health import health_of
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.errors import NotFoundError
 
 Row = sa.Row[*tuple[Any, ...]]

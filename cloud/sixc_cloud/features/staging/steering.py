@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts import AlertStatus
+from sixc_cloud.features.alerts.incidents import AlertStatus
 from sixc_cloud.features.staging.alerting import raise_alert
 from sixc_cloud.features.staging.records import ChangeKind
 from sixc_cloud.features.staging.stages import S, silent_canaries, wanting_canary

@@ -1,4 +1,4 @@
-"""How long things have stayed as they are, on the monotonic clock of the process that is on duty."""
+"""How long things have stayed as they are, on the leader's monotonic clock."""
 
 from collections.abc import Callable, Hashable
 

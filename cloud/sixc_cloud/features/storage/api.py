@@ -8,12 +8,12 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
 from sixc_cloud.features.storage.backup import take_backup
-from sixc_cloud.platform.auth.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.db.disk import FULL, WAY_OUT
-from sixc_cloud.platform.db.tables import streams
 from sixc_cloud.platform.times import Instant
+from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
 from sixc_cloud.readings.retention import Retention, load_retention, save_retention
+from sixc_cloud.readings.tables import streams
 
 router = APIRouter(prefix="/api", tags=["storage"])
 

@@ -8,7 +8,7 @@ from sixc_cloud.features.deletion.records import carry_out, close_deletion, pend
 from sixc_cloud.machines.lookup import by_id
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.database import cause_of
-from sixc_cloud.platform.jobs.rounds import attempt, rounds_on_duty
+from sixc_cloud.platform.jobs.rounds import attempt, leader_rounds
 from sixc_cloud.readings.compaction import compact
 from sixc_cloud.readings.retention import load_retention, prune
 
@@ -20,9 +20,9 @@ _ROUNDS_PER_SWEEP = 60
 _ROUNDS_PER_PRUNING = 720
 
 
-def keep_house(cloud: Cloud, stopping: threading.Event) -> None:
+def maintain_store(cloud: Cloud, stopping: threading.Event) -> None:
     applied = None
-    for number in rounds_on_duty(cloud, stopping, _ROUND_S):
+    for number in leader_rounds(cloud, stopping, _ROUND_S):
         with attempt("tidy the store"):
             with cloud.database.read() as connection:
                 limits = load_retention(connection)
@@ -34,7 +34,7 @@ def keep_house(cloud: Cloud, stopping: threading.Event) -> None:
 
 
 def run_deletions(cloud: Cloud, stopping: threading.Event) -> None:
-    for _ in rounds_on_duty(cloud, stopping, _DELETION_ROUND_S):
+    for _ in leader_rounds(cloud, stopping, _DELETION_ROUND_S):
         try:
             for _step in finish_deletions(cloud):
                 if stopping.wait(0.001):
@@ -58,21 +58,21 @@ def finish_deletions(cloud: Cloud) -> Iterator[None]:
 
 
 def watch_disk(cloud: Cloud, stopping: threading.Event) -> None:
-    """On duty or not, since every process takes readings."""
+    """Leader or not, since every process takes readings."""
     while not stopping.wait(1):
         with attempt("look at the disk"):
             cloud.disk.check()
 
 
 def watch_clock(cloud: Cloud, stopping: threading.Event) -> None:
-    """On duty or not, since each process has a clock. Only the one on duty moves the deadlines."""
+    """Leader or not, since each process has a clock. Only the leader moves the deadlines."""
     while not stopping.wait(0.5):
         check_clock(cloud)
 
 
 def check_clock(cloud: Cloud) -> None:
     with attempt("record the time"):
-        cloud.clock.check(on_duty=cloud.on_duty.is_set())
+        cloud.clock.check(is_leader=cloud.is_leader.is_set())
 
 
 def _round(cloud: Cloud, number: int, *, new_limits: bool) -> Iterator[None]:

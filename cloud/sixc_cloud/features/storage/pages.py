@@ -5,7 +5,7 @@ from fastapi.responses import HTMLResponse
 
 from sixc_cloud.features.deletion.api import unfinished_deletions
 from sixc_cloud.features.storage.api import storage
-from sixc_cloud.platform.auth.access import Admin, TheCloud
+from sixc_cloud.platform.web.access import Admin, TheCloud
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_core.data.sizes import spell_bytes
 

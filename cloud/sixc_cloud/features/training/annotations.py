@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.training.labels import NORMAL, list_labels
 from sixc_cloud.features.training.spans import joined, within, without
-from sixc_cloud.platform.db.tables import alerts
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import LATEST
 from sixc_core.data.ranges import Span

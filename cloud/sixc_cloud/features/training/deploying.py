@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from sixc_cloud.features import rollouts
-from sixc_cloud.features.registry import find_version
-from sixc_cloud.features.registry import tables as models_schema
+from sixc_cloud.features.registry.tables import model_versions
+from sixc_cloud.features.registry.versions import find_version
+from sixc_cloud.features.rollouts import launch
 from sixc_cloud.features.rollouts.launch import check_target
 from sixc_cloud.features.rollouts.records import IS_OPEN
+from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.training.records import OPEN, StepStatus, TrainingStatus, find_training
 from sixc_cloud.features.training.tables import training_steps, trainings
 from sixc_cloud.machines.found import runs_sixc
@@ -63,14 +64,14 @@ def _roll_out(
     connection: sa.Connection, training: TrainingStatus, digests: dict[int, str], author: str, now: int
 ) -> None:
     inputs = _shared_inputs(connection, digests.values())
-    rollout_id = rollouts.start(connection, training.name, digests, author, now, inputs=inputs)
+    rollout_id = launch.start(connection, training.name, digests, author, now, inputs=inputs)
     connection.execute(trainings.update().filter_by(id=training.id).values(rollout_id=rollout_id))
 
 
 def _obstacle(connection: sa.Connection, training: TrainingStatus, device: Machine, digest: str) -> str:
     if not runs_sixc(device) and not device.revoked_at:
         return f"{device.name} does not run sixc's agent"
-    if not connection.scalar(sa.select(sa.exists().where(models_schema.model_versions.c.digest == digest))):
+    if not connection.scalar(sa.select(sa.exists().where(model_versions.c.digest == digest))):
         return "it has been deleted from the registry"
     if training.retraining_id and _incumbent_has_changed(connection, training, device):
         return "another roll-out or a roll-back is replacing the model that it was compared with"
@@ -82,7 +83,7 @@ def _obstacle(connection: sa.Connection, training: TrainingStatus, device: Machi
 
 
 def _incumbent_has_changed(connection: sa.Connection, training: TrainingStatus, device: Machine) -> bool:
-    steps, others = models_schema.rollout_steps, models_schema.rollouts
+    steps, others = rollout_steps, rollouts
     query = (
         sa.select(others.c.id)
         .join(steps)

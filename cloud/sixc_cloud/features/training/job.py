@@ -6,28 +6,28 @@ from dataclasses import asdict
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.registry import Origin, register
-from sixc_cloud.features.rollouts import deployed
+from sixc_cloud.features.registry.versions import Origin, register
+from sixc_cloud.features.rollouts.placements import deployed
 from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.staging import job as staging
 from sixc_cloud.features.training import records, schedules
 from sixc_cloud.features.training.deploying import conclude
 from sixc_cloud.features.training.messages import Job, Outcome, Progressed
-from sixc_cloud.features.training.records import Step
+from sixc_cloud.features.training.records import QueuedStep
 from sixc_cloud.features.training.trainer import Limits, Trainer
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.jobs.children import url_for_child
-from sixc_cloud.platform.jobs.rounds import attempt, rounds_on_duty
+from sixc_cloud.platform.jobs.rounds import attempt, leader_rounds
 from sixc_cloud.readings.retention import pruned_before
 
 _EVERY_S = 0.5
 _WATCH_S = 0.1
 
 
-def conduct_trainings(cloud: Cloud, stopping: threading.Event) -> None:
+def run_trainings(cloud: Cloud, stopping: threading.Event) -> None:
     limits = Limits.usual()
-    for _ in rounds_on_duty(cloud, stopping, _EVERY_S):
+    for _ in leader_rounds(cloud, stopping, _EVERY_S):
         with attempt("train"):
             work_through(cloud, stopping, limits)
 
@@ -48,10 +48,10 @@ def work_through(cloud: Cloud, stopping: threading.Event, limits: Limits) -> Non
 
 
 def _may_work(cloud: Cloud, stopping: threading.Event) -> bool:
-    return cloud.on_duty.is_set() and not stopping.is_set()
+    return cloud.is_leader.is_set() and not stopping.is_set()
 
 
-def next_in_line(cloud: Cloud) -> Step | None:
+def next_in_line(cloud: Cloud) -> QueuedStep | None:
     with cloud.database.read() as connection:
         if not schedules.due_retrainings(connection, cloud.now()):
             if not records.unfinished(connection):
@@ -68,7 +68,7 @@ def next_in_line(cloud: Cloud) -> Step | None:
     return step
 
 
-def job_for(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outcome:
+def job_for(connection: sa.Connection, step: QueuedStep, limits: Limits) -> Job | Outcome:
     request, models = step.request, deployed(connection, step.device_id)
     present, incumbent = models.get(request.name), None
     if (start := max(request.start, pruned_before(connection))) >= request.end:
@@ -96,7 +96,9 @@ def job_for(connection: sa.Connection, step: Step, limits: Limits) -> Job | Outc
     )
 
 
-def _train(cloud: Cloud, stopping: threading.Event, step: Step, trainer: Trainer, job: Job) -> Outcome | None:
+def _train(
+    cloud: Cloud, stopping: threading.Event, step: QueuedStep, trainer: Trainer, job: Job
+) -> Outcome | None:
     """None if the step was cancelled, or is no longer this process's to do."""
     _show(cloud, step, Progressed("Starting", 0))
     try:
@@ -116,13 +118,13 @@ def _train(cloud: Cloud, stopping: threading.Event, step: Step, trainer: Trainer
     return None
 
 
-def _show(cloud: Cloud, step: Step, news: Progressed) -> None:
+def _show(cloud: Cloud, step: QueuedStep, news: Progressed) -> None:
     with cloud.database.write() as connection:
         records.update_step(connection, step, state="running", reason=news.doing, progress=news.share)
     announce(cloud)
 
 
-def record(cloud: Cloud, step: Step, outcome: Outcome) -> None:
+def record(cloud: Cloud, step: QueuedStep, outcome: Outcome) -> None:
     with cloud.database.write() as connection:
         if not records.is_open(connection, step):
             return
@@ -135,7 +137,7 @@ def record(cloud: Cloud, step: Step, outcome: Outcome) -> None:
     announce(cloud)
 
 
-def _register(connection: sa.Connection, step: Step, outcome: Outcome, now: int) -> str:
+def _register(connection: sa.Connection, step: QueuedStep, outcome: Outcome, now: int) -> str:
     chosen = {name: value for name, value in asdict(outcome.recipe).items() if value or name == "seed"}
     return register(
         connection,

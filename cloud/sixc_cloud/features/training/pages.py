@@ -7,18 +7,18 @@ import sqlalchemy as sa
 from fastapi import Query, Request, Response
 
 from sixc_cloud.features.fleet.status import device_status
-from sixc_cloud.features.registry import Version, find_version
 from sixc_cloud.features.registry.pages import load_targets
-from sixc_cloud.features.registry.tables import rollouts
+from sixc_cloud.features.registry.versions import Version, find_version
 from sixc_cloud.features.rollouts.progress import rollout_status
 from sixc_cloud.features.rollouts.stages import worst_first
+from sixc_cloud.features.rollouts.tables import rollouts
 from sixc_cloud.features.training.labels import list_labels
 from sixc_cloud.features.training.records import Task, TrainingStatus, find_training, list_trainings
 from sixc_cloud.features.training.schedules import list_retrainings
 from sixc_cloud.machines.lookup import find
 from sixc_cloud.machines.tags import find_tagged, tags_of
-from sixc_cloud.platform.auth.access import Operator, TheCloud, Viewer
 from sixc_cloud.platform.errors import NotFoundError
+from sixc_cloud.platform.web.access import Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.paging import Page
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.platform.web.selection import Id, Offset, Within

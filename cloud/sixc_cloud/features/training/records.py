@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.features.training.tables import training_steps, trainings
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 
@@ -61,7 +61,7 @@ class TrainingRequest:
 
 
 @dataclass(frozen=True)
-class Step:
+class QueuedStep:
     training_id: int
     device_id: int
     device: str
@@ -108,7 +108,7 @@ def unfinished(connection: sa.Connection) -> Sequence[int]:
     return connection.scalars(sa.select(trainings.c.id).where(trainings.c.finished.is_(None))).all()
 
 
-def next_step(connection: sa.Connection) -> Step | None:
+def next_step(connection: sa.Connection) -> QueuedStep | None:
     """Somebody is waiting for a training on request, so those go before the scheduled ones."""
     query = (
         sa.select(trainings, machines.c.id.label("device_id"), machines.c.name.label("device"))
@@ -117,14 +117,14 @@ def next_step(connection: sa.Connection) -> Step | None:
         .order_by(trainings.c.retraining_id.is_not(None), trainings.c.id, machines.c.name)
     )
     row = connection.execute(query.limit(1)).first()
-    return Step(row.id, row.device_id, row.device, _request(row)) if row else None
+    return QueuedStep(row.id, row.device_id, row.device, _request(row)) if row else None
 
 
-def is_open(connection: sa.Connection, step: Step) -> bool:
+def is_open(connection: sa.Connection, step: QueuedStep) -> bool:
     return bool(connection.scalar(sa.select(sa.exists().where(*_while_open(step)))))
 
 
-def update_step(connection: sa.Connection, step: Step, **changes: object) -> None:
+def update_step(connection: sa.Connection, step: QueuedStep, **changes: object) -> None:
     """One that has ended stays as it is."""
     connection.execute(training_steps.update().where(*_while_open(step)).values(changes))
 
@@ -207,7 +207,7 @@ def _request(row: _Row) -> TrainingRequest:
     )
 
 
-def _while_open(step: Step) -> list[sa.ColumnElement[bool]]:
+def _while_open(step: QueuedStep) -> list[sa.ColumnElement[bool]]:
     columns = training_steps.c
     return [
         columns.training_id == step.training_id,

@@ -1,6 +1,7 @@
 """A scheduled retraining: a new model must beat the one in charge on data that neither has learned."""
 
-from sixc_cloud.features.registry import content_of, find_version
+from sixc_cloud.features.registry.pieces import content_of
+from sixc_cloud.features.registry.versions import find_version
 from sixc_cloud.features.training.device_training import DeviceTraining
 from sixc_cloud.features.training.messages import Job, Outcome
 from sixc_cloud.features.training.records import FEWEST_ROWS, Recipe

@@ -6,14 +6,14 @@ from typing import cast, get_args
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.rollouts import deployed
+from sixc_cloud.features.rollouts.placements import deployed
 from sixc_cloud.features.training import records
 from sixc_cloud.features.training.records import Recipe, Task, TrainingRequest
 from sixc_cloud.features.training.tables import retrainings, training_steps, trainings
 from sixc_cloud.machines.found import runs_sixc
 from sixc_cloud.machines.lookup import Machine, find
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.machines.tags import tagged
-from sixc_cloud.platform.db.tables import machines
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND

@@ -13,11 +13,11 @@ from sixc_cloud.features.upgrades.progress import UpgradeStatus, list_upgrades, 
 from sixc_cloud.features.upgrades.records import UPGRADES
 from sixc_cloud.machines.found import runs_sixc
 from sixc_cloud.machines.lookup import Machine, find
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.machines.tags import find_tagged
-from sixc_cloud.platform.auth.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.db.tables import machines
 from sixc_cloud.platform.errors import ConflictError
+from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.web.selection import Id, Names, spell_scope
 from sixc_core.errors import ConfigError
 from sixc_core.releases.source import check_version

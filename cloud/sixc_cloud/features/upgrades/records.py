@@ -10,7 +10,7 @@ from sixc_cloud.features.staging.steering import move
 from sixc_cloud.features.upgrades.steps import SUBJECT, UpgradeStep, order
 from sixc_cloud.features.upgrades.tables import upgrade_steps, upgrades
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 
 UPGRADES = ChangeKind(
     "upgrade",

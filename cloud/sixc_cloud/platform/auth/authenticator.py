@@ -20,7 +20,7 @@ from sixc_core.errors import RefusedError
 _RECHECK_EVERY_NS = 5 * SECOND
 
 
-class Doorkeeper:
+class Authenticator:
     def __init__(
         self,
         database: Database,

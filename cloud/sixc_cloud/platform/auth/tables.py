@@ -1,4 +1,4 @@
-"""The tables of accounts, the audit log, tags and remote config."""
+"""The tables of accounts, the audit log and the secrets that a cloud's processes share."""
 
 from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Integer, LargeBinary, Table, Text, false
 
@@ -43,38 +43,10 @@ audit_log = Table(
     Column("detail", Text, nullable=False),
 )
 
-tags = Table(
-    "tags",
-    metadata,
-    Column("machine_id", ForeignKey("machines.id"), primary_key=True),
-    Column("tag", Text, primary_key=True, index=True),
-)
 
-# Every version of every layer. A row has a device or a tag.
-config_versions = Table(
-    "config_versions",
+shared_secrets = Table(
+    "shared_secrets",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("device_id", ForeignKey("machines.id"), index=True),
-    Column("tag", Text, index=True),
-    Column("version", Integer, nullable=False),  # counted for each layer
-    Column("toml", Text, nullable=False),
-    Column("author", Text, nullable=False),
-    Column("created", BigInteger, nullable=False),
-)
-
-# Each device's own file, as it last reported it.
-local_configs = Table(
-    "local_configs",
-    metadata,
-    Column("device_id", ForeignKey("machines.id"), primary_key=True),
-    Column("toml", Text, nullable=False),
-)
-
-# The gateway of a site that a device has left may still hold readings of it.
-former_sites = Table(
-    "former_sites",
-    metadata,
-    Column("device_id", ForeignKey("machines.id"), primary_key=True),
-    Column("gateway_id", ForeignKey("machines.id"), primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
 )

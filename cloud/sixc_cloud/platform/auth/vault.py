@@ -9,8 +9,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from sixc_cloud.platform.auth.authority import Authority
+from sixc_cloud.platform.auth.tables import shared_secrets
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.platform.db.tables import shared_secrets
 from sixc_core.errors import StorageError
 from sixc_core.runtime.folders import write_private
 from sixc_core.trust.tokens import api_token

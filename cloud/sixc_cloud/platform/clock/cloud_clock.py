@@ -56,7 +56,7 @@ class CloudClock:
         """Whether our machine has just booted, and nothing has set its clock yet."""
         return self._rebooted and not self.synchronised
 
-    def check(self, *, on_duty: bool = True) -> None:
+    def check(self, *, is_leader: bool = True) -> None:
         """Call it every second or so."""
         ticks, synchronised = self._system.ticks(), self._system.synchronised()
         shown = self._system.wall() - ticks
@@ -65,7 +65,7 @@ class CloudClock:
         believed = first_set or undone or self._filter.believes(self._offset, shown, ticks)
         offset = shown if believed else self._offset
         stepped = is_step(self._offset, offset)
-        if on_duty and (stepped or ticks >= self._record_due):
+        if is_leader and (stepped or ticks >= self._record_due):
             cause: Cause = "step" if self._filter.is_settled(ticks) and not first_set else "correction"
             with self._database.write() as connection:
                 self._record(connection, ticks, ticks + offset, cause, stepped)

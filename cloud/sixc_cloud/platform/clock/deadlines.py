@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.tables import mutes, notification_targets, notifications
+from sixc_cloud.features.alerts.tables import alerts, mutes, notification_targets, notifications
+from sixc_cloud.features.commands.records import commands
+from sixc_cloud.features.fleet.notices import notices
 from sixc_cloud.features.sites.tables import sites
 from sixc_cloud.features.training.tables import retrainings
+from sixc_cloud.machines.tables import join_tokens, machines
 from sixc_cloud.platform.auth.tables import credentials
-from sixc_cloud.platform.db.tables import alerts, commands, join_tokens, machines, notices
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import CLOCK_SLACK_NS, EARLIEST, LATEST
 

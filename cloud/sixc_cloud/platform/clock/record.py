@@ -7,8 +7,7 @@ from typing import Literal
 import msgspec
 import sqlalchemy as sa
 
-from sixc_cloud.platform.auth.tables import audit_log
-from sixc_cloud.platform.db.tables import machines, metadata
+from sixc_cloud.platform.db.tables import metadata
 from sixc_core.data.durations import DAY
 
 PROVEN_AFTER_NS = 7 * DAY
@@ -56,6 +55,8 @@ def save_record(connection: sa.Connection, record: ClockRecord) -> None:
 
 def last_activity(connection: sa.Connection) -> int | None:
     """Stands in for the record in a store that has none yet."""
+    audit_log = sa.table("audit_log", sa.column("id"), sa.column("time"))
+    machines = sa.table("machines", sa.column("seen_at"))
     newest_entry = sa.select(audit_log.c.time).order_by(audit_log.c.id.desc()).limit(1)
     times = connection.scalar(newest_entry), connection.scalar(sa.select(sa.func.max(machines.c.seen_at)))
     return max(filter(None, times), default=None)

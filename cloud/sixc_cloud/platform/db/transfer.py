@@ -3,7 +3,6 @@
 import sqlalchemy as sa
 
 from sixc_cloud.platform.db.database import Database, cause_of
-from sixc_cloud.platform.db.tables import machines
 from sixc_core.errors import StorageError
 
 _ROWS_PER_STEP = {"model_pieces": 50, "chunks": 200}
@@ -11,6 +10,7 @@ _ROWS_PER_STEP = {"model_pieces": 50, "chunks": 200}
 
 def copy_store(source: Database, target: Database) -> int:
     """One snapshot, in one transaction, over a target that has no fleet. Gives the number of rows."""
+    machines = sa.table("machines", sa.column("id"), sa.column("kind"))
     try:
         with source.read() as reading, target.write() as writing:
             if writing.scalar(sa.select(machines.c.id).where(machines.c.kind != "cloud").limit(1)):

@@ -1,4 +1,4 @@
-"""What the cloud's background jobs share: they run only on duty, and outlast a database that is away."""
+"""What the cloud's background jobs share: only the leader runs them, and outlast a database that is away."""
 
 import logging
 import threading
@@ -14,17 +14,17 @@ from sixc_cloud.platform.db.database import cause_of
 log = logging.getLogger(__name__)
 
 
-def rounds_on_duty(
-    cloud: Cloud, stopping: threading.Event, every_s: float, off_duty: Callable[[], object] = lambda: None
+def leader_rounds(
+    cloud: Cloud, stopping: threading.Event, every_s: float, otherwise: Callable[[], object] = lambda: None
 ) -> Iterator[int]:
-    """Each round's number, from 1. In a round that is another process's, `off_duty` is called instead."""
+    """Each round's number, from 1. In a round that is another process's, `otherwise` is called instead."""
     for number in count(1):
         if stopping.wait(every_s):
             return
-        if cloud.on_duty.is_set():
+        if cloud.is_leader.is_set():
             yield number
         else:
-            off_duty()
+            otherwise()
 
 
 @contextmanager

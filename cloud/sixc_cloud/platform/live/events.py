@@ -9,7 +9,7 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from sixc_cloud.readings.export import iso_times
+from sixc_cloud.platform.times import iso_times
 from sixc_core.data.batch import Batch
 
 _MAX_UNSENT_BYTES = 2 * 1024 * 1024
@@ -41,7 +41,7 @@ class Live:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._pending: deque[tuple[list[_Viewer], bytes]] = deque()
         self._gathering = self._hurrying = False
-        self._seat(frozenset())
+        self._set_viewers(frozenset())
         self._watched_elsewhere: frozenset[str] | None = frozenset()
         self.pass_on: Callable[[str, str | None, bytes], object] = lambda _kind, _device, _data: None
         """To the other processes of this cloud, as is `on_viewers`."""
@@ -88,7 +88,7 @@ class Live:
     ) -> AsyncGenerator[bytes, None]:
         """The events of these devices, or of all. `readings` narrows the floods among them further."""
         viewer, self._loop = _Viewer(devices, readings), asyncio.get_running_loop()
-        self._seat(self._viewers | {viewer})
+        self._set_viewers(self._viewers | {viewer})
         self.on_viewers()
         try:
             yield b"retry: 1000\nevent: hello\ndata: {}\n\n"
@@ -102,7 +102,7 @@ class Live:
         finally:
             self._dismiss({viewer})
 
-    def _seat(self, viewers: frozenset[_Viewer]) -> None:
+    def _set_viewers(self, viewers: frozenset[_Viewer]) -> None:
         @cache
         def audience(is_flood: bool, device: str | None) -> list[_Viewer]:
             return [viewer for viewer in viewers if viewer.wants(is_flood, device)]
@@ -110,7 +110,7 @@ class Live:
         self._viewers, self._audience = viewers, audience
 
     def _dismiss(self, viewers: Set[_Viewer]) -> None:
-        self._seat(self._viewers - viewers)
+        self._set_viewers(self._viewers - viewers)
         for viewer in viewers:
             viewer.woken.set()
 

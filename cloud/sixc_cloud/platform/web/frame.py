@@ -3,7 +3,7 @@
 from fastapi import Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
-from sixc_cloud.platform.auth.access import Viewer
+from sixc_cloud.platform.web.access import Viewer
 from sixc_cloud.platform.web.assets import asset_url
 from sixc_cloud.platform.web.navigation import SETTINGS
 from sixc_cloud.platform.web.render import page_router

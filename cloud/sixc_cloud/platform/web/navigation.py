@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sixc_cloud.platform.auth.access import Role
+from sixc_cloud.platform.web.access import Role
 
 
 class Entry(NamedTuple):

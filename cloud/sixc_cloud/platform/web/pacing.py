@@ -21,7 +21,7 @@ class Pacing:
         loop = asyncio.get_running_loop()
         began: float | None = loop.time()
 
-        def pass_on() -> None:
+        def end_turn() -> None:
             nonlocal began
             if began is not None:
                 loop.call_later(
@@ -30,10 +30,10 @@ class Pacing:
                 began = None
 
         async def send_after_turn(message: Message) -> None:
-            pass_on()  # before the bytes leave: a stalled reader must not hold up the others
+            end_turn()  # before the bytes leave: a stalled reader must not hold up the others
             await send(message)
 
         try:
             return await self._app(scope, receive, send_after_turn)
         finally:
-            pass_on()
+            end_turn()

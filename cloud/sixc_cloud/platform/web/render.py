@@ -10,8 +10,8 @@ from fastapi.responses import HTMLResponse
 
 from sixc_cloud.features.rollouts.stages import rollout_stages
 from sixc_cloud.features.training.records import FEWEST_ROWS
-from sixc_cloud.platform.auth.access import Caller, Role
 from sixc_cloud.platform.web import navigation, wording
+from sixc_cloud.platform.web.access import Caller, Role
 from sixc_cloud.platform.web.assets import asset_url
 from sixc_core.data.instants import iso
 from sixc_core.data.sizes import spell_bytes

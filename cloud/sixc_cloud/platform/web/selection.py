@@ -1,4 +1,4 @@
-"""How a request names records, machines, a range of time and some of a device's channels."""
+"""How a request names records, machines and a range of time."""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
@@ -6,12 +6,8 @@ from typing import Annotated, NamedTuple
 from fastapi import Depends, Path, Query
 from pydantic import Field
 
-from sixc_cloud.platform.auth.access import TheCloud
-from sixc_cloud.platform.errors import NotFoundError
-from sixc_cloud.readings.streams import Stream, latest_readings
-from sixc_core.data.batch import HEALTH, Channel
+from sixc_cloud.platform.web.access import TheCloud
 from sixc_core.data.instants import EARLIEST, LATEST, parse_instant
-from sixc_core.data.names import suggest
 from sixc_core.errors import ConfigError
 
 _TIME_FORMS = "ISO 8601 (UTC unless it has an offset), seconds since 1970, or an age such as `-2h`."
@@ -55,12 +51,3 @@ def spell_scope(**names_by_kind: Sequence[str]) -> str:
     """Such as `tag pumps, device fan`."""
     parts = [f"{kind} {name}" for kind, names in names_by_kind.items() for name in names]
     return ", ".join(parts[:5]) + ", ..." * (len(parts) > 5)
-
-
-def choose_channels(device: str, streams: Sequence[Stream], names: Sequence[str]) -> list[Channel]:
-    known = {name: latest.channel for name, latest in latest_readings(streams).items()}
-    for name in names:
-        if name not in known:
-            raise NotFoundError(f"{device} has no channel {name[:200]!r}; {suggest(name[:200], known)}")
-    everyday = [name for name in known if not name.startswith(f"{HEALTH}.")]
-    return [known[name] for name in dict.fromkeys(names or everyday)]

@@ -1,8 +1,18 @@
 """Numbers and lengths of time as people read them. `static/wording.js` writes them alike in the browser."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sixc_core.data.durations import spell
+
+
+class StageCard(NamedTuple):
+    """One in a row of stages: of the six Cs, or of a staged change."""
+
+    name: str
+    job: str
+    tone: str
+    state: str
 
 
 def number(value: float | None) -> str:

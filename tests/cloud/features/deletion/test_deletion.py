@@ -6,9 +6,10 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.storage.job import finish_deletions
 from sixc_cloud.machines.found import adopt_found, revoked_found
-from sixc_cloud.platform.db.tables import channels, chunks, machines, rollups, streams
+from sixc_cloud.machines.tables import machines
 from sixc_cloud.readings.compaction import compact
 from sixc_cloud.readings.retention import Retention, prune, save_retention
+from sixc_cloud.readings.tables import channels, chunks, rollups, streams
 from sixc_core.data.batch import Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import iso

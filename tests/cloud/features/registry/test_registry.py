@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixc_cloud.features.registry import Origin, content_of, metadata_of, read_piece, register
-from sixc_cloud.features.registry.pieces import PIECE_BYTES
+from sixc_cloud.features.registry.pieces import PIECE_BYTES, content_of, read_piece
+from sixc_cloud.features.registry.summary import metadata_of
+from sixc_cloud.features.registry.versions import Origin, register
 from sixc_cloud.platform.db.database import Database, local_url
 from sixc_cloud.platform.db.transfer import copy_store
 from sixc_core.errors import DataError

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from sixc_cloud.features.registry import Summary
+from sixc_cloud.features.registry.summary import ModelSummary
 from sixc_cloud.features.rollouts.gates import objection, trial_windows
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.staging.stages import advance
@@ -14,7 +14,7 @@ from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.protocol.deployment import ModelState, Running, Trial
 from sixc_core.protocol.wire import Health
 
-MODEL = Summary("anomaly", [], 1, 8, 1, 16, [], "", "", [], 0, {})
+MODEL = ModelSummary("anomaly", [], 1, 8, 1, 16, [], "", "", [], 0, {})
 DIGEST, ATTEMPT = "d" * 64, 7
 INCUMBENT = Running("c" * 64)
 IDS = count(1)

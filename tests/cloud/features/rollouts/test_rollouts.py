@@ -4,8 +4,8 @@ import pytest
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from sixc_cloud.features import rollouts
-from sixc_cloud.features.registry import find_version
+from sixc_cloud.features.registry.versions import find_version
+from sixc_cloud.features.rollouts import launch
 from sixc_cloud.machines.found import adopt_found
 from sixc_core.protocol import wire
 from sixc_core.protocol.deployment import ModelOrder, ModelState, Running
@@ -132,7 +132,7 @@ def test_one_pumps_bad_model_leaves_the_others_theirs(theatre, office):
         files = {
             pump.id: find_version(connection, each).digest for pump, each in zip(pumps, ids, strict=True)
         }
-        rollout = rollouts.start(connection, "health", files, "admin", office.now)
+        rollout = launch.start(connection, "health", files, "admin", office.now)
     theatre.play(6)
     assert theatre.in_charge() == [OWN, digest_of(1), digest_of(2)]
     assert theatre.status(rollout)["reason"] == "a: it broke"
@@ -276,7 +276,7 @@ def test_what_the_cloud_can_see_is_refused_at_once(theatre, office):
     assert office.call("GET", "rollouts") == []
 
 
-def test_the_conductor_asks_one_question_while_nothing_can_move(theatre, office):
+def test_the_job_asks_one_question_while_nothing_can_move(theatre, office):
     a, _ = theatre.add("a", "b")
     a.online = False
     theatre.report()

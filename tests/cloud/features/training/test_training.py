@@ -5,8 +5,7 @@ import threading
 import psutil
 import pytest
 
-from sixc_cloud.features.training import job as conductor
-from sixc_cloud.features.training import trainer
+from sixc_cloud.features.training import job, trainer
 from sixc_cloud.features.training.trainer import Limits
 from sixc_cloud.platform.jobs import children
 
@@ -71,7 +70,7 @@ def test_cancel_ends_the_process_and_deploys_nothing(school, on_begin):
 @pytest.mark.parametrize("ending", ["stop", "lease"])
 def test_work_that_is_cut_short_resumes_after_a_restart(school, on_begin, ending):
     stopping = threading.Event()
-    on_begin(lambda _: stopping.set() if ending == "stop" else school.cloud.on_duty.clear())
+    on_begin(lambda _: stopping.set() if ending == "stop" else school.cloud.is_leader.clear())
     school.order()
     assert school.work(stopping=stopping)["state"] == "running"
     school.restart()
@@ -177,17 +176,17 @@ def test_a_schedule_runs_once_when_due_and_after_what_is_asked_for(school):
     school.call("POST", "retrainings", wanted | {"every_s": 60})
     school.call("POST", "retrainings", wanted)
     school.wait(3599)
-    assert conductor.next_in_line(school.cloud) is None
+    assert job.next_in_line(school.cloud) is None
 
     school.wait(1 + 2 * 3600 + 600)
-    assert conductor.next_in_line(school.cloud).training_id == 2
+    assert job.next_in_line(school.cloud).training_id == 2
     (schedule,) = school.call("GET", "retrainings")
     assert (schedule["due"], schedule["training_id"]) == (school.ago(-3000), 2)
     assert (school.latest()["start"], school.latest()["retraining_id"]) == (school.ago(7200), 1)
 
     school.wait(3600)  # the last run has not ended, so this one is skipped
     asked = school.order()
-    assert conductor.next_in_line(school.cloud).training_id == asked["id"] == 3
+    assert job.next_in_line(school.cloud).training_id == asked["id"] == 3
 
     school.call("DELETE", "retrainings/1")
     assert school.call("GET", "retrainings") == []

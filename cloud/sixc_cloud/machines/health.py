@@ -1,13 +1,17 @@
-"""The gateways and devices that have joined, each with its health, for whatever watches them all."""
+"""What gateways and devices last said of themselves."""
 
 from typing import NamedTuple
 
+import msgspec
 import sqlalchemy as sa
 
-from sixc_cloud.features.fleet.status import health_of
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.platform.db.tables import machines
+from sixc_cloud.machines.tables import machines
 from sixc_core.protocol.wire import Health
+
+_UNHEARD = Health(run=0, version="", started=0, clock_exact=False)
+
+_health_decoder = msgspec.msgpack.Decoder(Health)
 
 
 class Joined(NamedTuple):
@@ -17,6 +21,15 @@ class Joined(NamedTuple):
     """A device is only while its gateway is."""
     gateway: "Joined | None" = None
     """None for a gateway."""
+
+
+def health_of(machine: Machine) -> Health:
+    return _health_decoder.decode(machine.health) if machine.health else _UNHEARD
+
+
+def refusal(device: Machine, health: Health) -> str:
+    """Why the device does not run the config that is wanted of it now."""
+    return health.config.reason if health.config.refused == device.config_version else ""
 
 
 def joined_machines(connection: sa.Connection, now: int) -> list[Joined]:

@@ -56,7 +56,7 @@ class Cluster:
         self._waiting: queue.Queue[_News] = queue.Queue(_MAX_WAITING)
         self._watching: dict[str, tuple[float, frozenset[str] | None]] = {}
         self._listening = threading.Event()
-        cloud.on_duty.clear()
+        cloud.is_leader.clear()
         cloud.live.pass_on = lambda *event: self._tell(_Event(*event))
         cloud.live.on_viewers = lambda: self._tell(_Watching(cloud.live.watched_here()))
         cloud.uplinks.pass_on = lambda gateway_id: self._tell(_Refresh(gateway_id))
@@ -106,14 +106,14 @@ class Cluster:
                         connection, [first, *(self._waiting.get() for _ in range(self._waiting.qsize()))]
                     )
         finally:
-            self._cloud.on_duty.clear()
+            self._cloud.is_leader.clear()
 
     def _beat(self, connection: psycopg.Connection[Any]) -> None:
         self._cloud.live.on_viewers()
         lease = f"SELECT pg_try_advisory_lock({LOCKS}, 1)"
-        if not self._cloud.on_duty.is_set() and connection.execute(lease).fetchone() == (True,):
+        if not self._cloud.is_leader.is_set() and connection.execute(lease).fetchone() == (True,):
             log.info("this process holds the lease, and does the background work")
-            self._cloud.on_duty.set()
+            self._cloud.is_leader.set()
 
     def _notify(self, connection: psycopg.Connection[Any], news: list[_News]) -> None:
         """One statement, so the parts arrive together and in order."""

@@ -7,15 +7,14 @@ import numpy as np
 import sqlalchemy as sa
 from fastapi import Request, Response
 
-from sixc_cloud.features.alerts import AlertStatus, list_alerts
-from sixc_cloud.features.alerts.incidents import find_alert
+from sixc_cloud.features.alerts.incidents import AlertStatus, find_alert, list_alerts
 from sixc_cloud.features.alerts.notifier import list_notifications
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.charts.api import histories
 from sixc_cloud.features.charts.lanes import Timeline, build_timeline, everyday_channels
 from sixc_cloud.features.charts.pages import Names
 from sixc_cloud.features.fleet.status import DeviceStatus, device_status
-from sixc_cloud.platform.auth.access import TheCloud, Viewer
-from sixc_cloud.platform.db.tables import alerts
+from sixc_cloud.platform.web.access import TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.platform.web.selection import Id
 from sixc_cloud.readings.series import History

@@ -49,7 +49,7 @@ class Requires:
         bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
     ) -> Caller:
         caller = (
-            cloud.doorkeeper.by_secret(bearer.credentials, TOKENS) if bearer else _session(cloud, request)
+            cloud.authenticator.by_secret(bearer.credentials, TOKENS) if bearer else _session(cloud, request)
         )
         if not caller:
             raise _unknown(request, showed_token=bool(bearer))
@@ -66,7 +66,7 @@ Admin = Annotated[Caller, Depends(Requires(Role.ADMIN))]
 
 def _session(cloud: Cloud, request: Request) -> Caller | None:
     secret = request.cookies.get(cookie_name(cloud))
-    caller = cloud.doorkeeper.by_secret(secret, ["session"]) if secret else None
+    caller = cloud.authenticator.by_secret(secret, ["session"]) if secret else None
     if caller and request.method not in SAFE_METHODS:
         shown = request.headers.get("X-CSRF-Token", "")
         if not hmac.compare_digest(shown.encode(), caller.csrf.encode()):
