@@ -85,7 +85,9 @@ def _gateway(folder: Path) -> None:
                 body = encode_rows(np.array([row * SECOND]), np.ones((8, 1)))
                 frame = wire.Frame(row, Lane.LIVE, [Parcel("", 1, layout.id, row, 1, UTC, 0, body)])
                 chain.gateway.from_device(KEY, wire.encode(frame))
-            spent_ms = _cpu_ms(lambda relay=chain.gateway: [relay.run_posted() for _ in range(5000)], 1)
+            spent_ms = _cpu_ms(
+                lambda forwarder=chain.gateway: [forwarder.run_posted() for _ in range(5000)], 1
+            )
         report(f"gateway, a frame with {label}", f"{spent_ms / 5:.0f} µs")
 
 

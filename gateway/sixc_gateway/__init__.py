@@ -1,1 +1,1 @@
-"""The site gateway: broker, durable relay and uplink."""
+"""The site gateway: broker, durable forwarder and uplink."""

@@ -25,8 +25,8 @@ from sixc_gateway.brokers import Broker
 from sixc_gateway.brokers.access import Access
 from sixc_gateway.brokers.site_link import SiteLink, SiteListener
 from sixc_gateway.credentials import Credentials, obtain
-from sixc_gateway.devices.latest_values import Board
-from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.devices.latest_values import LatestValues
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.forwarding.uplink import Uplink
 from sixc_gateway.http.token import TOKEN_FILE, local_token
 from sixc_gateway.services import Services
@@ -74,61 +74,78 @@ class Gateway:
         with ExitStack() as cleanup:
             outbox = Outbox(self._folder / "outbox.sqlite", self._settings.outbox_limit, SystemTime())
             cleanup.callback(outbox.close)
-            relay, upgrader = self._start(credentials, outbox, cleanup)
+            forwarder, upgrader = self._start(credentials, outbox, cleanup)
             watchdog.ready()
             log.info("devices reach this gateway at %s", Address(self._entrance.hosts[0], self._mqtt.port))
             page = Address(self._entrance.hosts[0], self._entrance.https_port)
             log.info("its own page is at https://%s, with the token in %s", page, self._folder / TOKEN_FILE)
             while not self._workers.stopping.wait(FEED_EVERY_S):
-                relay.post(watchdog.feed)  # by way of the relay, which proves that it is not stuck
+                forwarder.post(watchdog.feed)  # by way of the forwarder, which proves that it is not stuck
         self._workers.raise_failure()
         upgrader.stand_down()
         watchdog.stand_down()
 
-    def _start(self, credentials: Credentials, outbox: Outbox, cleanup: ExitStack) -> tuple[Relay, Upgrader]:
+    def _start(
+        self, credentials: Credentials, outbox: Outbox, cleanup: ExitStack
+    ) -> tuple[GatewayForwarder, Upgrader]:
         identity, start = credentials.identity, self._workers.start
         access = Access(self._mqtt, identity)
         uplink, site = Uplink(identity), SiteLink(access)
         blobs = BlobStore(self._folder / "models")
-        relay = Relay(outbox, uplink, site, self._entrance, self._settings, blobs, uplink.meter)
-        upgrader = Upgrader(self._workers, relay, lambda: {"broker": site.problem} if site.problem else {})
-        relay.on_desired = lambda desired: upgrader.want(desired.release)
-        services = Services(self._settings, relay, access, identity.admission.key)
-        broker = self._start_broker(credentials, access, relay)
-        relay.on_roster = lambda verifiers: broker.admit(verifiers | site.account)
-        relay.on_roster(relay.orders.verifiers)
-        for close in (broker.close, uplink.close, site.close, start("forwarder", relay.run).join, relay.stop):
+        forwarder = GatewayForwarder(
+            outbox, uplink, site, self._entrance, self._settings, blobs, uplink.meter
+        )
+        upgrader = Upgrader(
+            self._workers, forwarder, lambda: {"broker": site.problem} if site.problem else {}
+        )
+        forwarder.on_desired = lambda desired: upgrader.want(desired.release)
+        services = Services(self._settings, forwarder, access, identity.admission.key)
+        broker = self._start_broker(credentials, access, forwarder)
+        forwarder.on_roster = lambda verifiers: broker.admit(verifiers | site.account)
+        forwarder.on_roster(forwarder.desired.verifiers)
+        for close in (
+            broker.close,
+            uplink.close,
+            site.close,
+            start("forwarder", forwarder.run).join,
+            forwarder.stop,
+        ):
             cleanup.callback(close)
         services.start(self._workers, cleanup)
-        start("site", partial(site.run, SiteListener(relay.from_device)))
-        start("uplink", partial(uplink.run, relay))
+        start("site", partial(site.run, SiteListener(forwarder.from_device)))
+        start("uplink", partial(uplink.run, forwarder))
         start("upgrade", upgrader.run)
         start("discovery", partial(self._answer_discovery, identity.admission.key))
         door = partial(
             self._open_door,
             credentials,
             uplink.cloud,
-            relay,
-            services.steward.board,
+            forwarder,
+            services.dispatcher.latest,
             local_token(self._folder),
         )
         # A release on trial must show at once that it can.
         start("door", door if upgrader.on_trial else partial(_at_first_knock, self._https_listener, door))
-        return relay, upgrader
+        return forwarder, upgrader
 
     def _open_door(
-        self, credentials: Credentials, cloud: Peer, relay: Relay, board: Board, token: str
+        self,
+        credentials: Credentials,
+        cloud: Peer,
+        forwarder: GatewayForwarder,
+        latest: LatestValues,
+        token: str,
     ) -> None:
         from sixc_core.runtime.http_server import serve_http
         from sixc_gateway.http.enrolment import MAX_CONNECTIONS, build_door
         from sixc_gateway.http.routes import LocalSite
 
-        local = LocalSite(credentials.identity.admission.name, token, relay, board)
-        door = build_door(credentials.identity.ca, self._mqtt.port, cloud, relay, local.routes())
+        local = LocalSite(credentials.identity.admission.name, token, forwarder, latest)
+        door = build_door(credentials.identity.ca, self._mqtt.port, cloud, forwarder, local.routes())
         tls = credentials.certificate_file, credentials.key_file
         serve_http(door, self._https_listener, tls, self._workers, MAX_CONNECTIONS, ws="none", lifespan="off")
 
-    def _start_broker(self, credentials: Credentials, access: Access, relay: Relay) -> Broker:
+    def _start_broker(self, credentials: Credentials, access: Access, forwarder: GatewayForwarder) -> Broker:
         if self._settings.broker == "mosquitto":
             from sixc_gateway.brokers.mosquitto import Mosquitto
 
@@ -136,7 +153,9 @@ class Gateway:
             child = Mosquitto(
                 self._mqtt, credentials, self._folder, self._workers, access.grants, self._plain
             )
-            child.on_problem = lambda problem: relay.post(partial(relay.show_fault, "broker", problem))
+            child.on_problem = lambda problem: forwarder.post(
+                partial(forwarder.show_fault, "broker", problem)
+            )
             return child
         from sixc_gateway.brokers.embedded import EmbeddedBroker
 

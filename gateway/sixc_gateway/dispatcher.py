@@ -1,4 +1,4 @@
-"""The gateway's work for its own site, which needs no cloud. It all runs in the relay's thread."""
+"""The gateway's work for its own site, which needs no cloud. It all runs in the forwarder's thread."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -8,9 +8,9 @@ from sixc_core.data.batch import Batch, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
 from sixc_core.protocol.wire import Frame, Hello
-from sixc_gateway.devices.latest_values import Board
-from sixc_gateway.forwarding.forwarder import Relay
-from sixc_gateway.forwarding.local_writer import Scribe
+from sixc_gateway.devices.latest_values import LatestValues
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.forwarding.local_writer import LocalWriter
 
 PATIENCE_NS = 60 * SECOND
 """Devices have this long after our start to report, before a name in gateway.toml counts as a mistake."""
@@ -18,7 +18,7 @@ _TICK_NS = SECOND
 _BUSY_TICK_NS = SECOND // 5
 
 
-class Analyst(Protocol):
+class Consumer(Protocol):
     """Needs every live row of some streams."""
 
     def reads(self, device: str, layout: Layout) -> bool: ...
@@ -26,41 +26,41 @@ class Analyst(Protocol):
     def tick(self, now: int) -> None: ...
 
 
-class Steward:
-    def __init__(self, relay: Relay) -> None:
-        self.board = Board(relay)
-        self.scribe = Scribe(relay.outbox)
-        self.chores: list[Callable[[int], object]] = []
+class Dispatcher:
+    def __init__(self, forwarder: GatewayForwarder) -> None:
+        self.latest = LatestValues(forwarder)
+        self.writer = LocalWriter(forwarder.outbox)
+        self.tasks: list[Callable[[int], object]] = []
         """Called with the tick at least once a second."""
         self.on_news: Callable[[set[str]], object] | None = None
-        self._relay = relay
-        self._analysts: list[Analyst] = []
+        self._forwarder = forwarder
+        self._consumers: list[Consumer] = []
         self._arrivals: list[tuple[Parcel, Lane]] = []
         self._ticked = self._watched = 0
         self._busy = False
-        relay.outbox.on_add = lambda parcel, lane: self._arrivals.append((parcel, lane))
-        relay.on_turn = self.turn
+        forwarder.outbox.on_add = lambda parcel, lane: self._arrivals.append((parcel, lane))
+        forwarder.on_turn = self.turn
 
-    def employ(self, analyst: Analyst) -> None:
-        self._analysts.append(analyst)
-        self.chores.append(analyst.tick)
+    def add_consumer(self, consumer: Consumer) -> None:
+        self._consumers.append(consumer)
+        self.tasks.append(consumer.tick)
 
     def turn(self, now: int) -> int:
         self._digest()
-        if now >= self._due() and not self.scribe.closed:
+        if now >= self._due() and not self.writer.closed:
             self._ticked, self._busy = now, False
-            news = self.board.settle()
+            news = self.latest.settle()
             if self.on_news:
                 self.on_news(news)
-            for chore in self.chores:
-                chore(now)
-            self._vouch_to_warden(now)
+            for task in self.tasks:
+                task(now)
+            self._vouch_to_cloud_rules(now)
             self._digest()
-        return now + _TICK_NS if self.scribe.closed else self._due()
+        return now + _TICK_NS if self.writer.closed else self._due()
 
     def _due(self) -> int:
         """Sooner after readings, if anything acts on them."""
-        hurried = self._busy and (self._analysts or self.on_news)
+        hurried = self._busy and (self._consumers or self.on_news)
         return self._ticked + (_BUSY_TICK_NS if hurried else _TICK_NS)
 
     def _digest(self) -> None:
@@ -71,31 +71,33 @@ class Steward:
             for parcel, lane in arrivals:
                 if not parcel.body:
                     continue
-                self.board.take(parcel, lane)
-                if parcel.layout != EVENTS and lane is not Lane.BULK and not self.scribe.closed:
+                self.latest.take(parcel, lane)
+                if parcel.layout != EVENTS and lane is not Lane.BULK and not self.writer.closed:
                     self._analyse(parcel)
-                    if parcel.run == self.scribe.run:
+                    if parcel.run == self.writer.run:
                         own[parcel.device].append(parcel)
-            warden = self._relay.warden
-            if sum(warden.takes(device, Frame(0, Lane.LIVE, parcels), ()) for device, parcels in own.items()):
-                self._relay.save()
+            cloud_rules = self._forwarder.cloud_rules
+            if sum(
+                cloud_rules.takes(device, Frame(0, Lane.LIVE, parcels), ()) for device, parcels in own.items()
+            ):
+                self._forwarder.save()
 
     def _analyse(self, parcel: Parcel) -> None:
-        layout = self._relay.outbox.layouts[parcel.layout]
-        readers = [each for each in self._analysts if each.reads(parcel.device, layout)]
-        if readers and (batch := self.board.unpack(parcel)):
+        layout = self._forwarder.outbox.layouts[parcel.layout]
+        readers = [each for each in self._consumers if each.reads(parcel.device, layout)]
+        if readers and (batch := self.latest.unpack(parcel)):
             for reader in readers:
                 reader.feed(parcel.device, batch)
 
-    def _vouch_to_warden(self, now: int) -> None:
+    def _vouch_to_cloud_rules(self, now: int) -> None:
         """Hellos tell it that time has passed, and a found device says none."""
         if now - self._watched < _TICK_NS:
             return
-        self._watched, relay = now, self._relay
-        for device, presence in relay.attendance.devices.items():
-            if presence.name and (presence.online or device in relay.declared.without_source):
-                self.scribe.share_clock(device)
-                if relay.warden.hears(device, Hello(now, relay.clock.anchor, presence.health)):
-                    relay.save()
-                if relay.warden.watches(device) or presence.health.stopped_rules:
-                    relay.vouch(device, presence)  # with the rules that cannot run now
+        self._watched, forwarder = now, self._forwarder
+        for device, presence in forwarder.presences.devices.items():
+            if presence.name and (presence.online or device in forwarder.declared.without_source):
+                self.writer.share_clock(device)
+                if forwarder.cloud_rules.hears(device, Hello(now, forwarder.clock.anchor, presence.health)):
+                    forwarder.save()
+                if forwarder.cloud_rules.watches(device) or presence.health.stopped_rules:
+                    forwarder.vouch(device, presence)  # with the rules that cannot run now

@@ -12,10 +12,10 @@ from sixc_core.forwarding.link import Dialer, Listener, Unconcerned
 from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tokens import verifier
 from sixc_gateway.brokers.access import Access, Grant
-from sixc_gateway.dispatcher import Steward
-from sixc_gateway.forwarding.forwarder import Relay
-from sixc_gateway.inference.drift import SiteLookout
-from sixc_gateway.rules.site_rules import RulesAcross, compile_rule
+from sixc_gateway.dispatcher import Dispatcher
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.inference.drift import DriftReporter
+from sixc_gateway.rules.cross_device import CrossDeviceRules, compile_rule
 from sixc_gateway.settings import GatewaySettings, PublishSettings, SourceSettings
 
 if TYPE_CHECKING:
@@ -46,39 +46,41 @@ def load_settings(file: Path) -> GatewaySettings:
 
 
 class Services:
-    def __init__(self, settings: GatewaySettings, relay: Relay, access: Access, site: str) -> None:
+    def __init__(
+        self, settings: GatewaySettings, forwarder: GatewayForwarder, access: Access, site: str
+    ) -> None:
         """`site` is the gateway's key."""
-        self.steward = steward = Steward(relay)
+        self.dispatcher = dispatcher = Dispatcher(forwarder)
         self._settings = settings
-        self._relay = relay
+        self._forwarder = forwarder
         self._access = access
         self._links: dict[str, tuple[Dialer, Listener]] = {}
         self._filters: dict[str, tuple[str, ...]] = {}
         self._places: list[Places] = []
         self._model_closers: list[Callable[[], object]] = []
-        self._patient_until = relay.clock.ticks() + _STARTING_NS
+        self._patient_until = forwarder.clock.ticks() + _STARTING_NS
         for name, source in settings.sources.items():
             self._add_source(name, source, site)
         self._report_removed_sources(site)
-        lookout = SiteLookout(settings.models, relay.outbox, steward.scribe)
+        drift = DriftReporter(settings.models, forwarder.outbox, dispatcher.writer)
         for name, model in settings.models.items():
             from sixc_gateway.inference.models import SiteModel
 
-            steward.employ(analyst := SiteModel(name, model, relay, steward.scribe, lookout))
-            self._model_closers.append(analyst.close)
+            dispatcher.add_consumer(consumer := SiteModel(name, model, forwarder, dispatcher.writer, drift))
+            self._model_closers.append(consumer.close)
         # Even with no rules, since it resolves the alerts of those that have been removed.
-        rules = RulesAcross(settings.rules, relay, steward.board, steward.scribe)
+        rules = CrossDeviceRules(settings.rules, forwarder, dispatcher.latest, dispatcher.writer)
         if settings.rules:
-            steward.employ(rules)
+            dispatcher.add_consumer(rules)
         if settings.publish:
             self._add_publisher(settings.publish)
         if self._links:
-            steward.chores.append(self._show_links)
+            dispatcher.tasks.append(self._show_links)
         self._admit_clients()
 
     def start(self, workers: Workers, cleanup: ExitStack) -> None:
-        """`cleanup` must come to this while the relay still runs."""
-        cleanup.callback(self._relay.post, self.steward.scribe.close)
+        """`cleanup` must come to this while the forwarder still runs."""
+        cleanup.callback(self._forwarder.post, self.dispatcher.writer.close)
         for close in self._model_closers:
             cleanup.callback(close)
         for name, (link, listener) in self._links.items():
@@ -90,40 +92,42 @@ class Services:
         from sixc_gateway.sources.formats import format_for
         from sixc_gateway.sources.subscriber import Subscriber
 
-        relay, reader = self._relay, format_for(settings)
-        collector = Collector(name, settings, reader, relay, self.steward.scribe, site)
+        forwarder, reader = self._forwarder, format_for(settings)
+        collector = Collector(name, settings, reader, forwarder, self.dispatcher.writer, site)
         self._places.append(collector.places)
         collector.places.at_site = self._places
-        collector.places.has_alerts = lambda key: bool(self.steward.board[key].firing)
+        collector.places.has_alerts = lambda key: bool(self.dispatcher.latest[key].firing)
         if publish := self._settings.publish:
             collector.ignored += (f"{publish.prefix}/", f"{publish.discovery_prefix}/device/")
         account = self._access.account(f"source.{name}", settings, [(each, 1) for each in reader.filters])
 
         def deliver(burst: "Burst") -> None:
-            relay.post(partial(collector.take, burst))
+            forwarder.post(partial(collector.take, burst))
 
         mqtt5 = settings.protocol == "5" and not account.is_own
-        link = Subscriber(f"the broker of source {name}", account, relay.clock.ticks, deliver, mqtt5=mqtt5)
+        link = Subscriber(
+            f"the broker of source {name}", account, forwarder.clock.ticks, deliver, mqtt5=mqtt5
+        )
         self._links[f"source {name}"], self._filters[name] = (link, Unconcerned()), reader.filters
-        self.steward.chores.append(collector.tick)
-        relay.reports.sources[name] = collector.report
+        self.dispatcher.tasks.append(collector.tick)
+        forwarder.reports.sources[name] = collector.report
 
     def _report_removed_sources(self, site: str) -> None:
-        outbox, now = self._relay.outbox, self._settings.sources.keys()
+        outbox, now = self._forwarder.outbox, self._settings.sources.keys()
         ever = outbox.recall(_SOURCES_NOTE, set[str], set())
         if now - ever:
             outbox.note(_SOURCES_NOTE, sorted(now | ever))
         for name in ever - now:
             from sixc_gateway.sources.places import report_removed
 
-            report_removed(name, self._relay, self.steward.scribe.run, site)
+            report_removed(name, self._forwarder, self.dispatcher.writer.run, site)
 
     def _add_publisher(self, settings: PublishSettings) -> None:
         from sixc_gateway.publishing.publisher import Publisher
 
-        publisher = Publisher(settings, self._access, self._relay, self.steward.board)
+        publisher = Publisher(settings, self._access, self._forwarder, self.dispatcher.latest)
         self._links["publishing"] = publisher.link, publisher
-        self.steward.on_news = publisher.publish
+        self.dispatcher.on_news = publisher.publish
 
     def _admit_clients(self) -> None:
         publish = self._settings.publish
@@ -136,4 +140,4 @@ class Services:
     def _show_links(self, now: int) -> None:
         if now >= self._patient_until:
             for name, (link, _) in self._links.items():
-                self._relay.show_fault(name, link.problem and f"no link to its broker: {link.problem}")
+                self._forwarder.show_fault(name, link.problem and f"no link to its broker: {link.problem}")

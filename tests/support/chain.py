@@ -1,4 +1,4 @@
-"""A device's forwarder, a gateway's relay and the cloud's intake in one thread, on real SQLite files.
+"""A device's forwarder, a gateway's forwarder and the cloud's intake in one thread, on real SQLite files.
 
 The links are lists that the test empties, so it decides what is lost, repeated or overtaken, and when.
 """
@@ -27,7 +27,7 @@ from sixc_device.processing.pipeline import Memory, Pipeline
 from sixc_device.uplink.forwarder import Reporter
 from sixc_device.uplink.runs import note_run
 from sixc_device.uplink.send_buffer import Tray
-from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.forwarding.metering import Meter
 from sixc_gateway.settings import GatewaySettings
 
@@ -110,7 +110,7 @@ class Chain:
         outbox = Outbox(self.folder / "gateway.sqlite", self.limits[1], self.gateway_system)
         entrance = wire.Entrance(("127.0.0.1",), 1, 2)
         self.meter = Meter()
-        self.gateway = Relay(
+        self.gateway = GatewayForwarder(
             outbox,
             self.to_cloud,
             self.to_device,

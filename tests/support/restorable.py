@@ -27,7 +27,7 @@ from sixc_core.runtime.http_server import serve_http
 from sixc_core.runtime.workers import Workers
 from sixc_core.trust.identity import JoinRequest
 from sixc_core.trust.tokens import JoinToken, verifier
-from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.settings import GatewaySettings
 
 from support.chain import Wire
@@ -72,7 +72,9 @@ class Gateway:
     def start(self):
         outbox, entrance = Outbox(self.file, 10**9, self.system), wire.Entrance(("127.0.0.1",), 1, 2)
         settings = GatewaySettings(flush=Duration(1))
-        self.relay = Relay(outbox, self.up, self, entrance, settings, BlobStore(self.file.with_suffix("")))
+        self.forwarder = GatewayForwarder(
+            outbox, self.up, self, entrance, settings, BlobStore(self.file.with_suffix(""))
+        )
 
     def publish(self, topic, payload):
         order = wire.read_downward(payload)
@@ -85,14 +87,14 @@ class Gateway:
         self._office, self.up.dropped = office, False
         headers = {"Authorization": f"Bearer {self.key}.{self.secret}"}
         self.socket = connect(f"ws://127.0.0.1:{office.port}/uplink", additional_headers=headers, proxy=None)
-        self.relay.link_up()
+        self.forwarder.link_up()
         self._listener = threading.Thread(target=self._listen, args=(self.socket,), daemon=True)
         self._listener.start()
 
     def _listen(self, link):
         with suppress(ConnectionClosed):
             while True:
-                self.relay.link_message("", link.recv())
+                self.forwarder.link_message("", link.recv())
 
     @property
     def was_dropped(self):
@@ -103,7 +105,7 @@ class Gateway:
             self.socket.close()
             self._listener.join()
         self.socket = None
-        self.relay.link_down()
+        self.forwarder.link_down()
         self.turn()
 
     def turn(self):
@@ -111,9 +113,9 @@ class Gateway:
             self.connect(self._office)
         self.system.advance(0.25)
         for device in self.devices.values():
-            self.relay.from_device(device.key, wire.encode(device.hello()))
-        self.relay.run_posted()
-        self.relay.turn()
+            self.forwarder.from_device(device.key, wire.encode(device.hello()))
+        self.forwarder.run_posted()
+        self.forwarder.turn()
         for payload in self.up.take_all():
             if self.socket:
                 with suppress(ConnectionClosed):
@@ -134,8 +136,8 @@ class Gateway:
 
     def _stop(self):
         self.disconnect()
-        self.relay.save()
-        self.relay.outbox.close()
+        self.forwarder.save()
+        self.forwarder.outbox.close()
 
 
 class Restorable(Office):
@@ -146,13 +148,13 @@ class Restorable(Office):
     def __exit__(self, *_):
         self._close()
         for gateway in self.gateways.values():
-            gateway.relay.outbox.close()
+            gateway.forwarder.outbox.close()
 
     def add_gateway(self, name):
         machine, secret = self._admit("gateway", name)
         self.gateways[name] = gateway = Gateway(self.root, machine.key, secret)
         gateway.connect(self)
-        self.until(lambda: gateway.relay.orders.checkpoint.number)
+        self.until(lambda: gateway.forwarder.desired.checkpoint.number)
         return gateway
 
     def add_device(self, name, site="plant"):
@@ -160,7 +162,7 @@ class Restorable(Office):
         gateway = self.gateways[site]
         self.devices[name] = gateway.devices[name] = Device(machine.key, run=100 * next(self._numbers))
         self.cloud.uplinks.refresh()
-        self.until(lambda: gateway.relay.orders.verifiers.get(machine.key) == verifier(secret))
+        self.until(lambda: gateway.forwarder.desired.verifiers.get(machine.key) == verifier(secret))
         self.until(lambda: self.device(name)["online"])
         return self.devices[name]
 
@@ -191,7 +193,7 @@ class Restorable(Office):
     def settle(self):
         """Until each connected gateway has delivered all, and had its orders anew."""
         for gateway in [each for each in self.gateways.values() if each.socket]:
-            orders, outbox = gateway.relay.orders, gateway.relay.outbox
+            orders, outbox = gateway.forwarder.desired, gateway.forwarder.outbox
             for _ in range(2):  # a checkpoint goes first, so only the next proves that the rest has arrived
                 before = orders.checkpoint.number
                 gateway.connect(self)
@@ -255,5 +257,5 @@ class Restorable(Office):
     def _send(self, name, layout_id, rows, body):
         device = self.devices[name]
         gateway = next(each for each in self.gateways.values() if each.devices.get(name) is device)
-        gateway.relay.from_device(device.key, wire.encode(device.frame(layout_id, rows, body)))
+        gateway.forwarder.from_device(device.key, wire.encode(device.frame(layout_id, rows, body)))
         gateway.turn()

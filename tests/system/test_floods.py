@@ -20,7 +20,7 @@ from sixc_core.trust.identity import IdentityFile
 from sixc_core.trust.tls import unverified_context
 from sixc_gateway import brokers
 from sixc_gateway.brokers import embedded
-from sixc_gateway.http import enrolment as door
+from sixc_gateway.http import enrolment
 
 from support.site import BROKERS, Site
 from support.waiting import wait_for
@@ -131,7 +131,7 @@ def has_ended(connection, within_ms=0):
     [
         ("embedded", "mqtt_port", embedded.SPARE_CONNECTIONS + 1),
         ("mosquitto", "mqtt_port", brokers.MAX_CONNECTIONS),
-        ("mosquitto", "https_port", door.MAX_CONNECTIONS),
+        ("mosquitto", "https_port", enrolment.MAX_CONNECTIONS),
         ("cloud", None, http_server.MAX_CONNECTIONS),
     ],
 )

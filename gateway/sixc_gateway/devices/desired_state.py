@@ -16,7 +16,7 @@ _FOLLOWED_NOTE = "followed"
 _CAUGHT_UP_NOTE = "caught up"
 
 
-class Orders:
+class DesiredStates:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
         self.verifiers = outbox.recall(_ROSTER_NOTE, dict[str, str], {})

@@ -21,13 +21,13 @@ from sixc_core.protocol.wire import OpenAlert, Presence
 from sixc_core.rules.site_rule import Reading
 from sixc_core.runtime.clock import ESTIMATED, UTC
 from sixc_gateway.devices.presence import lateness_ns
-from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
 
 
-class Standing(msgspec.Struct, array_like=True):
+class DeviceState(msgspec.Struct, array_like=True):
     """One device. It outlives a restart, since a door that stays shut will not say so again."""
 
-    latest: dict[str, Reading] = {}
+    readings: dict[str, Reading] = {}
     firing: dict[int, Alert] = {}
     """By incident."""
     rules: list[str] = []
@@ -36,23 +36,23 @@ class Standing(msgspec.Struct, array_like=True):
     verifier: str = ""
 
 
-class Board:
-    def __init__(self, relay: Relay) -> None:
-        self._relay = relay
-        self._outbox = relay.outbox
-        self._standings: dict[str, Standing] = {}
+class LatestValues:
+    def __init__(self, forwarder: GatewayForwarder) -> None:
+        self._forwarder = forwarder
+        self._outbox = forwarder.outbox
+        self._states: dict[str, DeviceState] = {}
         self._unread: dict[str, dict[tuple[int, Lane], Parcel]] = defaultdict(dict)
         self._alerted: set[str] = set()
-        self._clock_steps, self._own_offset = relay.clock.steps, relay.clock.anchor.offset
+        self._clock_steps, self._own_offset = forwarder.clock.steps, forwarder.clock.anchor.offset
 
-    def __getitem__(self, device: str) -> Standing:
-        if device not in self._standings:
-            self._standings[device] = self._outbox.recall(f"board/{device}", Standing, Standing())
-        return self._standings[device]
+    def __getitem__(self, device: str) -> DeviceState:
+        if device not in self._states:
+            self._states[device] = self._outbox.recall(f"board/{device}", DeviceState, DeviceState())
+        return self._states[device]
 
     def presence(self, device: str) -> Presence | None:
         """None unless it is online."""
-        presence = self._relay.attendance.devices.get(device)
+        presence = self._forwarder.presences.devices.get(device)
         return presence if presence and presence.online else None
 
     def is_behind(self, device: str) -> bool:
@@ -65,7 +65,7 @@ class Board:
 
     def is_current(self, device: str, reading: Reading) -> bool:
         lasts_ns = reading.channel.stale_after_ns
-        return lasts_ns is None or self._relay.clock.utc() <= reading.time + lasts_ns + self.lateness_ns(
+        return lasts_ns is None or self._forwarder.clock.utc() <= reading.time + lasts_ns + self.lateness_ns(
             device
         )
 
@@ -93,36 +93,36 @@ class Board:
         """Gives the devices with news. A backlog counts once it is over, so nobody sees it replayed."""
         self._reconcile()
         self._follow_clock()
-        now = self._relay.clock.utc() if self._relay.clock.exact else LATEST
+        now = self._forwarder.clock.utc() if self._forwarder.clock.exact else LATEST
         news, self._alerted = self._alerted, set()
         for device in list(self._unread):
-            standing, unread, behind = self._renewed(device), self._unread[device], self.is_behind(device)
+            state, unread, behind = self._renewed(device), self._unread[device], self.is_behind(device)
             for stream in [each for each in unread if not (behind and each[1] is Lane.BULK)]:
                 if batch := self.unpack(unread.pop(stream)):
                     news.add(device)
-                    if _observe(standing, batch, now, stream[1]):
+                    if _observe(state, batch, now, stream[1]):
                         self._note(device)
             if not unread:
                 del self._unread[device]
         return news
 
-    def _renewed(self, device: str) -> Standing:
+    def _renewed(self, device: str) -> DeviceState:
         """An agent that starts again reports all that it still has, and a new card knows no earlier alert."""
-        standing, presence = self[device], self.presence(device)
-        if presence and not presence.health.source and presence.health.run != standing.run:
-            standing.run, standing.latest = presence.health.run, {}
-        if (verifier := self._relay.orders.verifiers.get(device, standing.verifier)) != standing.verifier:
-            standing.verifier, standing.firing = verifier, {}
-        return standing
+        state, presence = self[device], self.presence(device)
+        if presence and not presence.health.source and presence.health.run != state.run:
+            state.run, state.readings = presence.health.run, {}
+        if (verifier := self._forwarder.desired.verifiers.get(device, state.verifier)) != state.verifier:
+            state.verifier, state.firing = verifier, {}
+        return state
 
     def _reconcile(self) -> None:
         """Whoever raised an alert says whether it is open. Its start or its end may have been lost."""
-        now, own = self._relay.clock.utc(), defaultdict(list)
-        for device, rule, incident in self._relay.open_incidents():
+        now, own = self._forwarder.clock.utc(), defaultdict(list)
+        for device, rule, incident in self._forwarder.open_incidents():
             own[device].append(open_alert(rule, incident))
-        for device in own.keys() | {key for key, each in self._standings.items() if each.firing}:
+        for device in own.keys() | {key for key, each in self._states.items() if each.firing}:
             self._agree(device, own[device], now, by_agent=False)
-        for device, presence in self._relay.attendance.devices.items():
+        for device, presence in self._forwarder.presences.devices.items():
             if presence.online and presence.health.firing is not None:
                 self._agree(device, presence.health.firing.get("", ()), now, by_agent=True)
 
@@ -145,11 +145,11 @@ class Board:
             self._close(parcel.device, alert.incident)
 
     def _open(self, device: str, alert: Alert) -> None:
-        standing = self._renewed(device)
-        if len(standing.firing) < MAX_OPEN_ALERTS:
-            standing.firing[alert.incident] = alert
-            if alert.rule not in standing.rules:
-                standing.rules = [*standing.rules, alert.rule][-MAX_OPEN_ALERTS:]
+        state = self._renewed(device)
+        if len(state.firing) < MAX_OPEN_ALERTS:
+            state.firing[alert.incident] = alert
+            if alert.rule not in state.rules:
+                state.rules = [*state.rules, alert.rule][-MAX_OPEN_ALERTS:]
             self._alerted.add(device)
             self._note(device)
 
@@ -161,12 +161,12 @@ class Board:
     def _offset(self, parcel: Parcel) -> int:
         if parcel.clock in (UTC, ESTIMATED):
             return -self._skew_ns(parcel)
-        anchor = self._relay.clock.resolve(parcel.clock, parcel.device)
+        anchor = self._forwarder.clock.resolve(parcel.clock, parcel.device)
         return clamp(anchor.offset) if anchor else 0
 
     def _skew_ns(self, parcel: Parcel) -> int:
         """How far its device is ahead of us, if one of the two clocks is wrong."""
-        ours, theirs = self._relay.clock, self._relay.device_clocks.get(parcel.device)
+        ours, theirs = self._forwarder.clock, self._forwarder.device_clocks.get(parcel.device)
         presence = self.presence(parcel.device)
         if not (
             ours.exact
@@ -181,20 +181,20 @@ class Board:
 
     def _follow_clock(self) -> None:
         """A step of our clock makes no reading older or newer."""
-        clock = self._relay.clock
+        clock = self._forwarder.clock
         step_ns, self._own_offset = clock.anchor.offset - self._own_offset, clock.anchor.offset
         if clock.steps != self._clock_steps:
             self._clock_steps = clock.steps
-            for device, standing in self._standings.items():
-                for name, each in standing.latest.items():
-                    standing.latest[name] = Reading(each.channel, clamp(each.time + step_ns), each.value)
+            for device, state in self._states.items():
+                for name, each in state.readings.items():
+                    state.readings[name] = Reading(each.channel, clamp(each.time + step_ns), each.value)
                 self._note(device)
 
     def _note(self, device: str) -> None:
         self._outbox.note(f"board/{device}", self[device])
 
 
-def _observe(standing: Standing, batch: Batch, now: int, lane: Lane) -> bool:
+def _observe(state: DeviceState, batch: Batch, now: int, lane: Lane) -> bool:
     """Say whether a channel has changed that may not report again for a long time."""
     row, lasting = int(len(batch) - 1 - batch.times[::-1].argmax()), False
     if is_future(time := int(batch.times[row]), now):  # from a wrong clock
@@ -202,8 +202,8 @@ def _observe(standing: Standing, batch: Batch, now: int, lane: Lane) -> bool:
             return False
         time = now
     for channel, value in zip(batch.layout.channels, batch.values[:, row].tolist(), strict=True):
-        known = standing.latest.get(channel.name)
+        known = state.readings.get(channel.name)
         if not channel.is_waveform and (not known or known.time <= time or is_future(known.time, now)):
-            standing.latest[channel.name] = Reading(channel, time, value)
+            state.readings[channel.name] = Reading(channel, time, value)
             lasting |= not known or (not channel.period_ns and known.value != value)
     return lasting

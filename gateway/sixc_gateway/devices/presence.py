@@ -23,7 +23,7 @@ def lateness_ns(health: Health) -> int:
     return health.flush_ns + _TRANSIT_NS
 
 
-class Attendance:
+class Presences:
     def __init__(self) -> None:
         self.devices: dict[str, Presence] = {}
         self._heard: dict[str, int] = {}

@@ -5,16 +5,18 @@ from collections.abc import Callable
 
 from sixc_core.blobs.fetcher import Fetcher
 from sixc_core.protocol.wire import Fetch, Piece
-from sixc_gateway.devices.desired_state import Orders
+from sixc_gateway.devices.desired_state import DesiredStates
 
 log = logging.getLogger(__name__)
 
 
-class Depot:
-    def __init__(self, fetcher: Fetcher, orders: Orders, tell: Callable[[str, Piece], object]) -> None:
+class BlobCache:
+    def __init__(
+        self, fetcher: Fetcher, desired: DesiredStates, tell: Callable[[str, Piece], object]
+    ) -> None:
         self._fetcher = fetcher
         self._blobs = fetcher.blobs
-        self._orders = orders
+        self._desired = desired
         self._tell = tell
         self._waiting: dict[str, Fetch] = {}
         """Each device's request, until we have what it asks for."""
@@ -23,7 +25,7 @@ class Depot:
 
     def serve(self, device: str, fetch: Fetch) -> None:
         self._waiting.pop(device, None)
-        if not (size_bytes := self._orders.files_for(device).get(fetch.digest)):
+        if not (size_bytes := self._desired.files_for(device).get(fetch.digest)):
             return
         if fetch.doubtful:
             self._blobs.verify(fetch.digest)
@@ -33,12 +35,12 @@ class Depot:
 
     def tidy(self) -> None:
         """Call it when the orders have changed."""
-        orders = self._orders
-        ordered = {digest for device in orders.verifiers for digest in orders.files_for(device)}
+        desired = self._desired
+        ordered = {digest for device in desired.verifiers for digest in desired.files_for(device)}
         self._waiting = {
             device: fetch
             for device, fetch in self._waiting.items()
-            if fetch.digest in orders.files_for(device)
+            if fetch.digest in desired.files_for(device)
         }
         self._fetcher.want({each: size for each, size in self._fetcher.wanted.items() if each in ordered})
         self._blobs.abandon_all_but(ordered)

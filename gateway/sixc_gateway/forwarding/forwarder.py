@@ -24,15 +24,15 @@ from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
 from sixc_core.protocol.peer_clock import PeerClock
 from sixc_core.runtime.clock import ESTIMATED, UTC
 from sixc_core.runtime.throttle import Throttle
-from sixc_gateway.devices.desired_state import Orders
+from sixc_gateway.devices.desired_state import DesiredStates
 from sixc_gateway.devices.directory import Directory
-from sixc_gateway.devices.presence import Attendance
+from sixc_gateway.devices.presence import Presences
 from sixc_gateway.devices.quotas import MAX_HELLO_BYTES, Quotas
-from sixc_gateway.forwarding.blob_cache import Depot
-from sixc_gateway.forwarding.metering import Meter, Tariff
+from sixc_gateway.forwarding.blob_cache import BlobCache
+from sixc_gateway.forwarding.metering import DataBudget, Meter
 from sixc_gateway.forwarding.reports import Reports
 from sixc_gateway.forwarding.row_counts import RowCounter
-from sixc_gateway.rules.cloud_rules import Warden
+from sixc_gateway.rules.cloud_rules import CloudRules
 from sixc_gateway.rules.declared import DeclaredChannels
 from sixc_gateway.settings import GatewaySettings
 
@@ -46,7 +46,7 @@ _LONGEST_WATCH_NS = 120 * SECOND
 _FAREWELL_NS = 2 * SECOND
 
 
-class Relay(Forwarder):
+class GatewayForwarder(Forwarder):
     def __init__(
         self,
         outbox: Outbox,
@@ -62,7 +62,7 @@ class Relay(Forwarder):
         super().__init__(
             outbox, sender, fetcher, uplink, heartbeat_ns=settings.keepalive.ns, stall_ns=30 * SECOND
         )
-        self.orders = Orders(outbox)
+        self.desired = DesiredStates(outbox)
         self.roster_changed = threading.Condition()
         self.on_roster: Callable[[dict[str, str]], object] = lambda _: None
         self.on_desired: Callable[[wire.Desired], object] = lambda _: None
@@ -70,16 +70,16 @@ class Relay(Forwarder):
         self.on_turn: Callable[[int], int] = lambda now: now + 5 * SECOND
         """The site's own work. It gives the tick at which it has more."""
         self.directory = Directory(outbox)
-        self.tariff = Tariff(outbox, sender, meter or Meter(), int(settings.daily_budget))
-        self.reports = Reports(self.tariff, self.clock.ticks)
+        self.budget = DataBudget(outbox, sender, meter or Meter(), int(settings.daily_budget))
+        self.reports = Reports(self.budget, self.clock.ticks)
         self._faults: dict[str, str] = {}
         self._site = site
         self._opening = wire.Site(entrance, keepalive_s=float(settings.keepalive))
-        self.attendance = Attendance()
+        self.presences = Presences()
         self.device_clocks: dict[str, PeerClock] = {}
         self.declared = DeclaredChannels(self.clock.ticks, settings.models)
-        self.warden = Warden(outbox, self.declared)
-        self.raisers: list[Callable[[], Iterable[Raised]]] = [self.warden.open_incidents]
+        self.cloud_rules = CloudRules(outbox, self.declared)
+        self.raisers: list[Callable[[], Iterable[Raised]]] = [self.cloud_rules.open_incidents]
         """Whatever raises alerts here. The cloud ends those that the gateway does not name."""
         self._told: wire.Health | None = None
         self._confirmations: deque[tuple[int, Callable[[], object]]] = deque()
@@ -90,7 +90,7 @@ class Relay(Forwarder):
         """Devices whose health is to go ahead of the heartbeat, as soon as their quota allows."""
         self._stop_by: int | None = None
         self._row_counter = RowCounter(outbox)
-        self._depot = Depot(fetcher, self.orders, self.tell)
+        self._blob_cache = BlobCache(fetcher, self.desired, self.tell)
         self._complaints = Throttle(burst=10, every_s=10)
 
     def from_device(self, device: str, payload: bytes) -> None:
@@ -113,8 +113,8 @@ class Relay(Forwarder):
 
     def vouch(self, device: str, presence: wire.Presence) -> None:
         """For a device that a source has found. The cloud hears of it before it gets its readings."""
-        if self.attendance.vouch(
-            device, replace(presence, health=self.warden.for_cloud(device, presence.health))
+        if self.presences.vouch(
+            device, replace(presence, health=self.cloud_rules.for_cloud(device, presence.health))
         ):
             self._hasten_hello()
 
@@ -129,12 +129,12 @@ class Relay(Forwarder):
 
     def health(self) -> wire.Health:
         health = super().health()
-        budget = {"budget": self.tariff.problem} if self.tariff.holding else {}
+        spent = {"budget": self.budget.problem} if self.budget.holding else {}
         if not health.queue.size_bytes:
             self._quotas.exceeded.clear()
         return replace(
             health,
-            faults=health.faults | budget | self._faults,
+            faults=health.faults | spent | self._faults,
             flush_ns=self.sender.flush_ns,
             firing=list_open(self.open_incidents()),
             withheld=tuple(sorted({*health.withheld, *self._quotas.exceeded})),
@@ -161,7 +161,7 @@ class Relay(Forwarder):
 
     def _work(self, now: int) -> int | None:
         due = self.on_turn(now)
-        self.tariff.apply()
+        self.budget.apply()
         if self._stop_by is not None:
             self.sender.pace(0, self.sender.last_lane)
         if any(map(self._quotas.may_hurry, self._with_news)):
@@ -171,7 +171,7 @@ class Relay(Forwarder):
             self._urgent_seen = self.outbox.last_id[Lane.URGENT]
             if self._told and self._told.firing != list_open(self.open_incidents()):
                 self._hasten_hello()  # the health that lists the open alerts must not lag behind them
-        if self.attendance.expire(now) | self.reports.has_news(now):
+        if self.presences.expire(now) | self.reports.has_news(now):
             self._hasten_hello()
         if self._confirmations and now >= self._commit_due:
             self._confirm(now)
@@ -182,7 +182,7 @@ class Relay(Forwarder):
         if self.outbox.unsaved_since() is not None and not self.save():
             self._commit_due = now + SECOND
             # Devices would give up long before the end of a slow `flush`.
-            self.tariff.watched_until = max(self.tariff.watched_until, now + 2 * SECOND)
+            self.budget.watched_until = max(self.budget.watched_until, now + 2 * SECOND)
         unsafe_since = self.outbox.unsaved_since()
         while self._confirmations and (unsafe_since is None or self._confirmations[0][0] < unsafe_since):
             self._confirmations.popleft()[1]()
@@ -190,20 +190,20 @@ class Relay(Forwarder):
     def _hello(self, health: wire.Health, first: bool) -> wire.Hello:
         """The link is metered, so after the first hello only changes go."""
         changes = {
-            "devices": self.attendance.news(everything=first),
+            "devices": self.presences.news(everything=first),
             "report": self.reports.take(first=first),
         }
         firing = [incident.id for _, _, incident in self.open_incidents()] if first else None
         site = replace(self._opening if first else wire.Site(), firing=firing, **changes)
-        site.checkpoint = self.orders.provenance if first else None
+        site.checkpoint = self.desired.provenance if first else None
         news, self._told = health if first or health != self._told else None, health
         return wire.Hello(self.clock.ticks(), self.clock.anchor, news, None if site == wire.Site() else site)
 
     def _welcome(self, welcome: wire.Welcome) -> None:
         if welcome.recall:
-            orders = [*self.orders.lasting(), self.directory.settled, self.warden.order]
+            orders = [*self.desired.lasting(), self.directory.settled, self.cloud_rules.order]
             parts = [wire.Recalled(wire.encode(order)) for order in orders]
-            parts += [wire.Recalled(rows={key: self._row_counter.of(key)}) for key in self.orders.verifiers]
+            parts += [wire.Recalled(rows={key: self._row_counter.of(key)}) for key in self.desired.verifiers]
             for part in (*parts, wire.Recalled(is_last=True)):
                 self.link.send(wire.encode(part))
         super()._welcome(welcome)
@@ -211,38 +211,38 @@ class Relay(Forwarder):
     def _obey(self, order: wire.Roster | wire.Desired | wire.Command) -> None:
         if isinstance(order, wire.Command):
             deadline = self._deadline_of(order)
-            self.orders.take_command(
+            self.desired.take_command(
                 order, self.clock.ticks_at(order.expires) if deadline is None else deadline
             )
         with self.roster_changed:
-            changed = not isinstance(order, wire.Command) and self.orders.take(order)
+            changed = not isinstance(order, wire.Command) and self.desired.take(order)
             if changed and isinstance(order, wire.Roster):
                 self.on_roster(order.verifiers)
                 self.roster_changed.notify_all()
         if changed:
             self.save()
-            self._depot.tidy()
+            self._blob_cache.tidy()
             self.sender.set_aside.hasten()
         if isinstance(order, wire.Desired) and not order.device:
             self.on_desired(order)
-        elif not isinstance(order, wire.Roster) and (presence := self.attendance.devices.get(order.device)):
+        elif not isinstance(order, wire.Roster) and (presence := self.presences.devices.get(order.device)):
             self._pass_orders(order.device, presence.health)
 
     def _adopt(self, order: wire.GatewayOrder) -> None:
         if isinstance(order, wire.Watched):
-            self.tariff.watched_until = min(
+            self.budget.watched_until = min(
                 self.clock.ticks_at(order.until), self.clock.ticks() + _LONGEST_WATCH_NS
             )
         elif isinstance(order, wire.Names):
             if self.directory.install(order):
                 self.save()
-        elif self.warden.install(order, self.orders.verifiers | self.directory.names):
+        elif self.cloud_rules.install(order, self.desired.verifiers | self.directory.names):
             self.save()
 
     def _hear(self, device: str, payload: bytes) -> None:
         self._quotas.has_waited(device, payload)
-        if not payload or device not in self.orders.verifiers:
-            if self.attendance.leaves(device):
+        if not payload or device not in self.desired.verifiers:
+            if self.presences.leaves(device):
                 self._with_news.add(device)
             return
         try:
@@ -253,7 +253,7 @@ class Relay(Forwarder):
         if isinstance(message, wire.Hello):
             self._greet(device, message if len(payload) <= MAX_HELLO_BYTES else replace(message, health=None))
         elif isinstance(message, wire.Fetch):
-            self._depot.serve(device, message)
+            self._blob_cache.serve(device, message)
         elif isinstance(message, wire.Frame) and self._has_room():
             self._accept(device, message)
 
@@ -268,23 +268,26 @@ class Relay(Forwarder):
         )
         if hello.health:
             self.declared.take(device, hello.health)
-        if self.warden.hears(device, hello):
+        if self.cloud_rules.hears(device, hello):
             self.save()
         if hello.health:
-            if self.orders.hears(device, hello.health, hello.checkpoint):
+            if self.desired.hears(device, hello.health, hello.checkpoint):
                 self.save()
-            health, proof = self.warden.for_cloud(device, hello.health), self.orders.proof_of_restore(device)
-            if self.attendance.hears(device, health, self.clock.ticks(), proof):
+            health, proof = (
+                self.cloud_rules.for_cloud(device, hello.health),
+                self.desired.proof_of_restore(device),
+            )
+            if self.presences.hears(device, health, self.clock.ticks(), proof):
                 self._with_news.add(device)
             self._pass_orders(device, hello.health)
 
     def _pass_orders(self, device: str, health: wire.Health) -> None:
         if clock := self.device_clocks.get(device):
-            for order in self.orders.outstanding(device, health, clock):
+            for order in self.desired.outstanding(device, health, clock):
                 self.tell(device, order)
 
     def _accept(self, device: str, frame: wire.Frame) -> None:
-        self.attendance.still_there(device, self.clock.ticks())
+        self.presences.still_there(device, self.clock.ticks())
         for layout in frame.layouts:
             if layout.id not in self.outbox.layouts and self._quotas.may_add(device, layout):
                 self.outbox.learn(layout)
@@ -294,7 +297,7 @@ class Relay(Forwarder):
         for position, parcel in enumerate(frame.parcels):
             if reason := self._queue(device, parcel, frame.lane):
                 ack.hold(position, "", reason)
-        if self.warden.takes(device, frame, ack.held):
+        if self.cloud_rules.takes(device, frame, ack.held):
             self.save()
         self.after_commit(partial(self.tell, device, ack))
 

@@ -10,11 +10,11 @@ from sixc_core.forwarding.packer import Packer
 from sixc_core.protocol.parcel import Lane
 
 
-class Scribe:
+class LocalWriter:
     """Times are the gateway's ticks unless they are `recorded`."""
 
     def __init__(self, outbox: Outbox) -> None:
-        # Not the outbox's own run, in which the warden numbers its alerts about the same devices.
+        # Not the outbox's own run, in which the cloud rules number their alerts about the same devices.
         self.run = digest63(b"scribe %d" % outbox.run)
         self.closed = False
         self._outbox = outbox

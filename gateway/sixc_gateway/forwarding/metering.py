@@ -61,7 +61,7 @@ class Meter:
         return self._ended[0] + sent + header * packets_out, self._ended[1] + received + header * packets_in
 
 
-class Tariff:
+class DataBudget:
     def __init__(self, outbox: Outbox, sender: Sender, meter: Meter, budget_bytes: int) -> None:
         """A budget of 0 is none."""
         self.days = outbox.recall(_DAYS_NOTE, list[LinkDay], [])

@@ -5,30 +5,30 @@ from collections.abc import Callable
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol.wire import SiteReport, SourceReport
 from sixc_core.runtime.throttle import Throttle
-from sixc_gateway.forwarding.metering import Tariff
+from sixc_gateway.forwarding.metering import DataBudget
 
 _EVERY_NS = 600 * SECOND
 _UNMETERED_EVERY_NS = 5 * SECOND
 
 
 class Reports:
-    def __init__(self, tariff: Tariff, ticks: Callable[[], int]) -> None:
+    def __init__(self, budget: DataBudget, ticks: Callable[[], int]) -> None:
         self.sources: dict[str, Callable[[], SourceReport]] = {}
-        self._tariff = tariff
+        self._budget = budget
         self._ticks = ticks
         self._hurries = Throttle(burst=5, every_s=300, now=lambda: ticks() / SECOND)
         self._due = self._next_check = 0
         self._told = self._gist()
 
     def current(self, days: int = 31) -> SiteReport:
-        tariff, sources = self._tariff, {name: report() for name, report in self.sources.items()}
-        return SiteReport(tuple(tariff.days[-days:]), tariff.budget_bytes, tariff.holding, sources)
+        budget, sources = self._budget, {name: report() for name, report in self.sources.items()}
+        return SiteReport(tuple(budget.days[-days:]), budget.budget_bytes, budget.holding, sources)
 
     def has_news(self, now: int) -> bool:
         if now < self._next_check:
             return False
         self._next_check = now + SECOND
-        if now >= self._due and not self._tariff.saves_bytes:
+        if now >= self._due and not self._budget.saves_bytes:
             return True
         state, rejected = self._gist()
         # Only rejections can go on without end.
@@ -42,7 +42,7 @@ class Reports:
         """The first of a connection has the days that the cloud may have missed."""
         if not first and self._ticks() < self._due:
             return None
-        every_ns = _EVERY_NS if self._tariff.saves_bytes else _UNMETERED_EVERY_NS
+        every_ns = _EVERY_NS if self._budget.saves_bytes else _UNMETERED_EVERY_NS
         self._due, self._told = self._ticks() + every_ns, self._gist()
         return self.current(days=7 if first else 2)
 

@@ -14,22 +14,24 @@ from sixc_core.errors import RefusedError, UnreachableError
 from sixc_core.runtime.throttle import Throttle
 from sixc_core.trust.https import Peer
 from sixc_core.trust.identity import Admission, JoinRequest, read_join_request
-from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
 
 MAX_CONNECTIONS = 256
 _ROSTER_WAIT_S = 10
 
 
-def build_door(ca: str, mqtt_port: int, cloud: Peer, relay: Relay, more: Sequence[Route]) -> Starlette:
+def build_door(
+    ca: str, mqtt_port: int, cloud: Peer, forwarder: GatewayForwarder, more: Sequence[Route]
+) -> Starlette:
     # Anyone on the site's network can knock, and each knock costs bytes on the metered link.
     knocks = Throttle(burst=100, every_s=5)
 
     def admit(request: JoinRequest) -> Admission:
         admission = msgspec.json.decode(cloud.call("POST", "/join/device", request), type=Admission)
         admission.mqtt_port = mqtt_port
-        with relay.roster_changed:
-            relay.roster_changed.wait_for(
-                lambda: relay.orders.verifiers.get(admission.key) == request.verifier, _ROSTER_WAIT_S
+        with forwarder.roster_changed:
+            forwarder.roster_changed.wait_for(
+                lambda: forwarder.desired.verifiers.get(admission.key) == request.verifier, _ROSTER_WAIT_S
             )
         return admission
 

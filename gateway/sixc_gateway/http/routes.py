@@ -14,8 +14,8 @@ from starlette.routing import Route
 from sixc_core.data.durations import DAY, SECOND
 from sixc_core.data.instants import is_future
 from sixc_core.errors import StorageError
-from sixc_gateway.devices.latest_values import Board
-from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.devices.latest_values import LatestValues
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.http import page
 from sixc_gateway.http.snapshot import Snapshot, take_snapshot
 from sixc_gateway.http.token import TOKEN_FILE
@@ -32,10 +32,10 @@ _HEADERS = {
 
 
 class LocalSite:
-    def __init__(self, name: str, token: str, relay: Relay, board: Board) -> None:
+    def __init__(self, name: str, token: str, forwarder: GatewayForwarder, latest: LatestValues) -> None:
         self._name = name
-        self._relay = relay
-        self._board = board
+        self._forwarder = forwarder
+        self._latest = latest
         self._token = token
 
     def routes(self) -> list[Route]:
@@ -68,7 +68,7 @@ class LocalSite:
         if not _same(typed.strip(), self._token):
             return HTMLResponse(page.sign_in(refused=True), HTTPStatus.UNAUTHORIZED, _HEADERS)
         response = RedirectResponse("/", HTTPStatus.SEE_OTHER)
-        session = self._session(str(self._relay.clock.utc() + _SESSION_NS))
+        session = self._session(str(self._forwarder.clock.utc() + _SESSION_NS))
         response.set_cookie(_COOKIE, session, _SESSION_NS // SECOND, secure=True, httponly=True)
         return response
 
@@ -81,7 +81,7 @@ class LocalSite:
         session = request.cookies.get(_COOKIE, "")
         expires = session.partition(".")[0]
         if _same(session, self._session(expires)):
-            now = self._relay.clock.utc()
+            now = self._forwarder.clock.utc()
             return now < int(expires) and not is_future(int(expires) - _SESSION_NS, now)
         return _same(request.headers.get("Authorization", ""), f"Bearer {self._token}")
 
@@ -94,12 +94,12 @@ class LocalSite:
 
         def take() -> None:
             try:
-                taken.set_result(take_snapshot(self._relay, self._board))
+                taken.set_result(take_snapshot(self._forwarder, self._latest))
             except StorageError as error:
                 taken.set_exception(error)
                 raise
 
-        self._relay.post(take)
+        self._forwarder.post(take)
         try:
             return render(await asyncio.wrap_future(taken))
         except StorageError as error:

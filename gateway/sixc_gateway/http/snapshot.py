@@ -1,4 +1,4 @@
-"""The site's state at one moment. It is taken in the relay's thread, and can then be read in any."""
+"""The site's state at one moment. It is taken in the forwarder's thread, and can then be read in any."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sixc_core.data.events import Alert
 from sixc_core.protocol.wire import Queue, SiteReport
 from sixc_core.rules.site_rule import Reading
-from sixc_gateway.devices.latest_values import Board
-from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.devices.latest_values import LatestValues
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
 
 
 @dataclass(frozen=True)
@@ -35,28 +35,28 @@ class Snapshot:
     devices: list[DeviceView]
 
 
-def take_snapshot(relay: Relay, board: Board) -> Snapshot:
-    health, names = relay.health(), relay.directory.names
+def take_snapshot(forwarder: GatewayForwarder, latest: LatestValues) -> Snapshot:
+    health, names = forwarder.health(), forwarder.directory.names
     return Snapshot(
-        utc=relay.clock.utc(),
+        utc=forwarder.clock.utc(),
         clock_exact=health.clock_exact,
-        link_problem="" if relay.welcomed else relay.link.problem or "it has not answered yet",
+        link_problem="" if forwarder.welcomed else forwarder.link.problem or "it has not answered yet",
         queue=health.queue,
-        outbox_bytes=relay.outbox.size_bytes(),
-        outbox_limit_bytes=relay.outbox.limit_bytes,
+        outbox_bytes=forwarder.outbox.size_bytes(),
+        outbox_limit_bytes=forwarder.outbox.limit_bytes,
         faults=health.faults,
-        report=relay.reports.current(),
-        devices=[_device(key, names[key], board) for key in sorted(names, key=names.__getitem__)],
+        report=forwarder.reports.current(),
+        devices=[_device(key, names[key], latest) for key in sorted(names, key=names.__getitem__)],
     )
 
 
-def _device(key: str, name: str, board: Board) -> DeviceView:
-    presence, standing = board.presence(key), board[key]
+def _device(key: str, name: str, latest: LatestValues) -> DeviceView:
+    presence, state = latest.presence(key), latest[key]
     return DeviceView(
         name=name,
         online=presence is not None,
         queue=presence.health.queue if presence else Queue(),
         faults=presence.health.faults if presence else {},
-        readings=[(each, board.is_current(key, each)) for _, each in sorted(standing.latest.items())],
-        firing=list(standing.firing.values()),
+        readings=[(each, latest.is_current(key, each)) for _, each in sorted(state.readings.items())],
+        firing=list(state.firing.values()),
     )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sixc_core.data.events import InputReport
 from sixc_core.forwarding.outbox import Outbox
-from sixc_gateway.forwarding.local_writer import Scribe
+from sixc_gateway.forwarding.local_writer import LocalWriter
 from sixc_gateway.settings import SiteModelSettings
 
 if TYPE_CHECKING:
@@ -22,15 +22,15 @@ class _Watched(NamedTuple):
     memory: bytes
 
 
-class SiteLookout:
-    def __init__(self, models: Mapping[str, SiteModelSettings], outbox: Outbox, scribe: Scribe) -> None:
+class DriftReporter:
+    def __init__(self, models: Mapping[str, SiteModelSettings], outbox: Outbox, writer: LocalWriter) -> None:
         self._models = models
         self._outbox = outbox
-        self._scribe = scribe
+        self._writer = writer
         self._watched = outbox.recall(_NOTE, dict[str, _Watched], {})
         for name, before in list(self._watched.items()):
             if name not in models or models[name].device != before.device:
-                scribe.write_events(before.key, [InputReport(outbox.clock.ticks(), name, b"")])
+                writer.write_events(before.key, [InputReport(outbox.clock.ticks(), name, b"")])
                 del self._watched[name]
                 outbox.note(_NOTE, self._watched)
 
@@ -39,7 +39,7 @@ class SiteLookout:
 
     def look(self, key: str, outcome: "Outcome") -> None:
         if outcome.drift_memory:
-            self._scribe.write_events(key, [replace(each, at_gateway=True) for each in outcome.reports])
+            self._writer.write_events(key, [replace(each, at_gateway=True) for each in outcome.reports])
             self._watched[outcome.name] = _Watched(
                 self._models[outcome.name].device, key, outcome.drift_memory
             )

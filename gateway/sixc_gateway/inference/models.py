@@ -9,9 +9,9 @@ from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST, is_future
 from sixc_core.errors import SixcError
 from sixc_gateway.dispatcher import PATIENCE_NS
-from sixc_gateway.forwarding.forwarder import Relay
-from sixc_gateway.forwarding.local_writer import Scribe
-from sixc_gateway.inference.drift import SiteLookout
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.forwarding.local_writer import LocalWriter
+from sixc_gateway.inference.drift import DriftReporter
 from sixc_gateway.settings import SiteModelSettings
 from sixc_models import Model
 from sixc_models.runtime.detector import Detector, Outcome
@@ -22,28 +22,33 @@ _RETRY_NS = 60 * SECOND
 
 
 class SiteModel:
-    """It decides in a thread of its own, so that it holds up neither the relay nor any rule."""
+    """It decides in a thread of its own, so that it holds up neither the forwarder nor any rule."""
 
     def __init__(
-        self, name: str, settings: SiteModelSettings, relay: Relay, scribe: Scribe, lookout: SiteLookout
+        self,
+        name: str,
+        settings: SiteModelSettings,
+        forwarder: GatewayForwarder,
+        writer: LocalWriter,
+        drift: DriftReporter,
     ) -> None:
         self._name = name
         self._settings = settings
-        self._relay = relay
-        self._scribe = scribe
-        self._lookout = lookout
+        self._forwarder = forwarder
+        self._writer = writer
+        self._drift = drift
         self._channels: dict[str, Channel] = {}
         self._met: set[int] = set()
         self._model = Model.load(settings.file)
         self._worker: Worker | None = None
         self._retry_at: int | None = None
         self._problem = f"no device {settings.device!r} has reported"
-        self._complain_from = relay.clock.ticks() + PATIENCE_NS
+        self._complain_from = forwarder.clock.ticks() + PATIENCE_NS
         self._front: dict[int, int] = {}
         """The time of each layout's last row. One that is sent again must not be scored again."""
 
     def reads(self, device: str, layout: Layout) -> bool:
-        if self._relay.directory.names.get(device) != self._settings.device:
+        if self._forwarder.directory.names.get(device) != self._settings.device:
             return False
         if layout.id not in self._met:
             self._met.add(layout.id)
@@ -55,8 +60,8 @@ class SiteModel:
         worker = self._worker
         assert worker
         # In ticks, which do not jump when the gateway learns the time.
-        batch = Batch(batch.layout, batch.times - np.int64(self._relay.clock.anchor.offset), batch.values)
-        if is_future(front := self._front.get(batch.layout.id, EARLIEST), self._relay.clock.ticks()):
+        batch = Batch(batch.layout, batch.times - np.int64(self._forwarder.clock.anchor.offset), batch.values)
+        if is_future(front := self._front.get(batch.layout.id, EARLIEST), self._forwarder.clock.ticks()):
             front = EARLIEST  # a wrong clock has put it there
         if not (batch := batch[batch.times > front]):
             return
@@ -65,7 +70,7 @@ class SiteModel:
             worker.skip_backlog()
         worker.submit(
             lambda: worker.detector.outcome([results] if (results := worker.detector.feed(batch)) else []),
-            lambda outcome: self._relay.post(partial(self._publish, device, outcome)),
+            lambda outcome: self._forwarder.post(partial(self._publish, device, outcome)),
             values=batch.values.size,
         )
 
@@ -77,7 +82,7 @@ class SiteModel:
             if now >= self._retry_at and not worker.hangs:  # each try would leave a thread behind
                 self._start()
         problem = self._problem if now >= self._complain_from else ""
-        self._relay.show_fault(f"model {self._name}", problem or (worker.lag_problem if worker else ""))
+        self._forwarder.show_fault(f"model {self._name}", problem or (worker.lag_problem if worker else ""))
 
     def wait(self) -> None:
         """Until it has decided on all that it has been fed."""
@@ -89,12 +94,12 @@ class SiteModel:
             stop_all([self._worker])
 
     def _publish(self, device: str, outcome: Outcome) -> None:
-        if self._scribe.closed:
+        if self._writer.closed:
             return
         for results in outcome.results:
             self._problem = ""
-            self._scribe.write(device, results)
-        self._lookout.look(device, outcome)
+            self._writer.write(device, results)
+        self._drift.look(device, outcome)
 
     def _connect(self) -> None:
         """The device's channels become known one message at a time."""
@@ -110,7 +115,7 @@ class SiteModel:
         try:
             sources = configured_sources(self._model, self._settings, self._channels)
             detector = Detector(self._name, self._model, sources, self._channels, paced=True)
-            detector.watch(self._lookout.memory_of(self._name))
+            detector.watch(self._drift.memory_of(self._name))
             self._worker = Worker(detector, lambda: None)
         except SixcError as error:
             self._problem = str(error)

@@ -1,4 +1,4 @@
-"""Publishes the board. A state counts as current when it arrives, so only the present is ever sent."""
+"""Publishes the latest values. A state counts as current when it arrives, so only the present is sent."""
 
 import logging
 import secrets
@@ -20,8 +20,8 @@ from sixc_core.protocol.wire import Command
 from sixc_core.rules.site_rule import Reading
 from sixc_core.runtime.throttle import Throttle
 from sixc_gateway.brokers.access import Access, Account
-from sixc_gateway.devices.latest_values import Board
-from sixc_gateway.forwarding.forwarder import Relay
+from sixc_gateway.devices.latest_values import LatestValues
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.publishing.home_assistant import Description
 from sixc_gateway.publishing.topics import Topics
 from sixc_gateway.settings import PublishSettings
@@ -65,44 +65,46 @@ class _Told:
 
 
 class Publisher:
-    def __init__(self, settings: PublishSettings, access: Access, relay: Relay, board: Board) -> None:
+    def __init__(
+        self, settings: PublishSettings, access: Access, forwarder: GatewayForwarder, latest: LatestValues
+    ) -> None:
         self._settings = settings
-        self._relay = relay
-        self._board = board
+        self._forwarder = forwarder
+        self._latest = latest
         self._topics = topics = Topics(settings.prefix)
         self._birth = f"{settings.discovery_prefix}/status"
         listened = [(self._birth, 0), (topics.command("+", "+"), 0)]
         written = (f"{settings.prefix}/#", self._config_topic("+"))
         self.link = _Outlet(access.account("publish", settings, listened, written), topics.gateway)
-        self._published = relay.outbox.recall(_NOTE, dict[str, str], {})
+        self._published = forwarder.outbox.recall(_NOTE, dict[str, str], {})
         """The name under which each device has retained messages."""
         self._told: dict[str, _Told] = {}
         self._connected = False
         self._complaints = Throttle(burst=10, every_s=60)
 
     def link_up(self) -> None:
-        self._relay.post(partial(self._set_connected, True))
+        self._forwarder.post(partial(self._set_connected, True))
 
     def link_down(self) -> None:
-        self._relay.post(partial(self._set_connected, False))
+        self._forwarder.post(partial(self._set_connected, False))
 
     def link_message(self, topic: str, payload: bytes) -> None:
         if len(payload) < 100:
-            self._relay.post(partial(self._hear, topic, payload.decode(errors="replace")))
+            self._forwarder.post(partial(self._hear, topic, payload.decode(errors="replace")))
 
     def publish(self, news: set[str]) -> None:
         if not self._connected:
             return
-        chosen, now = self._settings.devices, self._relay.clock.ticks()
+        chosen, now = self._settings.devices, self._forwarder.clock.ticks()
         names = {
-            key: name for key, name in self._relay.directory.names.items() if not chosen or name in chosen
+            key: name for key, name in self._forwarder.directory.names.items() if not chosen or name in chosen
         }
         if names != self._published:
             self._withdraw(names)
         for key, name in names.items():
             if key not in self._told:  # an alert that was firing before is in the state, and is no news
-                self._told[key] = _Told(firing=dict(self._board[key].firing))
-            told, online = self._told[key], bool(self._board.presence(key))
+                self._told[key] = _Told(firing=dict(self._latest[key].firing))
+            told, online = self._told[key], bool(self._latest.presence(key))
             if online != told.online:
                 told.online, told.repeat_due = online, 0
                 self.link.publish(self._topics.status(name), b"online" if online else b"offline", retain=True)
@@ -125,39 +127,39 @@ class Publisher:
                 self.link.publish(self._config_topic(f"sixc-{key}"), b"", retain=True)
             self._told.pop(key, None)
         self._published = names
-        self._relay.outbox.note(_NOTE, names)
+        self._forwarder.outbox.note(_NOTE, names)
 
     def _publish_device(self, key: str, name: str, told: _Told, now: int) -> None:
-        standing, presence = self._board[key], self._board.presence(key)
+        state, presence = self._latest[key], self._latest.presence(key)
         dimmable = {each.name for each in presence.health.controls if each.dimmable} if presence else set()
         if now >= told.repeat_due:
             told.repeat_due = now + _REPEAT_NS
-        if presence and standing.latest and self._describe(key, name, told, dimmable):
+        if presence and state.readings and self._describe(key, name, told, dimmable):
             told.repeat_due = now + _DIGEST_NS
-        if presence and standing.latest:
-            firing = {alert.rule for alert in standing.firing.values()}
-            current = partial(self._board.is_current, key)
-            state = {
-                "time": iso(max(each.time for each in standing.latest.values())),
-                "readings": {n: _plain(each, n in dimmable, current) for n, each in standing.latest.items()},
-                "alerts": {rule: rule in firing for rule in standing.rules},
+        if presence and state.readings:
+            firing = {alert.rule for alert in state.firing.values()}
+            current = partial(self._latest.is_current, key)
+            content = {
+                "time": iso(max(each.time for each in state.readings.values())),
+                "readings": {n: _plain(each, n in dimmable, current) for n, each in state.readings.items()},
+                "alerts": {rule: rule in firing for rule in state.rules},
             }
-            self.link.publish(self._topics.state(name), msgspec.json.encode(state))
-        for incident in told.firing.keys() ^ standing.firing.keys():
-            alert, fires = told.firing.get(incident) or standing.firing[incident], incident in standing.firing
+            self.link.publish(self._topics.state(name), msgspec.json.encode(content))
+        for incident in told.firing.keys() ^ state.firing.keys():
+            alert, fires = told.firing.get(incident) or state.firing[incident], incident in state.firing
             content = {"rule": alert.rule, "severity": alert.severity, "message": alert.message}
             content |= {"state": "firing" if fires else "resolved", "since": iso(alert.time)}
             self.link.publish(self._topics.alert(name), msgspec.json.encode(content))
-        told.firing = dict(standing.firing)
+        told.firing = dict(state.firing)
 
     def _describe(self, key: str, name: str, told: _Told, dimmable: set[str]) -> bool:
-        standing = self._board[key]
-        channels = [each.channel for each in standing.latest.values()]
-        if not self._settings.home_assistant or told.described == (channels, standing.rules, dimmable):
+        state = self._latest[key]
+        channels = [each.channel for each in state.readings.values()]
+        if not self._settings.home_assistant or told.described == (channels, state.rules, dimmable):
             return False
-        told.described = channels, list(standing.rules), dimmable
+        told.described = channels, list(state.rules), dimmable
         description = Description(key, name, self._topics, commands=self._settings.commands)
-        config = description.config(channels, standing.rules, dimmable)
+        config = description.config(channels, state.rules, dimmable)
         self.link.publish(self._config_topic(f"sixc-{key}"), msgspec.json.encode(config), retain=True)
         return True
 
@@ -171,7 +173,7 @@ class Publisher:
             return
         name, output, _ = topic.split("/")[-3:]
         try:
-            self._relay.command(self._command(name, output, word))
+            self._forwarder.command(self._command(name, output, word))
         except DataError as error:
             if self._complaints.allows():
                 log.warning("ignored a command on %r: %s", topic[:120], error)
@@ -180,10 +182,10 @@ class Publisher:
         if not self._settings.commands:
             raise DataError("set commands = true under [publish] to allow it")
         key = next((key for key, each in self._published.items() if each == name), "")
-        presence = self._board.presence(key)
+        presence = self._latest.presence(key)
         if not presence or output not in (each.name for each in presence.health.controls):
             raise DataError("no device that is online has this output")
-        identity, expires = secrets.randbits(53), self._relay.clock.utc() + _COMMAND_VALID_NS
+        identity, expires = secrets.randbits(53), self._forwarder.clock.utc() + _COMMAND_VALID_NS
         if word.strip().lower() == "auto":
             return Command(key, identity, expires, "release", output)
         if not 0 <= (level := read_word(word)) <= 1:

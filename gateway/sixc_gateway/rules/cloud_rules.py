@@ -24,7 +24,7 @@ from sixc_core.rules.site_rule import Reading, SiteRule
 from sixc_core.runtime.clock import ESTIMATED, UTC, Anchor, is_step
 from sixc_gateway.devices.presence import lateness_ns
 from sixc_gateway.rules.declared import DeclaredChannels
-from sixc_gateway.rules.watch import Inputs, Memory, Watch
+from sixc_gateway.rules.watch import Inputs, Watch, WatchState
 
 _RULES_NOTE = "rules"
 _STREAMS_REMEMBERED = 64
@@ -32,16 +32,16 @@ _STREAMS_REMEMBERED = 64
 _PATIENCE_HELLOS = 30
 
 
-class _DeviceMemory(msgspec.Struct, array_like=True):
+class _DeviceRulesState(msgspec.Struct, array_like=True):
     incidents: dict[str, Incident] = {}
-    watches: dict[str, Memory] = {}
+    watches: dict[str, WatchState] = {}
     seen: dict[tuple[int, int], list[int]] = {}
     """The rows that have been judged, as ranges by run and layout."""
     exact: bool = True
     """Whether the device's live times are UTC, not an estimate."""
 
 
-class Warden:
+class CloudRules:
     """Each method says whether the outbox must now be saved, before anything is sent."""
 
     def __init__(self, outbox: Outbox, declared: DeclaredChannels) -> None:
@@ -101,8 +101,8 @@ class _Device:
         self._declared = declared
         self._outbox = outbox
         self._clock = outbox.clock
-        self._memory = outbox.recall(f"{_RULES_NOTE}/{key}", _DeviceMemory, _DeviceMemory())
-        self.incidents = Incidents(outbox.run, self._memory.incidents, self._clock.utc)
+        self._state = outbox.recall(f"{_RULES_NOTE}/{key}", _DeviceRulesState, _DeviceRulesState())
+        self.incidents = Incidents(outbox.run, self._state.incidents, self._clock.utc)
         self._packer = Packer(outbox, key)
         self._watches: dict[str, Watch] = {}
         self._alerts: list[Alert | None] = []
@@ -112,7 +112,7 @@ class _Device:
     def assign(self, specs: Sequence[SiteRule], states: Sequence[Reading], *, announce: bool = True) -> None:
         """A rule that is changed keeps its incident, until it clears by its new terms."""
         self._watches = {spec.name: self._watch(spec) for spec in specs}
-        self._memory.watches = {name: watch.memory for name, watch in self._watches.items()}
+        self._state.watches = {name: watch.state for name, watch in self._watches.items()}
         for watch in self._watches.values():
             watch.learn(states)
         ends = [
@@ -142,7 +142,7 @@ class _Device:
         return self._conclude(anchor.basis == UTC)
 
     def stopped_rules(self) -> dict[str, str]:
-        problems = {name: each.lack or each.mislabelled for name, each in self._memory.watches.items()}
+        problems = {name: each.lack or each.mislabelled for name, each in self._state.watches.items()}
         return {name: problem for name, problem in problems.items() if problem}
 
     def takes(self, parcels: Sequence[Parcel], lane: Lane) -> bool:
@@ -162,13 +162,13 @@ class _Device:
     def _watch(self, spec: SiteRule) -> Watch:
         if (known := self._watches.get(spec.name)) and known.spec == spec:
             return known
-        memory = self._memory.watches.get(spec.name, Memory())
+        state = self._state.watches.get(spec.name, WatchState())
         if known:
             known.release()
-            memory = Memory(
-                latest={name: each for name, each in memory.latest.items() if name in spec.channels}
+            state = WatchState(
+                latest={name: each for name, each in state.latest.items() if name in spec.channels}
             )
-        return Watch(spec, memory, spec.name in self.incidents.firing, self._changed)
+        return Watch(spec, state, spec.name in self.incidents.firing, self._changed)
 
     def _is_wanted(self, parcel: Parcel) -> bool:
         layout = self._outbox.layouts.get(parcel.layout)
@@ -180,7 +180,7 @@ class _Device:
 
     def _unseen(self, parcel: Parcel, anchor: Anchor) -> Iterator[Batch]:
         """A parcel whose acknowledgement was lost comes again, perhaps merged with others."""
-        streams, stream = self._memory.seen, (parcel.run, parcel.layout)
+        streams, stream = self._state.seen, (parcel.run, parcel.layout)
         seen = Ranges(streams.pop(stream, ()))
         spans = seen.missing(parcel.first, parcel.end)
         seen.add(parcel.first, parcel.end)
@@ -194,11 +194,11 @@ class _Device:
                 yield batch[start - parcel.first : end - parcel.first]
 
     def _follow_clock(self, exact: bool) -> None:
-        if exact and not self._memory.exact:
+        if exact and not self._state.exact:
             for watch in self._watches.values():
                 watch.release()
                 watch.clock_stepped(self._clock.utc())
-        self._memory.exact = exact
+        self._state.exact = exact
 
     def _changed(self, spec: SiteRule, time: int, inputs: Inputs | None, name: str = "") -> None:
         name = name or spec.name
@@ -217,7 +217,7 @@ class _Device:
                 self._changed(watch.spec, start, inputs, "past:")
                 self._changed(watch.spec, end, None, "past:")
             watch.past_incidents.clear()
-        self._outbox.note(f"{_RULES_NOTE}/{self._key}", self._memory)
+        self._outbox.note(f"{_RULES_NOTE}/{self._key}", self._state)
         alerts, self._alerts = list(filter(None, self._alerts)), []
         if alerts and not exact and not self._clock.exact:
             # As ticks of our own boot, filed under the device: they are placed once we know the time.

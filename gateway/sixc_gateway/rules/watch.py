@@ -28,7 +28,7 @@ _MAX_HELD_CELLS = 250_000
 Inputs = Mapping[str, float]
 
 
-class Memory(msgspec.Struct, array_like=True):
+class WatchState(msgspec.Struct, array_like=True):
     """Enough to go on after a restart, in the middle of a hold too."""
 
     now: int | None = None
@@ -40,7 +40,7 @@ class Memory(msgspec.Struct, array_like=True):
     """Which label an input no longer has."""
 
 
-class _Judge:
+class _Evaluator:
     """An engine with one rule. `on_change` gets the time and, if it fired, its inputs."""
 
     def __init__(self, rule: Rule, on_change: Callable[[int, Inputs | None], None]) -> None:
@@ -63,20 +63,20 @@ class Watch:
     def __init__(
         self,
         spec: SiteRule,
-        memory: Memory,
+        state: WatchState,
         active: bool,
         report: Callable[[SiteRule, int, Inputs | None], None],
     ) -> None:
         self.spec = spec
-        self.memory = memory
+        self.state = state
         self.holding = False
         """Whether live readings are to wait for a backlog."""
         self.past_incidents: list[tuple[int, Inputs, int]] = []
         """Start, inputs and end of each that lay wholly in readings which came too late for their turn."""
         self._active = active
         self._report = report
-        self._judge: _Judge | None = None
-        self._late_judge: _Judge | None = None
+        self._evaluator: _Evaluator | None = None
+        self._late_evaluator: _Evaluator | None = None
         self._late_start: tuple[int, Inputs] | None = None
         self._held: list[Batch] = []
         self._held_cells = 0
@@ -93,7 +93,7 @@ class Watch:
         if lane is not Lane.LIVE:  # these lanes also carry what was sent before and lost on the way
             overtaken = [batch.times < self._front(batch.layout) for batch in batches]
             if lane is Lane.BULK:
-                self._judge_late(_rows(batches, overtaken))
+                self._evaluate_late(_rows(batches, overtaken))
             batches = _rows(batches, [~each for each in overtaken])
         if not batches:
             return
@@ -112,56 +112,56 @@ class Watch:
 
     def caught_up(self, time: int, recordings: Container[str]) -> None:
         """Everything up to this time has arrived. It ends the holds on inputs that report only on change."""
-        self.holding, self._late_judge, self._late_start = False, None, None
+        self.holding, self._late_evaluator, self._late_start = False, None, None
         self.release()
         if self._reads_any(recordings):
             return  # they have a time of their own
-        on_change = any(not each.channel.period_ns for each in self.memory.latest.values())
-        if on_change and (judge := self._started(time)):
-            judge.engine.advance(time)
-            self._note_progress(judge, time)
+        on_change = any(not each.channel.period_ns for each in self.state.latest.values())
+        if on_change and (evaluator := self._started(time)):
+            evaluator.engine.advance(time)
+            self._note_progress(evaluator, time)
 
     def do_without(self, lack: Lack, time: int) -> None:
         """An incident ends if inputs that are gone leave it undecided. With a dead sensor it would stay."""
-        memory = self.memory
-        memory.lack = lack.problem
+        state = self.state
+        state.lack = lack.problem
         for name in lack.gone:
-            if (known := memory.latest.get(name)) and not isnan(known.value):
-                memory.latest[name], self._judge = Reading(known.channel, known.time, nan), None
-        if not (self._active and (lack.gone or memory.mislabelled)):
+            if (known := state.latest.get(name)) and not isnan(known.value):
+                state.latest[name], self._evaluator = Reading(known.channel, known.time, nan), None
+        if not (self._active and (lack.gone or state.mislabelled)):
             return
-        judge = self._started(time)
-        if not judge or isnan(judge.rule.may_clear(judge.engine.values)):
-            self._judge, memory.hold_left_ns = None, None
-            self._changed(max(time, memory.now or time), None)
+        evaluator = self._started(time)
+        if not evaluator or isnan(evaluator.rule.may_clear(evaluator.engine.values)):
+            self._evaluator, state.hold_left_ns = None, None
+            self._changed(max(time, state.now or time), None)
 
     def learn(self, states: Iterable[Reading]) -> None:
         """Take the cloud's word for the inputs of which we have heard nothing newer."""
-        for state in states:
-            known = self.memory.latest.get(state.channel.name)
-            if state.channel.name in self.spec.channels and (not known or known.time < state.time):
-                self.memory.latest[state.channel.name] = state
-                self._judge = None
+        for reading in states:
+            known = self.state.latest.get(reading.channel.name)
+            if reading.channel.name in self.spec.channels and (not known or known.time < reading.time):
+                self.state.latest[reading.channel.name] = reading
+                self._evaluator = None
 
     def check_clock(self, now: int, recordings: Container[str], *, stepped: bool) -> None:
         """`now` is the device's time. A state that is dated beyond it would overtake all that follow."""
-        states = [each.time for each in self.memory.latest.values() if not each.channel.period_ns]
-        misdated = states and is_future(max(self.memory.now or EARLIEST, *states), now)
+        states = [each.time for each in self.state.latest.values() if not each.channel.period_ns]
+        misdated = states and is_future(max(self.state.now or EARLIEST, *states), now)
         if (stepped or misdated) and not self._reads_any(recordings):
             self.release()
             self.clock_stepped(now)
 
     def clock_stepped(self, to: int) -> None:
         """A step is no time that has passed: holds go on where they were."""
-        self._judge, self.memory.now = None, None
-        for name, each in self.memory.latest.items():
-            self.memory.latest[name] = Reading(each.channel, min(each.time, to), each.value)
+        self._evaluator, self.state.now = None, None
+        for name, each in self.state.latest.items():
+            self.state.latest[name] = Reading(each.channel, min(each.time, to), each.value)
 
     def _reads_any(self, sensors: Container[str]) -> bool:
         return any(name.partition(".")[0] in sensors for name in self.spec.channels)
 
     def _front(self, layout: Layout) -> int:
-        known = (self.memory.latest.get(channel.name) for _, channel in self.reads(layout))
+        known = (self.state.latest.get(channel.name) for _, channel in self.reads(layout))
         return max((each.time for each in known if each), default=EARLIEST)
 
     def _take_held(self, until: int) -> list[Batch]:
@@ -178,65 +178,65 @@ class Watch:
             if batch.times[0] < self._front(batch.layout):
                 self.clock_stepped(int(batches[0].times[0]))
             self._meet(batch.layout)
-        judge = self._started(int(batches[0].times[0]))
-        if judge:
-            judge.engine.feed(batches)
-            self._note_progress(judge, max(int(batch.times[-1]) for batch in batches))
+        evaluator = self._started(int(batches[0].times[0]))
+        if evaluator:
+            evaluator.engine.feed(batches)
+            self._note_progress(evaluator, max(int(batch.times[-1]) for batch in batches))
         for batch in sorted(batches, key=lambda batch: batch.times[-1]):
             for line, channel in self.reads(batch.layout):
                 reading = Reading(channel, int(batch.times[-1]), float(batch.values[line, -1]))
-                self.memory.latest[channel.name] = reading
+                self.state.latest[channel.name] = reading
 
     def _meet(self, layout: Layout) -> None:
         """A new model may number its labels differently."""
         for _, channel in self.reads(layout):
-            known = self.memory.latest.get(channel.name)
+            known = self.state.latest.get(channel.name)
             if not known or known.channel.labels != channel.labels:
-                self.memory.latest[channel.name] = Reading(channel, EARLIEST, nan)
-                self._judge = None
+                self.state.latest[channel.name] = Reading(channel, EARLIEST, nan)
+                self._evaluator = None
 
-    def _started(self, time: int) -> _Judge | None:
-        if self._judge or not (rule := self._compile()):
-            return self._judge
-        memory = self.memory
-        now = memory.now = time if memory.now is None else memory.now
+    def _started(self, time: int) -> _Evaluator | None:
+        if self._evaluator or not (rule := self._compile()):
+            return self._evaluator
+        state = self.state
+        now = state.now = time if state.now is None else state.now
         # The engine begins at time 0 with unknown inputs, which pauses a hold with just this much to go.
-        rule.active, rule.deadline = self._active, memory.hold_left_ns
-        self._judge = _Judge(rule, self._changed)
-        if valid := [each for each in memory.latest.values() if _is_valid(each, now)]:
+        rule.active, rule.deadline = self._active, state.hold_left_ns
+        self._evaluator = _Evaluator(rule, self._changed)
+        if valid := [each for each in state.latest.values() if _is_valid(each, now)]:
             layout = Layout(tuple(each.channel for each in valid))
-            self._judge.engine.feed([Batch.row(layout, now, [each.value for each in valid])])
-        return self._judge
+            self._evaluator.engine.feed([Batch.row(layout, now, [each.value for each in valid])])
+        return self._evaluator
 
     def _compile(self) -> Rule | None:
-        latest = self.memory.latest
+        latest = self.state.latest
         try:
             rule = self.spec.compile(lambda name: latest[name].channel.labels if name in latest else ())
         except ConfigError as error:
             problem = f"has other labels now: {str(error).removeprefix(f'{self.spec.name}: ')}"[:300]
-            if len(latest) == len(self.spec.channels) and self.memory.mislabelled != problem:
-                self.memory.mislabelled = problem
+            if len(latest) == len(self.spec.channels) and self.state.mislabelled != problem:
+                self.state.mislabelled = problem
                 log.warning("a rule cannot run on one of its devices: %s", error)
             return None
-        self.memory.mislabelled = ""
+        self.state.mislabelled = ""
         return rule
 
-    def _note_progress(self, judge: _Judge, time: int) -> None:
-        now = self.memory.now = max(time, self.memory.now or time)
-        deadline = judge.rule.deadline
-        self.memory.hold_left_ns = None if deadline is None else deadline - now
+    def _note_progress(self, evaluator: _Evaluator, time: int) -> None:
+        now = self.state.now = max(time, self.state.now or time)
+        deadline = evaluator.rule.deadline
+        self.state.hold_left_ns = None if deadline is None else deadline - now
 
     def _changed(self, time: int, inputs: Inputs | None) -> None:
         self._active = inputs is not None
         self._report(self.spec, time, inputs)
 
-    def _judge_late(self, batches: Sequence[Batch]) -> None:
+    def _evaluate_late(self, batches: Sequence[Batch]) -> None:
         """An incident at either edge of them is left to the readings beyond it, so that none fires twice."""
-        if batches and not self._late_judge and (rule := self._compile()):
+        if batches and not self._late_evaluator and (rule := self._compile()):
             rule.active = True
-            self._late_judge = _Judge(rule, self._changed_late)
-        if batches and self._late_judge:
-            self._late_judge.engine.feed(batches)
+            self._late_evaluator = _Evaluator(rule, self._changed_late)
+        if batches and self._late_evaluator:
+            self._late_evaluator.engine.feed(batches)
 
     def _changed_late(self, time: int, inputs: Inputs | None) -> None:
         if inputs is None and self._late_start:

@@ -1,4 +1,4 @@
-"""One source in the relay's thread: messages in, batches into the outbox, and a word on each bad payload."""
+"""One source in the forwarder's thread: messages in, batches out, and a word on each bad payload."""
 
 import logging
 from collections import deque
@@ -12,8 +12,8 @@ from sixc_core.data.instants import LATEST
 from sixc_core.errors import DataError
 from sixc_core.protocol.wire import Rejection, SourceReport
 from sixc_core.runtime.throttle import Throttle
-from sixc_gateway.forwarding.forwarder import Relay
-from sixc_gateway.forwarding.local_writer import Scribe
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.forwarding.local_writer import LocalWriter
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.found_device import FoundDevice
 from sixc_gateway.sources.payloads import Format, LimitError, Route, Rows
@@ -34,7 +34,13 @@ _LIMIT_SHOWN_NS = 2 * 3600 * SECOND
 
 class Collector:
     def __init__(
-        self, name: str, settings: SourceSettings, reader: Format, relay: Relay, scribe: Scribe, site: str
+        self,
+        name: str,
+        settings: SourceSettings,
+        reader: Format,
+        forwarder: GatewayForwarder,
+        writer: LocalWriter,
+        site: str,
     ) -> None:
         """`site` is the gateway's key."""
         self.name = name
@@ -42,23 +48,23 @@ class Collector:
         """The beginnings of the gateway's own topics."""
         self._settings = settings
         self._format = reader
-        self._relay = relay
-        self._scribe = scribe
-        self._clock = relay.clock
+        self._forwarder = forwarder
+        self._writer = writer
+        self._clock = forwarder.clock
         self._stale_ns = settings.stale_after.ns if settings.stale_after else reader.stale_after_s * SECOND
         if settings.every and not settings.stale_after:
             self._stale_ns = max(3 * settings.every.ns, 5 * SECOND)
         self._route: Callable[[str], Route | None] = lru_cache(4096)(self._find_route)
-        self._receipts = Receipts(relay.outbox, name, timed=bool(settings.time))
+        self._receipts = Receipts(forwarder.outbox, name, timed=bool(settings.time))
         self._accepted = self._rejected = self._stamp = 0
         self._rejections: deque[Rejection] = deque(maxlen=5)
         self._complaints = Throttle(burst=5, every_s=600)
         self._over_limit: dict[str, tuple[int, str]] = {}
         """By the kind of limit: until when it shows as a fault, and how."""
-        self.places = Places(name, settings, self._stale_ns, relay, scribe.run, site)
+        self.places = Places(name, settings, self._stale_ns, forwarder, writer.run, site)
 
     def take(self, burst: Burst) -> None:
-        if self._scribe.closed:
+        if self._writer.closed:
             return
         # Whole milliseconds compress well. A microsecond between messages keeps them in order.
         self._stamp = max(self._stamp, burst.ticks // MILLISECOND * MILLISECOND)
@@ -74,18 +80,18 @@ class Collector:
         for device in heard.values():
             self.places.set_online(device, True)
             for batch in device.batches():
-                self._scribe.write(device.key, batch, recorded=bool(self._settings.time))
+                self._writer.write(device.key, batch, recorded=bool(self._settings.time))
         self.places.remember(list(heard.values()))
-        self._relay.after_commit(burst.committed.set)
+        self._forwarder.after_commit(burst.committed.set)
 
     def tick(self, now: int) -> None:
         for device in self.places.devices.values():
-            if self._relay.declared.is_asked_for(device.key) and self.places.is_ours(device):
-                self._relay.declared.take_ceased(device.key, *device.ceased_channels())
+            if self._forwarder.declared.is_asked_for(device.key) and self.places.is_ours(device):
+                self._forwarder.declared.take_ceased(device.key, *device.ceased_channels())
         self.places.tick(now)
         self._over_limit = {kind: each for kind, each in self._over_limit.items() if now < each[0]}
         problems = " ".join(text for _, text in self._over_limit.values())
-        self._relay.show_fault(f"source {self.name} limits", problems)
+        self._forwarder.show_fault(f"source {self.name} limits", problems)
 
     def report(self) -> SourceReport:
         counts = self.places.taken, self._accepted, self._rejected
@@ -123,8 +129,8 @@ class Collector:
     def _hear_presence(self, device: FoundDevice, rows: Rows) -> None:
         if not isinstance(online := next(iter(rows))[1]["online"], bool):
             raise DataError("it is neither online nor offline")
-        device.changed |= not device.memory.says_so
-        device.memory.says_so = True
+        device.changed |= not device.state.says_so
+        device.state.says_so = True
         self.places.set_online(device, online)
 
     def _add(self, device: FoundDevice, rows: Rows, message: Message) -> None:

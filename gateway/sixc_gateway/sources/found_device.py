@@ -22,7 +22,7 @@ _MAX_SHAPES = 32
 _MAX_CHANNEL_LENGTH = 100
 
 
-class Memory(msgspec.Struct, array_like=True):
+class FoundState(msgspec.Struct, array_like=True):
     name: str
     is_state: dict[str, bool] = {}
     """By channel. Its first value has decided."""
@@ -61,20 +61,20 @@ class FoundDevice:
     def __init__(
         self,
         key: str,
-        memory: Memory,
+        state: FoundState,
         settings: SourceSettings,
         stale_ns: int,
         now: int,
         newcomers: Newcomers | None = None,
     ) -> None:
         self.key = key
-        self.memory = memory
-        for name in memory.is_state:
-            memory.channel_activity.setdefault(name, Activity())
-        for activity in (memory.activity, *memory.channel_activity.values()):
+        self.state = state
+        for name in state.is_state:
+            state.channel_activity.setdefault(name, Activity())
+        for activity in (state.activity, *state.channel_activity.values()):
             activity.heard = now
         self.changed = False
-        """Whether `memory` has anything new to save."""
+        """Whether `state` has anything new to save."""
         self._settings = settings
         self._stale_ns = stale_ns
         self._shapes: dict[tuple[Field, ...], _Shape] = {}
@@ -86,7 +86,7 @@ class FoundDevice:
 
     @property
     def heard(self) -> int:
-        return self.memory.activity.heard
+        return self.state.activity.heard
 
     def add(self, time: int, record: Record) -> DataError | None:
         """Gives the reason if some of it is left out. Raises `OverflowError` for a number beyond a float."""
@@ -115,7 +115,7 @@ class FoundDevice:
         self._note_channels_heard()
         batches = [shape.take() for shape in self._shapes.values() if shape.times]
         if self._has_displaced:
-            known, self._has_displaced = self.memory.is_state, False
+            known, self._has_displaced = self.state.is_state, False
             self._shapes = {
                 fields: each for fields, each in self._shapes.items() if known.keys() >= {*each.layout.names}
             }
@@ -123,7 +123,7 @@ class FoundDevice:
 
     def ceased_channels(self) -> tuple[set[str], set[str]]:
         """Those that are gone for good, and those that have only gone stale while others still report."""
-        known, activity = self.memory.is_state, self.memory.channel_activity
+        known, activity = self.state.is_state, self.state.channel_activity
         stale = {
             name
             for name, is_state in known.items()
@@ -132,20 +132,20 @@ class FoundDevice:
         starts = [
             began for name, began in self._began.items() if activity[name].span_ns and name not in stale
         ]
-        renamed = (self.memory.renamed & known.keys()) | {
+        renamed = (self.state.renamed & known.keys()) | {
             name
             for name in stale
             if any(0 < began - activity[name].heard <= self._stale_ns for began in starts)
         }
-        self.changed |= renamed != self.memory.renamed
-        self.memory.renamed = renamed
+        self.changed |= renamed != self.state.renamed
+        self.state.renamed = renamed
         # A channel in the topic comes before the field's name.
         fields = tuple(f".{_channel_name(name).lstrip('_')}" for name in self._settings.fields)
         dropped = {name for name in known if fields and not f".{name.lstrip('_')}".endswith(fields)}
         return renamed | (set() if "value" in self._settings.fields else dropped), stale
 
     def _admit(self, record: Record) -> tuple[dict[tuple[str, str], float], DataError | None]:
-        admitted, names, problem, known = {}, set(), None, self.memory.is_state
+        admitted, names, problem, known = {}, set(), None, self.state.is_state
         fields = [(field, "") if isinstance(field, str) else field for field in record]
         channels = [_channel_name(spelling) for spelling, _ in fields]
         self._note_heard(known.keys() & channels)
@@ -168,7 +168,7 @@ class FoundDevice:
         return admitted, problem
 
     def _place(self, name: str, *, is_state: bool) -> bool:
-        known, activities = self.memory.is_state, self.memory.channel_activity
+        known, activities = self.state.is_state, self.state.channel_activity
         activity = activities.get(name) or self._newcomers.hear(self.key, name, self.heard)
         activity.hear(self.heard)
         if len(known) >= self._settings.max_channels:
@@ -187,7 +187,7 @@ class FoundDevice:
                 self._note_heard(shape.layout.names)
 
     def _note_heard(self, channels: Iterable[str]) -> None:
-        now, activities, renamed = self.heard, self.memory.channel_activity, self.memory.renamed
+        now, activities, renamed = self.heard, self.state.channel_activity, self.state.renamed
         for name in channels:
             activities[name].hear(now)
             if name in renamed:
@@ -199,7 +199,7 @@ class FoundDevice:
             conversions = [normalise(unit) for _, unit in fields]
             channels = [
                 Channel(name, kind="state")
-                if self.memory.is_state[name]
+                if self.state.is_state[name]
                 else Channel(name, each.unit, period_ns=self._settings.every.ns, stale_ns=self._stale_ns)
                 for (name, _), each in zip(fields, conversions, strict=True)
             ]

@@ -95,7 +95,7 @@ def test_budget_holds_bulk_then_live_but_never_alerts_or_signs_of_life(chain_wit
 
     chain.gateway.save()
     chain.crash_gateway()
-    assert chain.gateway.tariff.holding == "live"
+    assert chain.gateway.budget.holding == "live"
     for system in (chain.gateway_system, chain.device_system):
         system.now += DAY
     chain.connect_gateway()
@@ -162,5 +162,5 @@ def test_wrong_date_does_not_renew_the_budget(chain_with, error_days):
         chain.connect_gateway()
         chain.flow(1)
         assert chain.gateway.clock.utc() // DAY == (chain.gateway_system.true_time() + error) // DAY
-        assert chain.gateway.tariff.holding == "live"
-    assert chain.gateway.tariff.days[-1].sent == 1_000_000
+        assert chain.gateway.budget.holding == "live"
+    assert chain.gateway.budget.days[-1].sent == 1_000_000

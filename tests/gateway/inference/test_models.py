@@ -7,8 +7,8 @@ import pytest
 
 from sixc_cloud.features.fleet.status import list_devices
 from sixc_core.protocol import wire
-from sixc_gateway.dispatcher import Steward
-from sixc_gateway.inference.drift import SiteLookout
+from sixc_gateway.dispatcher import Dispatcher
+from sixc_gateway.inference.drift import DriftReporter
 from sixc_gateway.inference.models import SiteModel
 from sixc_gateway.settings import SiteModelSettings
 from sixc_models.runtime import worker
@@ -31,11 +31,11 @@ def file(tmp_path_factory):
 @pytest.fixture
 def chain(tmp_path, file):
     chain = Chain(tmp_path)
-    chain.steward = steward = Steward(chain.gateway)
+    chain.dispatcher = dispatcher = Dispatcher(chain.gateway)
     settings = SiteModelSettings(file=file, device="pump")
-    lookout = SiteLookout({"health": settings}, chain.gateway.outbox, steward.scribe)
-    chain.model = SiteModel("health", settings, chain.gateway, steward.scribe, lookout)
-    steward.employ(chain.model)
+    drift = DriftReporter({"health": settings}, chain.gateway.outbox, dispatcher.writer)
+    chain.model = SiteModel("health", settings, chain.gateway, dispatcher.writer, drift)
+    dispatcher.add_consumer(chain.model)
     chain.gateway.link_message("", wire.encode(wire.Names({KEY: "pump"})))
     chain.connect_device()
     yield chain
@@ -70,7 +70,7 @@ def test_model_for_an_enrolled_device_adds_its_channels_and_leaves_no_gap(chain)
     assert chain.losses().unended.keys() == {chain.device.outbox.run}
 
     assert status(chain).drifting == {"health": ["serial"]}
-    SiteLookout({}, chain.gateway.outbox, chain.steward.scribe)  # as after a restart without the model
+    DriftReporter({}, chain.gateway.outbox, chain.dispatcher.writer)  # as after a restart without the model
     chain.flow(3)
     assert status(chain).drifting == {}
 

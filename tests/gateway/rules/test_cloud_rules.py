@@ -10,7 +10,7 @@ from sixc_core.data.durations import SECOND
 from sixc_core.protocol import wire
 from sixc_core.protocol.parcel import Lane, Parcel
 from sixc_core.rules.site_rule import Assignment, Reading, SiteRule
-from sixc_gateway.rules import cloud_rules as warden
+from sixc_gateway.rules import cloud_rules
 
 from support.chain import KEY, Chain
 from support.plant import AIR, DOOR
@@ -141,7 +141,7 @@ def test_backlog_behind_live_readings_is_judged_by_measurement_time(fridge, befo
 
 
 def test_slow_backlog_lets_live_readings_go_first_and_still_fires_nothing_twice(fridge, monkeypatch):
-    monkeypatch.setattr(warden, "_PATIENCE_HELLOS", 1)
+    monkeypatch.setattr(cloud_rules, "_PATIENCE_HELLOS", 1)
     fridge.order(WARM)
     fridge.play([4, 4])
     overtaken(fridge, [4] + [9] * 5 + [4] * 2 + [9] * 6, [9] * 8)
@@ -257,7 +257,7 @@ def declare(fridge, *channels):
 
 
 def stopped(fridge):
-    health = fridge.gateway.attendance.devices[KEY].health
+    health = fridge.gateway.presences.devices[KEY].health
     assert health.channels is None  # they would cost bytes on the metered link
     return health.stopped_rules
 

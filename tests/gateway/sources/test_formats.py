@@ -20,7 +20,7 @@ from sixc_gateway.publishing.topics import Topics
 from sixc_gateway.services import load_settings
 from sixc_gateway.settings import GatewaySettings, SourceSettings
 from sixc_gateway.sources.formats import format_for
-from sixc_gateway.sources.found_device import FoundDevice, Memory, device_name
+from sixc_gateway.sources.found_device import FoundDevice, FoundState, device_name
 from sixc_gateway.sources.tables import read_table
 
 TOPICS = {
@@ -52,7 +52,7 @@ CONTENT = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(K
 def read(topic, payload, /, **settings):
     """The batches that one message gives, as (time, {channel: (value, unit)})."""
     source = SourceSettings(**settings)
-    device = FoundDevice("s1", Memory("a"), source, 10**9, 0)
+    device = FoundDevice("s1", FoundState("a"), source, 10**9, 0)
     route = format_for(source).route(topic)
     for time, record in route.read(payload if isinstance(payload, bytes) else json.dumps(payload).encode()):
         device.add(time or 0, record)
@@ -124,7 +124,7 @@ def test_failed_reading_is_a_gap_and_an_absent_one_is_none():
 
 
 def test_device_that_keeps_changing_its_fields_cannot_flood_the_store_with_layouts():
-    device = FoundDevice("s1", Memory("a"), SourceSettings(format="shelly"), 10**9, 0)
+    device = FoundDevice("s1", FoundState("a"), SourceSettings(format="shelly"), 10**9, 0)
     for bits in range(1, 1024):
         device.add(bits, {f"c{bit}": 1.0 for bit in range(10) if bits >> bit & 1})
     batches = list(device.batches())

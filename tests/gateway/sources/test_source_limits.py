@@ -11,7 +11,7 @@ from sixc_cloud.machines.tables import machines
 from sixc_core.data.durations import SECOND, Duration
 from sixc_core.protocol import wire
 from sixc_core.rules.site_rule import Assignment, SiteRule
-from sixc_gateway.dispatcher import Steward
+from sixc_gateway.dispatcher import Dispatcher
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources import places
 from sixc_gateway.sources.collector import MAX_PAYLOAD_BYTES, Collector
@@ -24,14 +24,14 @@ from support.chain import GATEWAY_ID, Chain
 class Vendors(Chain):
     def start_gateway(self):
         super().start_gateway()
-        self.steward, self.sources = Steward(self.gateway), {}
+        self.dispatcher, self.sources = Dispatcher(self.gateway), {}
 
     def add_source(self, name="m", **settings):
         source = SourceSettings(format="json", topic=f"{name}/{{device}}", **settings)
         self.sources[name] = Collector(
-            name, source, format_for(source), self.gateway, self.steward.scribe, "g"
+            name, source, format_for(source), self.gateway, self.dispatcher.writer, "g"
         )
-        self.steward.chores.append(self.sources[name].tick)
+        self.dispatcher.tasks.append(self.sources[name].tick)
         for each in self.sources.values():
             each.places.at_site = [other.places for other in self.sources.values()]
 
@@ -41,14 +41,16 @@ class Vendors(Chain):
         self.sources[topic.partition("/")[0]].take(Burst(self.gateway_system.now, [message]))
         self.step()
         with self.database.write() as connection:
-            found.adopt_found(connection, GATEWAY_ID, self.gateway.attendance.devices)
+            found.adopt_found(connection, GATEWAY_ID, self.gateway.presences.devices)
 
     def key(self, name):
         return {name: key for key, name in self.gateway.directory.names.items()}[name]
 
     def values(self, name):
         self.wait(1)
-        return {channel: each.value for channel, each in self.steward.board[self.key(name)].latest.items()}
+        return {
+            channel: each.value for channel, each in self.dispatcher.latest[self.key(name)].readings.items()
+        }
 
     def fault(self):
         self.wait(1)
@@ -161,10 +163,10 @@ def test_rule_on_a_key_that_ceases_says_so(site, later, stays, problem):
     site.deliver(site.from_cloud, wire.encode(rules))
     for content in [{"temp": 9, "rssi": 1}] + [later] * 6:
         site.publish("m/tank", content, after_s=10)
-    assert problem in site.gateway.attendance.devices[key].health.stopped_rules["warm"]
+    assert problem in site.gateway.presences.devices[key].health.stopped_rules["warm"]
     assert bool(site.gateway.open_incidents()) == stays
     site.publish("m/tank", {"temp": 9, "rssi": 1})
-    assert site.gateway.attendance.devices[key].health.stopped_rules == {}
+    assert site.gateway.presences.devices[key].health.stopped_rules == {}
     assert len(site.gateway.open_incidents()) == 1
 
 
@@ -178,7 +180,7 @@ def test_rule_on_a_device_of_a_removed_source_says_so_and_ends_its_alert(site):
     site.publish("m/tank", {"temp": 9})
     site.crash_gateway()
     assert len(site.gateway.open_incidents()) == 1
-    places.report_removed("m", site.gateway, site.steward.scribe.run, "g")
+    places.report_removed("m", site.gateway, site.dispatcher.writer.run, "g")
     site.wait(2)
-    assert "no longer in gateway.toml" in site.gateway.attendance.devices[key].health.stopped_rules["warm"]
+    assert "no longer in gateway.toml" in site.gateway.presences.devices[key].health.stopped_rules["warm"]
     assert site.gateway.open_incidents() == []

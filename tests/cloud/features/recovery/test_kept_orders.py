@@ -173,10 +173,10 @@ def test_gateway_of_the_first_release_is_sent_nothing_until_an_admin_says_so(fle
     gateway.connect(fleet)
     fleet.measure("pump", 4)
     fleet.until(lambda: fleet.stored("pump") == [4])
-    assert (fleet.devices["pump"].config, len(gateway.relay.orders.verifiers)) == (CUTOUT, 1)
+    assert (fleet.devices["pump"].config, len(gateway.forwarder.desired.verifiers)) == (CUTOUT, 1)
     assert sorted(alerted(fleet)) == ["plant", "pump"]
     assert fleet.admin.post("/api/devices", json={"name": "new", "gateway": "plant"}).status_code == 409
     (site,) = [each for each in fleet.recovery()["differences"] if each["kind"] == "site"]
     fleet.call("POST", f"recovery/differences/{site['id']}/discard")
-    fleet.until(lambda: len(gateway.relay.orders.verifiers) == 2)
+    fleet.until(lambda: len(gateway.forwarder.desired.verifiers) == 2)
     assert fleet.devices["pump"].config == CUTOUT

@@ -8,7 +8,7 @@ from sixc_core.data.events import Alert
 
 
 def roster(fleet, site="plant"):
-    verifiers = fleet.gateways[site].relay.orders.verifiers
+    verifiers = fleet.gateways[site].forwarder.desired.verifiers
     return [name for name, device in fleet.devices.items() if device.key in verifiers]
 
 
@@ -38,10 +38,10 @@ def test_card_that_was_replaced_since_does_not_get_its_place_back(fleet, restore
     backup = fleet.backup()
     fleet.add_device("pump")
     fleet.settle()
-    verifiers = fleet.gateways["plant"].relay.orders.verifiers
+    verifiers = fleet.gateways["plant"].forwarder.desired.verifiers
     restore(backup)
     fleet.reconnect()
-    assert fleet.gateways["plant"].relay.orders.verifiers == verifiers
+    assert fleet.gateways["plant"].forwarder.desired.verifiers == verifiers
 
 
 @pytest.mark.parametrize("order", [("plant", "dairy"), ("dairy", "plant")])

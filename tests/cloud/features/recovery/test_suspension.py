@@ -25,9 +25,9 @@ def test_revoked_token_stays_out_while_a_confirmed_one_returns(fleet, restore):
     leaked, script = fleet.token("admin"), fleet.token("viewer")
     backup = fleet.backup()
     script_id, leaked_id = (each["id"] for each in fleet.call("GET", "tokens"))
-    before = fleet.gateways["plant"].relay.orders.checkpoint
+    before = fleet.gateways["plant"].forwarder.desired.checkpoint
     fleet.call("DELETE", f"tokens/{leaked_id}")
-    fleet.until(lambda: fleet.gateways["plant"].relay.orders.checkpoint != before)
+    fleet.until(lambda: fleet.gateways["plant"].forwarder.desired.checkpoint != before)
     restore(backup)
     fleet.reconnect()
     refusal = fleet.client(leaked).get("/api/users")
@@ -105,7 +105,7 @@ def test_neither_an_old_gateway_nor_a_checkpoint_that_the_cloud_did_not_issue_co
     gateway.put_back(copy)
     fleet.reconnect()
     gateway.disconnect()
-    orders = gateway.relay.orders
+    orders = gateway.forwarder.desired
     real = orders.checkpoint
     orders.take(replace(orders._desired[""], checkpoint=replace(real, number=10**6)))
     gateway.connect(fleet)

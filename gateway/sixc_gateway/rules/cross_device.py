@@ -22,10 +22,10 @@ from sixc_core.rules.engine import Engine
 from sixc_core.rules.incidents import Incident, Incidents
 from sixc_core.rules.rule import Rule, RuleSettings
 from sixc_core.rules.site_rule import RULE_FAULT
-from sixc_gateway.devices.latest_values import Board
+from sixc_gateway.devices.latest_values import LatestValues
 from sixc_gateway.dispatcher import PATIENCE_NS
-from sixc_gateway.forwarding.forwarder import Relay
-from sixc_gateway.forwarding.local_writer import Scribe
+from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.forwarding.local_writer import LocalWriter
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _REPEAT_NS = 5 * SECOND
 _NOTE = "across"
 
 
-class _Memory(msgspec.Struct):
+class _RulesState(msgspec.Struct):
     active: set[str] = set()
     incidents: dict[str, Incident] = {}
     filed_under: dict[str, str] = {}
@@ -66,17 +66,21 @@ def compile_rule(
     return rule
 
 
-class RulesAcross:
+class CrossDeviceRules:
     def __init__(
-        self, settings: Mapping[str, RuleSettings], relay: Relay, board: Board, scribe: Scribe
+        self,
+        settings: Mapping[str, RuleSettings],
+        forwarder: GatewayForwarder,
+        latest: LatestValues,
+        writer: LocalWriter,
     ) -> None:
-        self._relay = relay
-        self._board = board
-        self._scribe = scribe
-        self._clock = relay.clock
-        self._memory = relay.outbox.recall(_NOTE, _Memory, _Memory())
-        self._incidents = Incidents(scribe.run, self._memory.incidents, self._clock.utc)
-        relay.raisers.append(self._open_incidents)
+        self._forwarder = forwarder
+        self._latest = latest
+        self._writer = writer
+        self._clock = forwarder.clock
+        self._state = forwarder.outbox.recall(_NOTE, _RulesState, _RulesState())
+        self._incidents = Incidents(writer.run, self._state.incidents, self._clock.utc)
+        forwarder.raisers.append(self._open_incidents)
         self._engine = Engine(self)
         self._labels: dict[str, Sequence[str]] = {}
         self._names: Mapping[str, str] | None = None
@@ -90,7 +94,7 @@ class RulesAcross:
         """The inputs of which no reading will come again, each with the reason."""
         self._engine.advance(self._clock.ticks())
         self._install([compile_rule(name, each, {}) for name, each in settings.items()])
-        self._memory.active &= settings.keys()
+        self._state.active &= settings.keys()
         for name in self._incidents.firing.keys() - settings.keys():
             self._report(name, self._incidents.resolve(name, self._clock.ticks()))
 
@@ -98,11 +102,11 @@ class RulesAcross:
         return self._renamed(device, layout) is not None
 
     def feed(self, device: str, batch: Batch) -> None:
-        """Rows count from their arrival. Those that the board has seen overtaken are left out."""
+        """Rows count from their arrival. Those that a newer reading has overtaken are left out."""
         if not (layout := self._renamed(device, batch.layout)):
             return
         lasts_ns = layout.channels[0].stale_after_ns or LATEST
-        known = (self._board[device].latest.get(name) for name in batch.layout.names)
+        known = (self._latest[device].readings.get(name) for name in batch.layout.names)
         earliest = max([self._clock.utc() - lasts_ns, *(each.time for each in known if each)])
         if batch := batch[batch.times >= earliest]:
             batch.times[:] = self._clock.ticks()
@@ -124,15 +128,15 @@ class RulesAcross:
 
     def rule_changed(self, rule: Rule, time: int, timeline: str) -> None:
         self._drive(rule)
-        if rule.active == (rule.name in self._memory.active):
+        if rule.active == (rule.name in self._state.active):
             return
         log.info("rule %s %s", rule.name, "fired" if rule.active else "cleared")
-        self._memory.active ^= {rule.name}
+        self._state.active ^= {rule.name}
         settings, alert = rule.settings, None
         if not rule.active:
             alert = self._incidents.resolve(rule.name, time)
         elif settings.alert and (device := self._first_device(rule)):
-            self._memory.filed_under[rule.name] = device
+            self._state.filed_under[rule.name] = device
             values = {name: self._engine.values[name] for name in sorted(rule.channels)}
             alert = self._incidents.fire(
                 rule.name, time, settings.alert, settings.when, advice=settings.advice, values=values
@@ -143,27 +147,27 @@ class RulesAcross:
         """It shows as a fault of the rule. Silent devices and sensors have alerts of their own."""
 
     def _open_incidents(self) -> list[Raised]:
-        return [(self._memory.filed_under[name], name, each) for name, each in self._incidents.firing.items()]
+        return [(self._state.filed_under[name], name, each) for name, each in self._incidents.firing.items()]
 
     def _install(self, rules: list[Rule]) -> None:
         for rule in rules:
-            rule.active = rule.name in self._memory.active
+            rule.active = rule.name in self._state.active
             if old := self._engine.rules.get(rule.name):
                 rule.inherit(old)
         self._engine.install(rules, LATEST)
 
     def _follow_names(self) -> None:
-        if (names := self._relay.directory.names) is not self._names:
+        if (names := self._forwarder.directory.names) is not self._names:
             self._names, self._layouts = names, {}
             # Where two names differ only in their punctuation, an enrolled device wins.
-            ranked = sorted(names, key=lambda key: key not in self._relay.orders.verifiers)
+            ranked = sorted(names, key=lambda key: key not in self._forwarder.desired.verifiers)
             self._keys = {alias(names[key]): key for key in reversed(ranked)}
 
     def _renamed(self, device: str, layout: Layout) -> Layout | None:
         self._follow_names()
-        late_ns = self._board.lateness_ns(device)
+        late_ns = self._latest.lateness_ns(device)
         if (stream := (device, layout.id, late_ns)) not in self._layouts:
-            owner = alias(self._relay.directory.names.get(device, ""))
+            owner = alias(self._forwarder.directory.names.get(device, ""))
             channels = tuple(_under(owner, each, late_ns) for each in layout.channels)
             wanted = self._keys.get(owner) == device and any(
                 each.name in self._engine.values for each in channels
@@ -194,12 +198,12 @@ class RulesAcross:
         return f"no device {owner!r} (was it renamed, moved or revoked?); {suggest(owner, self._keys)}"
 
     def _find_gone(self) -> dict[str, str]:
-        gone, lacking = {}, self._memory.lacking
+        gone, lacking = {}, self._state.lacking
         for name in self._engine.values:
             owner, _, channel = name.partition(".")
             if owner not in self._keys:
                 gone[name] = self._no_device(owner)
-            elif (lack := self._relay.declared.lack(self._keys[owner], [channel])) is None:
+            elif (lack := self._forwarder.declared.lack(self._keys[owner], [channel])) is None:
                 gone |= {name: lacking[name]} if name in lacking else {}
             elif lack.gone:
                 gone[name] = lacking[name] = f"{owner} {lack.problem}"
@@ -211,7 +215,7 @@ class RulesAcross:
         """A rule that they leave undecided ends its alert and lets go. With a dead sensor it would wait."""
         before, self._gone = self._gone, self._find_gone()
         if self._gone != before:
-            self._relay.outbox.note(_NOTE, self._memory)
+            self._forwarder.outbox.note(_NOTE, self._state)
         self._engine.lose(self._gone)
         for rule in self._engine.rules.values():
             if (
@@ -225,16 +229,16 @@ class RulesAcross:
         """An absent device's channels are unknown. One that returns has what it reports only on change."""
         owner, _, channel = name.partition(".")
         device = self._keys.get(owner, "")
-        if name in self._gone or not (presence := self._board.presence(device)):
+        if name in self._gone or not (presence := self._latest.presence(device)):
             self._engine.lose([name])
             return
-        reading = self._board[device].latest.get(channel)
+        reading = self._latest[device].readings.get(channel)
         if reading and not reading.channel.period_ns and owner_of(channel) in presence.health.faults:
             self._engine.lose([name])  # it would never go stale
             return
-        if not reading or reading.channel.period_ns or self._board.is_behind(device):
+        if not reading or reading.channel.period_ns or self._latest.is_behind(device):
             return
-        if not self._board.is_current(device, reading):
+        if not self._latest.is_current(device, reading):
             self._engine.lose([name])
         elif reading.value != self._engine.values[name] and not isnan(reading.value):
             layout = Layout((_under(owner, reading.channel, 0),))
@@ -244,9 +248,9 @@ class RulesAcross:
     def _drive(self, rule: Rule) -> None:
         for target, level in rule.settings.set.items():
             owner, _, output = target.partition(".")
-            if (device := self._keys.get(alias(owner))) in self._relay.orders.verifiers:
+            if (device := self._keys.get(alias(owner))) in self._forwarder.desired.verifiers:
                 lease_s = _LEASE_S if rule.drives else 0
-                self._relay.tell(
+                self._forwarder.tell(
                     device, Command(device, 0, 0, "set", output, float(level), lease_s, rule.name)
                 )
 
@@ -255,32 +259,32 @@ class RulesAcross:
         return next(filter(None, (self._keys.get(name.partition(".")[0]) for name in names)), None)
 
     def _report(self, name: str, alert: Alert | None) -> None:
-        self._relay.outbox.note(_NOTE, self._memory)
+        self._forwarder.outbox.note(_NOTE, self._state)
         # The cloud would refuse one about a device that has left the site, and has ended it by itself.
-        if alert and self._memory.filed_under[name] in self._relay.directory.names:
-            self._scribe.write_events(self._memory.filed_under[name], [alert])
-        self._relay.save()
+        if alert and self._state.filed_under[name] in self._forwarder.directory.names:
+            self._writer.write_events(self._state.filed_under[name], [alert])
+        self._forwarder.save()
 
     def _show_problem(self, rule: Rule, now: int) -> None:
         problem = self._mislabelled.get(rule.name) or (
             self._problem(rule) if now >= self._complain_from else ""
         )
-        self._relay.show_fault(RULE_FAULT + rule.name, problem)
+        self._forwarder.show_fault(RULE_FAULT + rule.name, problem)
 
     def _problem(self, rule: Rule) -> str:
         if gone := rule.channels & self._gone.keys():
             return self._gone[min(gone)]
         for name in sorted(rule.channels):
             owner, _, channel = name.partition(".")
-            if channel not in (latest := self._board[self._keys[owner]].latest):
-                return f"{owner} has not reported {channel!r}; {suggest(channel, latest)}"
+            if channel not in (readings := self._latest[self._keys[owner]].readings):
+                return f"{owner} has not reported {channel!r}; {suggest(channel, readings)}"
             if isnan(self._engine.values[name]):
                 return f"{name} has no valid reading, so the rule cannot decide"
         for target, level in rule.settings.set.items():
             owner, _, output = target.partition(".")
             if alias(owner) not in self._keys:
                 return self._no_device(alias(owner))
-            if not (presence := self._board.presence(self._keys[alias(owner)])):
+            if not (presence := self._latest.presence(self._keys[alias(owner)])):
                 return f"{owner} is not online, so {output} cannot be set"
             dimmable = {each.name: each.dimmable for each in presence.health.controls}
             if output not in dimmable:
