@@ -41,7 +41,7 @@ def alerted(fleet):
 
 
 def site_rules(fleet):
-    return {rule.name: rule.when for rule in fleet.gateways["plant"].relay.warden.order.rules}
+    return {rule.name: rule.when for rule in fleet.gateways["plant"].forwarder.cloud_rules.order.rules}
 
 
 def test_devices_own_layer_returns_to_the_store_and_the_device_notices_nothing(fleet, restore):
@@ -158,7 +158,7 @@ def test_old_copy_of_a_device_gets_the_newer_config_again(fleet):
 
 
 def test_gateway_of_the_first_release_is_sent_nothing_until_an_admin_says_so(fleet):
-    gateway, hello = fleet.gateways["plant"], fleet.gateways["plant"].relay._hello
+    gateway, hello = fleet.gateways["plant"], fleet.gateways["plant"].forwarder._hello
     fleet.add_device("stolen")
     backup = fleet.backup()
     fleet.call("POST", "devices/stolen/revoke")
@@ -169,7 +169,7 @@ def test_gateway_of_the_first_release_is_sent_nothing_until_an_admin_says_so(fle
         new = hello(health, first)
         return replace(new, site=new.site and replace(new.site, checkpoint=None))
 
-    gateway.relay._hello = without_checkpoint
+    gateway.forwarder._hello = without_checkpoint
     gateway.connect(fleet)
     fleet.measure("pump", 4)
     fleet.until(lambda: fleet.stored("pump") == [4])
