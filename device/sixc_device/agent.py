@@ -33,10 +33,10 @@ from sixc_device.processing.latch_store import LatchStore
 from sixc_device.processing.pipeline import Pipeline
 from sixc_device.safe_levels import record_boot_levels, record_outputs, recorded_outputs
 from sixc_device.sensors.threads import Sensors
-from sixc_device.uplink.forwarder import Reporter
+from sixc_device.uplink.forwarder import DeviceForwarder
 from sixc_device.uplink.gateway_link import GatewayLink
 from sixc_device.uplink.runs import note_run
-from sixc_device.uplink.send_buffer import Tray
+from sixc_device.uplink.send_buffer import SendBuffer
 from sixc_device.uplink.vitals import NoticeHandler
 
 log = logging.getLogger(__name__)
@@ -76,22 +76,22 @@ class Agent:
         self._link = GatewayLink(identity, token)
         self.outbox = outbox = Outbox(folder / "outbox.sqlite", MIN_LIMIT_BYTES, system or SystemTime())
         self._latches = LatchStore(folder, outbox)
-        memory = self._latches.recall()
-        self.pipeline = Pipeline(Tray(), outbox.clock.ticks, outbox.run, memory, outbox.clock.utc)
-        self.reporter = Reporter(outbox, self._link, self.pipeline, BlobStore(folder / "models"))
+        state = self._latches.recall()
+        self.pipeline = Pipeline(SendBuffer(), outbox.clock.ticks, outbox.run, state, outbox.clock.utc)
+        self.forwarder = DeviceForwarder(outbox, self._link, self.pipeline, BlobStore(folder / "models"))
         self._sensors = Sensors(self.pipeline, workers.fail)
         workers.handle_elsewhere = self._sensors.restart_owners
-        self._upgrader = Upgrader(workers, self.reporter, lambda: dict(self.pipeline.faults))
+        self._upgrader = Upgrader(workers, self.forwarder, lambda: dict(self.pipeline.faults))
         self._wake = threading.Event()
         self._desired: Desired | None = None
         self._news = threading.Event()
         self._models = Deployer(
-            folder, self.pipeline.models, self.reporter, self._swap_models, self._news.set
+            folder, self.pipeline.models, self.forwarder, self._swap_models, self._news.set
         )
         self._changing = threading.Lock()
         self.pipeline.on_latches = self._latches.put
         self.pipeline.on_earlier = self._wake.set
-        self.reporter.on_desired = self._take_desired
+        self.forwarder.on_desired = self._take_desired
         workers.on_stop(self._wake.set)
         workers.on_stop(self._news.set)
 
@@ -104,11 +104,11 @@ class Agent:
             cleanup.callback(self._latches.close)
             cleanup.callback(self.pipeline.close)
             cleanup.callback(self._sensors.keep_only, {})
-            lock, stopping = self.pipeline.tray.lock, self._workers.stopping
+            lock, stopping = self.pipeline.buffer.lock, self._workers.stopping
             self._workers.start("stalls", lambda: trace_stalls(lock, self._folder, stopping))
             self._start_first()
             watchdog = Watchdog(self._base.settings.watchdog)
-            notices = NoticeHandler(self.pipeline.tray, self.pipeline.ticks)
+            notices = NoticeHandler(self.pipeline.buffer, self.pipeline.ticks)
             logging.getLogger().addHandler(notices)
             cleanup.callback(logging.getLogger().removeHandler, notices)
             forwarder = self._start_threads()
@@ -121,7 +121,7 @@ class Agent:
         self._workers.raise_failure()
         self._upgrader.stand_down()
         watchdog.stand_down()
-        if until_done and not self.reporter.drained.is_set():
+        if until_done and not self.forwarder.drained.is_set():
             raise SixcError("stopped before the gateway had confirmed everything; the rest stays queued")
 
     def _start_first(self) -> None:
@@ -155,40 +155,40 @@ class Agent:
     def _load(self, layers: Sequence[ConfigLayer], outputs: Mapping[str, Table] = {}) -> Plan:
         base = load_base(self._file, layers, self._remote.files, outputs)
         if news := self._remote.local_news(self.pipeline.ticks()):
-            self.pipeline.tray.add_event(news)
+            self.pipeline.buffer.add_event(news)
         return base
 
     def _follow(self, base: Plan, *, on_trial: bool = False) -> dict[str, threading.Event]:
-        lineup = self._models.arrange(base, strict=on_trial)
-        plan = lineup.plan
+        selection = self._models.arrange(base, strict=on_trial)
+        plan = selection.plan
         with self._changing:
             if self._workers.stopping.is_set():
                 return {}
             self._base = base
-            self._models.adopt(lineup)
-            self._sensors.keep_only(plan.sources)
+            self._models.adopt(selection)
+            self._sensors.keep_only(plan.sensors)
             record_outputs(self._folder, plan)
-            self.pipeline.apply(plan, lineup.trials, on_trial=on_trial)
+            self.pipeline.apply(plan, selection.trials, on_trial=on_trial)
             record_boot_levels(self._folder, plan)
-            self.reporter.flush_ns = plan.settings.flush.ns
+            self.forwarder.flush_ns = plan.settings.flush.ns
             self.outbox.limit_bytes = plan.settings.outbox_limit
-            return self._sensors.start(plan.sources)
+            return self._sensors.start(plan.sensors)
 
     def _swap_models(self, swap: Swap) -> None:
         with self._changing:
             self.pipeline.swap_models(swap)
 
     def _start_threads(self) -> threading.Thread:
-        self.reporter.config = self._remote.applied
+        self.forwarder.config = self._remote.applied
         earlier = note_run(self._folder, self.outbox.run, joining=self._joining)
-        with self.pipeline.tray.lock:  # or an alert could come before it, and be missing from it
-            firing = [each.id for each in self.pipeline.memory.incidents.values()]
-            self.pipeline.tray.add_event(RunStart(self.pipeline.ticks(), earlier, firing))
+        with self.pipeline.buffer.lock:  # or an alert could come before it, and be missing from it
+            firing = [each.id for each in self.pipeline.state.incidents.values()]
+            self.pipeline.buffer.add_event(RunStart(self.pipeline.ticks(), earlier, firing))
         self._models.report()
-        forwarder = self._workers.start("forwarder", self.reporter.run)
+        forwarder = self._workers.start("forwarder", self.forwarder.run)
         self._workers.start("config", self._follow_cloud)
         if self._joined:
-            self._workers.start("link", lambda: self._link.run(self.reporter))
+            self._workers.start("link", lambda: self._link.run(self.forwarder))
             self._workers.start("upgrade", self._upgrader.run)
         else:
             log.warning(
@@ -226,8 +226,8 @@ class Agent:
             self._confirm()
         elif self._base is not before:
             self._follow(before)
-        self.reporter.config = self._remote.applied
-        self.reporter.report_soon()
+        self.forwarder.config = self._remote.applied
+        self.forwarder.report_soon()
 
     def _confirm(self) -> None:
         with self._changing:
@@ -247,11 +247,11 @@ class Agent:
         self._changing.acquire()  # for good: no config may start after this
         self._sensors.keep_only({})
         self.pipeline.close()
-        self.reporter.end_run()
-        while until_done and not self._workers.stopping.is_set() and not self.reporter.drained.wait(0.1):
+        self.forwarder.end_run()
+        while until_done and not self._workers.stopping.is_set() and not self.forwarder.drained.wait(0.1):
             watchdog.feed()
         if not self._link.problem:
-            self.reporter.parted.wait(_FAREWELL_S)
-        self.reporter.stop()
+            self.forwarder.parted.wait(_FAREWELL_S)
+        self.forwarder.stop()
         forwarder.join()
         self._link.close()

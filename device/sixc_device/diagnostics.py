@@ -17,11 +17,12 @@ from sixc_core.errors import ConfigError, SixcError
 from sixc_device.config.plan import Plan
 from sixc_device.drivers.pins import claiming, pin_factory
 from sixc_device.outputs.output import OutputSettings
-from sixc_device.processing.memory import Memory
 from sixc_device.processing.pipeline import Pipeline
-from sixc_device.sensors.configured import Source
+from sixc_device.processing.state import PipelineState
+from sixc_device.sensors.configured import ConfiguredSensor
+from sixc_device.sensors.derived import Formula
 from sixc_device.sensors.threads import LONGEST_READ_NS, Sensors
-from sixc_device.uplink.send_buffer import Tray
+from sixc_device.uplink.send_buffer import SendBuffer
 
 if TYPE_CHECKING:
     from sixc_models.runtime.detector import Detector
@@ -32,20 +33,20 @@ _CHECK_S = 12
 _STRAGGLERS_S = 2
 
 
-class Workbench:
+class _Sampler:
     def __init__(self, plan: Plan) -> None:
-        self.pipeline = Pipeline(Tray(), time.monotonic_ns, 0, Memory())
+        self.pipeline = Pipeline(SendBuffer(), time.monotonic_ns, 0, PipelineState())
         self.sensors = Sensors(self.pipeline, self._fail)
         self._plan = plan
         self._failure: BaseException | None = None
         self._batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
         self._to_utc = time.time_ns() // 1000 * 1000 - time.monotonic_ns() // 1000 * 1000
         self.pipeline.on_measured = self._keep
-        self.pipeline.apply(Plan(plan.settings, plan.sources, plan.derivations))
+        self.pipeline.apply(Plan(plan.settings, plan.sensors, plan.derivations))
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self.sensors.start(self._plan.sources)
+        self.sensors.start(self._plan.sensors)
         try:
             yield
         finally:
@@ -55,7 +56,7 @@ class Workbench:
         """What has been measured since the last call, calibrated and in UTC."""
         if self._failure:
             raise self._failure
-        self.pipeline.tray.empty()
+        self.pipeline.buffer.empty()
         return [self._batches.get() for _ in range(self._batches.qsize())]
 
     def _keep(self, batches: Sequence[Batch], recorded: bool) -> None:
@@ -76,33 +77,35 @@ class Finding(NamedTuple):
 
 def check(plan: Plan) -> list[Finding]:
     """Read each sensor once, and see whether each model is fast enough and each output could be driven."""
-    bench, values, faults = Workbench(plan), dict[str, float](), dict[str, str]()
+    sampler, values, faults = _Sampler(plan), dict[str, float](), dict[str, str]()
     deadline = time.monotonic() + _CHECK_S
-    with bench.running():
+    with sampler.running():
         while time.monotonic() < deadline:
             time.sleep(_STEP_S)
-            faults = dict(bench.pipeline.faults) | faults
-            for batch in bench.take():
+            faults = dict(sampler.pipeline.faults) | faults
+            for batch in sampler.take():
                 values.update(zip(batch.layout.names, batch.values[:, -1].tolist(), strict=True))
-            working = [source for name, source in plan.sources.items() if name not in faults]
-            if all(any(name in values for name in source.layout.names) for source in working):
+            working = [sensor for name, sensor in plan.sensors.items() if name not in faults]
+            if all(any(name in values for name in sensor.layout.names) for sensor in working):
                 deadline = min(deadline, time.monotonic() + _STRAGGLERS_S)
-            if all(name in values for source in working for name in source.layout.names):
+            if all(name in values for sensor in working for name in sensor.layout.names):
                 break
-        rejected = set(bench.pipeline.signals.rejects.runs)
+        rejected = set(sampler.pipeline.signals.rejects.runs)
     findings = []
-    for name, source in plan.all_sources.items():
+    for name, sensor in plan.all_sensors.items():
         if name in faults:
             findings.append(Finding(name, faults[name], fine=False))
         else:
-            findings += [_reading(source, channel, values, rejected) for channel in source.layout.channels]
+            findings += [_reading(sensor, channel, values, rejected) for channel in sensor.layout.channels]
     findings += map(_speed, plan.unexamined)
     return findings + [_output(name, output) for name, output in plan.outputs.items()]
 
 
-def _reading(source: Source, channel: Channel, values: dict[str, float], rejected: set[str]) -> Finding:
+def _reading(
+    sensor: ConfiguredSensor, channel: Channel, values: dict[str, float], rejected: set[str]
+) -> Finding:
     name, value = channel.name, values.get(channel.name)
-    if value is None and source.sensor.driver == "derived":
+    if value is None and isinstance(sensor.driver, Formula):
         return Finding(name, "waits for its inputs")
     if value is None:
         return Finding(name, f"gave no reading within {spell(_CHECK_S)}: is it on, and wired?", fine=False)
@@ -135,28 +138,28 @@ def _output(name: str, output: OutputSettings) -> Finding:
 
 def choose_channels(plan: Plan, wanted: Sequence[str]) -> list[str]:
     """A sensor's name stands for its own channels, without summaries."""
-    sensors = {name: source.layout.names for name, source in plan.all_sources.items()}
-    channels = [each.name for source in plan.all_sources.values() for each in source.channels]
-    choices = {name: sensors.get(name, (name,)) for name in [*channels, *sensors]}
+    own = {name: sensor.layout.names for name, sensor in plan.all_sensors.items()}
+    channels = [each.name for sensor in plan.all_sensors.values() for each in sensor.channels]
+    choices = {name: own.get(name, (name,)) for name in [*channels, *own]}
     for name in wanted:
         if name not in choices:
             raise ConfigError(f"no sensor or channel {name!r}; {suggest(name, choices)}")
-    if not sensors:
+    if not own:
         raise ConfigError("this config has no sensors: `sixc device scan` writes some")
-    return list(dict.fromkeys(channel for name in wanted or sensors for channel in choices[name]))
+    return list(dict.fromkeys(channel for name in wanted or own for channel in choices[name]))
 
 
 def record(plan: Plan, channels: Sequence[str], stream: TextIO, over: Callable[[float], bool]) -> int:
     """Write CSV until `over`, which may wait for the seconds it is given, says so. Counts the rows."""
-    bench, sheet = Workbench(plan), _Sheet(channels, stream)
-    all_finite = all(source.sensor.finite for source in plan.sources.values())
+    sampler, sheet = _Sampler(plan), _Sheet(channels, stream)
+    all_finite = all(sensor.driver.finite for sensor in plan.sensors.values())
     # A slow sensor's reading comes well after the time that it is stamped with.
-    together = any(set(channels) <= set(source.layout.names) for source in plan.all_sources.values())
-    with bench.running():
-        while not over(_RECORD_STEP_S) and not (all_finite and bench.sensors.finite_ones_ended):
-            sheet.add(bench.take())
+    together = any(set(channels) <= set(sensor.layout.names) for sensor in plan.all_sensors.values())
+    with sampler.running():
+        while not over(_RECORD_STEP_S) and not (all_finite and sampler.sensors.finite_ones_ended):
+            sheet.add(sampler.take())
             sheet.write(0 if together else LONGEST_READ_NS)
-    sheet.add(bench.take())
+    sheet.add(sampler.take())
     sheet.write(-inf)
     return sheet.count
 

@@ -68,7 +68,7 @@ def add_rule(chain, **settings):
 
 
 def report(chain, layout, value, *, site=True):
-    chain.tray.add(Batch.row(layout, chain.device_system.now, [value]), Lane.LIVE)
+    chain.buffer.add(Batch.row(layout, chain.device_system.now, [value]), Lane.LIVE)
     chain.flow(2, site=site, uplink=False)
 
 
@@ -279,7 +279,7 @@ def open_at_gateway(chain):
 
 
 def test_gateway_follows_the_agent_when_an_alerts_start_or_end_is_lost(chain):
-    incidents = chain.device._pipeline.memory.incidents
+    incidents = chain.device._pipeline.state.incidents
     incidents["too_warm"] = Incident(7, "critical")
     assert open_at_gateway(chain) == ["too_warm"]
     del incidents["too_warm"]

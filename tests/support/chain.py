@@ -23,10 +23,11 @@ from sixc_core.forwarding.mqtt import down_topic
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol import wire
 from sixc_core.protocol.parcel import Lane
-from sixc_device.processing.pipeline import Memory, Pipeline
-from sixc_device.uplink.forwarder import Reporter
+from sixc_device.processing.pipeline import Pipeline
+from sixc_device.processing.state import PipelineState
+from sixc_device.uplink.forwarder import DeviceForwarder
 from sixc_device.uplink.runs import note_run
-from sixc_device.uplink.send_buffer import Tray
+from sixc_device.uplink.send_buffer import SendBuffer
 from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.forwarding.metering import Meter
 from sixc_gateway.settings import GatewaySettings
@@ -96,14 +97,16 @@ class Chain:
 
     def start_device(self):
         outbox = Outbox(self.folder / "device.sqlite", self.limits[0], self.device_system)
-        self.tray = Tray()
-        self.device = Reporter(
+        self.buffer = SendBuffer()
+        self.device = DeviceForwarder(
             outbox,
             self.to_gateway,
-            Pipeline(self.tray, outbox.clock.ticks, outbox.run, Memory()),
+            Pipeline(self.buffer, outbox.clock.ticks, outbox.run, PipelineState()),
             BlobStore(self.folder / "device-models"),
         )
-        self.tray.add_event(RunStart(outbox.clock.ticks(), note_run(self.folder, outbox.run, joining=False)))
+        self.buffer.add_event(
+            RunStart(outbox.clock.ticks(), note_run(self.folder, outbox.run, joining=False))
+        )
         self.device.save()
 
     def start_gateway(self):
@@ -166,7 +169,7 @@ class Chain:
         """Readings whose values count up. Gives the values."""
         values = np.arange(rows, dtype=float) + len(self.taken)
         self.taken |= dict.fromkeys(values.tolist(), self.device_system.true_time())
-        self.tray.add(Batch(LAYOUT, np.full(rows, self.device_system.now), values[None]), lane)
+        self.buffer.add(Batch(LAYOUT, np.full(rows, self.device_system.now), values[None]), lane)
         return values.tolist()
 
     def wait(self, seconds):

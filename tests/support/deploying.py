@@ -41,7 +41,7 @@ class Handfed(Sensor, frozen=True, kw_only=True):
         return [Channel(name, period_ns=round(self.period_s * SECOND)) for name in self.columns]
 
     def run(self, feed):
-        _feeds[feed.source.name] = feed
+        _feeds[feed.sensor.name] = feed
         feed.tried.set()
         feed.sleep(None)
 
@@ -91,7 +91,7 @@ class Device:
         _feeds.clear()
         self._workers, self._ended = Workers(), Future()
         self.agent = Agent(self.folder / "device.toml", self.folder, None, self._workers)
-        self._listen(self.agent.pipeline.tray)
+        self._listen(self.agent.pipeline.buffer)
         threading.Thread(target=self._run, daemon=True).start()
         wait_for(lambda: _feeds or (self._ended.done() and self._ended.result()), "the sensor")
         self.health()
@@ -107,8 +107,8 @@ class Device:
         self.start()
 
     def health(self):
-        answer, reporter = Future(), self.agent.reporter
-        reporter.post(lambda: answer.set_result(reporter.health()))
+        answer, forwarder = Future(), self.agent.forwarder
+        forwarder.post(lambda: answer.set_result(forwarder.health()))
         return answer.result(60)
 
     def state(self, name="health"):
@@ -140,7 +140,7 @@ class Device:
 
     def settle(self, name="health"):
         def settled():
-            self.agent.reporter.post(self._supply)
+            self.agent.forwarder.post(self._supply)
             health = self.health()
             waiting = any(state.fetched_percent is not None for state in health.models.values())
             return health.model_orders == mark_of(self.orders) and not waiting
@@ -167,14 +167,14 @@ class Device:
         return {file.name for file in (self.folder / "models").glob("*")}
 
     def _supply(self):
-        fetcher = self.agent.reporter.fetcher
+        fetcher = self.agent.forwarder.fetcher
         while fetch := fetcher.next_request(0):
             content = self.files[fetch.digest][fetch.offset : fetch.offset + fetch.size_bytes]
             fetcher.take(wire.Piece(fetch.digest, fetch.offset, content), 0)
 
     def _send_desired(self):
         desired = wire.Desired("d1", *self.config, models=self.orders)
-        self.agent.reporter.link_message("", wire.encode(desired))
+        self.agent.forwarder.link_message("", wire.encode(desired))
 
     def _run(self):
         try:
@@ -182,13 +182,13 @@ class Device:
         except Exception as error:  # noqa: BLE001
             self._ended.set_exception(error)
 
-    def _listen(self, tray):
-        add, add_event = tray.add, tray.add_event
+    def _listen(self, buffer):
+        add, add_event = buffer.add, buffer.add_event
 
         def keep(batch, *arguments, **options):
             for name, line in zip(batch.layout.names, batch.values.tolist(), strict=True):
                 self.sent[name] += zip(batch.times.tolist(), line, strict=True)
             add(batch, *arguments, **options)
 
-        tray.add = keep
-        tray.add_event = lambda event, **options: (self.events.append(event), add_event(event, **options))
+        buffer.add = keep
+        buffer.add_event = lambda event, **options: (self.events.append(event), add_event(event, **options))

@@ -7,9 +7,9 @@ from sixc_core.data.events import Alert
 from sixc_core.protocol.wire import Command
 from sixc_device.config.plan import load_plan
 from sixc_device.drivers.pins import pin_factory
-from sixc_device.processing.memory import MEMORY_NOTE, Memory
 from sixc_device.processing.pipeline import Pipeline
-from sixc_device.uplink.send_buffer import Tray
+from sixc_device.processing.state import STATE_NOTE, PipelineState
+from sixc_device.uplink.send_buffer import SendBuffer
 
 from support.clocks import FakeSystem
 
@@ -39,7 +39,7 @@ class Device:
         self.file = folder / "device.toml"
         self.system = FakeSystem()
         self.pipeline = None
-        self.memory = Memory()
+        self.state = PipelineState()
         self.alerts = []
 
     def start(self, toml):
@@ -49,10 +49,10 @@ class Device:
         self.file.write_text(toml)
         self.plan = load_plan(self.file)
         self.pipeline = Pipeline(
-            Tray(),
+            SendBuffer(),
             self.system.ticks,
             self.system.now,
-            msgspec.convert(msgspec.to_builtins(self.memory), Memory),
+            msgspec.convert(msgspec.to_builtins(self.state), PipelineState),
         )
         self.pipeline.apply(self.plan)
         self.wait(0)
@@ -69,8 +69,8 @@ class Device:
         return [float(each.state) for each in pin_factory().pin(17).states]
 
     def read(self, *values, sensor="air"):
-        source = self.plan.sources[sensor]
-        self.pipeline.take(source, Batch.row(source.layout, self.system.now, values))
+        sensor = self.plan.sensors[sensor]
+        self.pipeline.take(sensor, Batch.row(sensor.layout, self.system.now, values))
         self.pipeline.models.wait()
         self.wait(1)
 
@@ -78,10 +78,10 @@ class Device:
         self.system.advance(seconds)
         if self.pipeline.due < self.system.now:
             self.pipeline.tick()
-        load = self.pipeline.tray.empty()
+        load = self.pipeline.buffer.empty()
         self.alerts += [event for event in load.events[False] if isinstance(event, Alert)]
-        if MEMORY_NOTE in load.notes:
-            self.memory = msgspec.msgpack.decode(load.notes[MEMORY_NOTE], type=Memory)
+        if STATE_NOTE in load.notes:
+            self.state = msgspec.msgpack.decode(load.notes[STATE_NOTE], type=PipelineState)
 
     def command(self, action, target, level=0, hold_s=None):
         self.pipeline.execute(Command("", 1, 0, action, target, level, hold_s))

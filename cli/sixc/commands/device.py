@@ -65,11 +65,11 @@ def scan(
 @device.command()
 def check(file: DeviceFile) -> None:
     """Validate a config and read each sensor once. No output is switched."""
-    from sixc_device import diagnostics as workbench
+    from sixc_device import diagnostics
     from sixc_device.config.plan import load_plan
 
     logging.disable()  # each fault is in the table
-    findings = workbench.check(load_plan(file))
+    findings = diagnostics.check(load_plan(file))
     print_table(("", "PART", "RESULT"), [("ok" if each.fine else "FAULT", *each[:2]) for each in findings])
     if faults := sum(not each.fine for each in findings):
         raise SixcError(f"{file} is valid, but {faults} of its parts did not work")
@@ -90,17 +90,17 @@ def record(
     ] = None,
 ) -> None:
     """Write readings as CSV, to train on. They are calibrated and at their full rate. No rule runs."""
-    from sixc_device import diagnostics as workbench
+    from sixc_device import diagnostics
     from sixc_device.config.plan import load_plan
 
     plan, seconds = load_plan(file), Duration.parse(length) if length else inf
-    channels = workbench.choose_channels(plan, channel or ())
+    channels = diagnostics.choose_channels(plan, channel or ())
     start_logging()
     sys.setswitchinterval(0.001)  # writing must not keep a fast sensor's FIFO waiting
     workers, end = Workers(), time.monotonic() + seconds
     workers.stop_on_signals()
     with _writing(output) as stream:
-        rows = workbench.record(
+        rows = diagnostics.record(
             plan, channels, stream, lambda wait_s: workers.stopping.wait(wait_s) or time.monotonic() >= end
         )
         if not rows:

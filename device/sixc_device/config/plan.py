@@ -20,7 +20,7 @@ from sixc_device.config.alert_rules import with_alert_rules
 from sixc_device.drivers import Sensor, find_driver
 from sixc_device.drivers.hardware import Claim
 from sixc_device.outputs.output import OutputSettings
-from sixc_device.sensors.configured import Source
+from sixc_device.sensors.configured import ConfiguredSensor
 from sixc_device.sensors.derived import Derivation, Formula
 
 if TYPE_CHECKING:
@@ -52,13 +52,13 @@ class Deployed(NamedTuple):
     inputs: dict[str, str]
 
 
-class Vacancy(NamedTuple):
+class Unavailable(NamedTuple):
     """The channels of a model that cannot run. They are unknown, and rules may read them."""
 
     channels: tuple[Channel, ...]
 
 
-Choice = Deployed | Vacancy | None
+Choice = Deployed | Unavailable | None
 """What stands under a model's name. None leaves it to the config."""
 
 
@@ -70,7 +70,7 @@ class Role(NamedTuple):
 @dataclass
 class Plan:
     settings: DeviceSettings
-    sources: dict[str, Source] = field(default_factory=dict)
+    sensors: dict[str, ConfiguredSensor] = field(default_factory=dict)
     derivations: dict[str, Derivation] = field(default_factory=dict)
     outputs: dict[str, OutputSettings] = field(default_factory=dict)
     detectors: dict[str, "Detector"] = field(default_factory=dict)
@@ -80,11 +80,11 @@ class Plan:
     configured: dict[str, Configured] = field(default_factory=dict)
     shadows: dict[str, "Detector"] = field(default_factory=dict)
     outages: dict[str, str] = field(default_factory=dict)
-    """Why each vacancy is one."""
+    """Why each unavailable model cannot run."""
 
     @property
-    def all_sources(self) -> dict[str, Source]:
-        return self.sources | {name: derivation.source for name, derivation in self.derivations.items()}
+    def all_sensors(self) -> dict[str, ConfiguredSensor]:
+        return self.sensors | {name: derivation.sensor for name, derivation in self.derivations.items()}
 
     @property
     def detectors_by_role(self) -> dict[Role, "Detector"]:
@@ -101,7 +101,7 @@ class Plan:
     def warmup_ns(self) -> int:
         """How long the first readings may take before their absence is a fault."""
         slowest = max((channel.stale_after_ns or 0 for channel in self.channels.values()), default=0)
-        slowest += round(max((each.sensor.warmup_s for each in self.sources.values()), default=0) * SECOND)
+        slowest += round(max((each.driver.warmup_s for each in self.sensors.values()), default=0) * SECOND)
         return 30 * SECOND + slowest + sum(detector.warmup_ns for detector in self.detectors.values())
 
 
@@ -134,11 +134,11 @@ def load_base(
     settings.outputs.update(outputs)
     plan = Plan(settings, outputs=load_outputs(settings, file), file=file)
     for name, table, place in _enabled(settings.sensors, top / "sensors"):
-        source = plan.sources[name] = _source(name, table, place)
-        _add_channels(plan, name, source.channels, place)
+        sensor = plan.sensors[name] = _sensor(name, table, place)
+        _add_channels(plan, name, sensor.channels, place)
     for name, table, place in _enabled(settings.derived, top / "derived"):
-        derivation = Derivation(name, config.convert(table, Formula, place), plan.all_sources, place)
-        _add_channels(plan, name, derivation.source.channels, place)
+        derivation = Derivation(name, config.convert(table, Formula, place), plan.all_sensors, place)
+        _add_channels(plan, name, derivation.sensor.channels, place)
         plan.derivations[name] = derivation
     for name, table, place in _enabled(settings.models, top / "models"):
         plan.configured[name] = _configured(plan, table, place)
@@ -153,7 +153,7 @@ def with_models(base: Plan, choices: Mapping[str, Choice]) -> Plan:
     deployed = [name for name, choice in choices.items() if choice]
     for name in dict.fromkeys([*base.configured, *deployed]):
         place, choice = top / "models" / name, choices.get(name)
-        if isinstance(choice, Vacancy):
+        if isinstance(choice, Unavailable):
             _add_channels(plan, name, choice.channels, place)
         else:
             detector = plan.detectors[name] = _detector(plan, name, choice, place)
@@ -180,31 +180,31 @@ def _enabled(tables: dict[str, Table], section: Place) -> Iterator[tuple[str, Ta
             yield name, {key: value for key, value in table.items() if key != "enabled"}, place
 
 
-def _source(name: str, table: Table, place: Place) -> Source:
+def _sensor(name: str, table: Table, place: Place) -> ConfiguredSensor:
     if "driver" not in table:
         raise (place / "driver").error("this setting is required")
     driver_name = config.convert(table["driver"], str, place / "driver")
     written_at = config.located(table["driver"], place / "driver")[1]
     with written_at.blamed():
-        driver = find_driver(driver_name, written_at)
-    sensor = config.convert(table, driver, place)
+        kind = find_driver(driver_name, written_at)
+    driver = config.convert(table, kind, place)
     with place.blamed():
         try:
-            channels = sensor.channels()
+            channels = driver.channels()
         except SixcError:
             raise
         except (Exception, SystemExit) as error:  # noqa: BLE001 (it may be a user's driver)
             raise ConfigError(f"the driver's channels() fails: {describe(error)}") from None
-    return Source.plan(name, sensor, channels, place)
+    return ConfiguredSensor.plan(name, driver, channels, place)
 
 
 def _configured(plan: Plan, table: Table, place: Place) -> Configured:
     from sixc_models import Model  # a device without models does without the interpreter
 
     settings = config.convert(table, ModelSettings, place)
-    if settings.sensor is not None and settings.sensor not in plan.all_sources:
+    if settings.sensor is not None and settings.sensor not in plan.all_sensors:
         raise (place / "sensor").error(
-            f"no sensor {settings.sensor!r}; {suggest(settings.sensor, plan.all_sources)}"
+            f"no sensor {settings.sensor!r}; {suggest(settings.sensor, plan.all_sensors)}"
         )
     with place.blamed():
         return Configured(settings, Model.load(settings.file))
@@ -214,16 +214,16 @@ def _detector(plan: Plan, name: str, deployed: Deployed | None, place: Place) ->
     from sixc_models.runtime.detector import Detector
     from sixc_models.runtime.matching import configured_sources
 
-    paced = not any(source.sensor.finite for source in plan.sources.values())
+    paced = not any(sensor.driver.finite for sensor in plan.sensors.values())
     if not deployed:
         settings, model = plan.configured[name]
         with place.blamed():
-            sources = configured_sources(model, settings, plan.channels)
-            return Detector(name, model, sources, plan.channels, paced)
-    sources = [deployed.inputs[each] for each in deployed.model.inputs]
-    if missing := [source for source in sources if source not in plan.channels]:
+            inputs = configured_sources(model, settings, plan.channels)
+            return Detector(name, model, inputs, plan.channels, paced)
+    inputs = [deployed.inputs[each] for each in deployed.model.inputs]
+    if missing := [each for each in inputs if each not in plan.channels]:
         raise ConfigError(f"it reads {', '.join(missing)}, which the config does not have")
-    return Detector(name, deployed.model, sources, plan.channels, paced)
+    return Detector(name, deployed.model, inputs, plan.channels, paced)
 
 
 def _rule(plan: Plan, name: str, table: Table, place: Place) -> Rule:
@@ -257,7 +257,7 @@ def _add_channels(plan: Plan, owner: str, channels: Sequence[Channel], place: Pl
 
 def _check_claims(plan: Plan, top: Place) -> None:
     parts: dict[Place, Sensor | OutputSettings] = {
-        **{top / "sensors" / name: source.sensor for name, source in plan.sources.items()},
+        **{top / "sensors" / name: sensor.driver for name, sensor in plan.sensors.items()},
         **{top / "outputs" / name: output for name, output in plan.outputs.items()},
     }
     owners: dict[str, tuple[Place, Claim]] = {}

@@ -16,7 +16,7 @@ from sixc_core.errors import ConfigError
 Pairs = tuple[tuple[float, float], ...]
 
 
-class Tuning(Settings, frozen=True, kw_only=True):
+class ChannelSettings(Settings, frozen=True, kw_only=True):
     unit: Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)] | None = None
     """The unit after calibration. It is a label: `scale` and `offset` do the converting."""
     calibration: Pairs | None = None
@@ -32,10 +32,10 @@ class Tuning(Settings, frozen=True, kw_only=True):
     heartbeat: Duration | None = None
     """With `on_change`: send a value at least this often (5 minutes if left out)."""
 
-    def over(self, below: "Tuning") -> "Tuning":
+    def over(self, below: "ChannelSettings") -> "ChannelSettings":
         """These settings, with those of `below` where they say nothing."""
-        own = {name: getattr(self, name) for name in Tuning.__struct_fields__}
-        return Tuning(
+        own = {name: getattr(self, name) for name in ChannelSettings.__struct_fields__}
+        return ChannelSettings(
             **{name: getattr(below, name) if value is None else value for name, value in own.items()}
         )
 

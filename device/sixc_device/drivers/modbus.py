@@ -12,7 +12,7 @@ import numpy as np
 
 from sixc_core.data.batch import Channel
 from sixc_core.errors import ConfigError
-from sixc_device.drivers.channel_settings import Tuning
+from sixc_device.drivers.channel_settings import ChannelSettings
 from sixc_device.drivers.hardware import Claim, HardwareError
 from sixc_device.drivers.modbus_link import Address, Connection, Link
 from sixc_device.drivers.sensor import PolledSensor, Read
@@ -28,7 +28,7 @@ _BIT_TABLES = ("coil", "discrete")
 _MOST_PER_REQUEST = 60
 
 
-class Register(Tuning, frozen=True, kw_only=True):
+class Register(ChannelSettings, frozen=True, kw_only=True):
     address: Address
     """Counted from 0, as on the wire: a manual's 30001 is input register 0."""
     table: Literal["holding", "input", "coil", "discrete"] = "holding"
@@ -75,13 +75,13 @@ class Modbus(PolledSensor, frozen=True, kw_only=True):
 
     link: Link
     """How to reach the device."""
-    tunings: dict[str, Register] = msgspec.field(name="channels")  # type: ignore[assignment]
+    channel_settings: dict[str, Register] = msgspec.field(name="channels")  # type: ignore[assignment]
     """What to read. Each also takes `scale`, `unit` and the other settings of a channel."""
 
     def channels(self) -> Sequence[Channel]:
         return [
             Channel(name, kind="state" if each.table in _BIT_TABLES or each.bit is not None else "value")
-            for name, each in self.tunings.items()
+            for name, each in self.channel_settings.items()
         ]
 
     def claims(self) -> Sequence[Claim]:
@@ -89,12 +89,12 @@ class Modbus(PolledSensor, frozen=True, kw_only=True):
 
     @contextmanager
     def open(self) -> Iterator[Read]:
-        blocks = _blocks(self.tunings)
+        blocks = _blocks(self.channel_settings)
         with self.link.shared() as connection:
 
             def read() -> list[float]:
                 values = dict(pair for block in blocks for pair in block.read(connection, self.link))
-                return [values[name] for name in self.tunings]
+                return [values[name] for name in self.channel_settings]
 
             yield read
 

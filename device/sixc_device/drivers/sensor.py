@@ -9,7 +9,7 @@ import msgspec
 from sixc_core.data.batch import Channel, Times, Values
 from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError
-from sixc_device.drivers.channel_settings import Pairs, Tuning
+from sixc_device.drivers.channel_settings import ChannelSettings, Pairs
 from sixc_device.drivers.hardware import Claim
 
 Read = Callable[[], Sequence[float]]
@@ -24,7 +24,7 @@ class Feed(Protocol):
 
     @property
     def congested(self) -> bool:
-        """The outbox is filling up, or a model is behind. A source that can wait should."""
+        """The outbox is filling up, or a model is behind. A sensor that can wait should."""
 
     def now(self) -> int:
         """Nanoseconds on the clock that readings are stamped with."""
@@ -44,12 +44,12 @@ class Feed(Protocol):
         """Read and emit on schedule until the driver must stop. `read` may be called from another thread."""
 
 
-class Sensor(Tuning, frozen=True, kw_only=True):
+class Sensor(ChannelSettings, frozen=True, kw_only=True):
     driver: str
     """A driver's name, or `file.py:Class` for your own."""
     stale_after: Duration | None = None
     """How long a reading stays valid, and silence is no fault (three periods, at least 5 s, if left out)."""
-    tunings: dict[str, Tuning] = msgspec.field(default={}, name="channels")
+    channel_settings: dict[str, ChannelSettings] = msgspec.field(default={}, name="channels")
     """`unit` to `heartbeat` for single channels, as in `channels.humidity.offset = -2`."""
     summary: Duration | None = None
     """Send summaries of this length instead of readings (1 s from 50 Hz up, if left out); `0` for none."""

@@ -16,10 +16,10 @@ from sixc_core.protocol.deployment import MAX_DEPLOYED_MODELS, Candidate, ModelO
 from sixc_device.config.plan import DeviceSettings, Plan, Role
 from sixc_device.inference.library import Library
 from sixc_device.inference.runner import Failure, Runner, Swap
-from sixc_device.inference.selection import Lineup, line_up
+from sixc_device.inference.selection import Selection, select
 from sixc_device.inference.slots import Installed, Slot
 from sixc_device.inference.trials import TrialCounter
-from sixc_device.uplink.forwarder import Reporter
+from sixc_device.uplink.forwarder import DeviceForwarder
 
 log = logging.getLogger(__name__)
 
@@ -40,37 +40,37 @@ class Deployer:
         self,
         folder: Path,
         runner: Runner,
-        reporter: Reporter,
+        forwarder: DeviceForwarder,
         swap_models: Callable[[Swap], object],
         wake: Callable[[], object],
     ) -> None:
-        self._blobs = reporter.fetcher.blobs
+        self._blobs = forwarder.fetcher.blobs
         self._library = Library(folder, self._blobs)
         self._stored = self._library.stored
         self._runner = runner
-        self._reporter = reporter
+        self._forwarder = forwarder
         self._swap_models = swap_models
         self._wake = wake
-        self._lineup = Lineup(Plan(DeviceSettings()), Plan(DeviceSettings()))
+        self._selection = Selection(Plan(DeviceSettings()), Plan(DeviceSettings()))
         self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         runner.on_failure = self._hear_failure
-        reporter.fetcher.on_progress = lambda _digest: wake()
-        reporter.fetcher.on_failure = partial(self._post, self._library.refuse_file)
+        forwarder.fetcher.on_progress = lambda _digest: wake()
+        forwarder.fetcher.on_failure = partial(self._post, self._library.refuse_file)
 
-    def arrange(self, base: Plan, *, strict: bool = False) -> Lineup:
+    def arrange(self, base: Plan, *, strict: bool = False) -> Selection:
         """The models for a config. If `strict`, it must not put one out of work."""
-        lineup = self._line_up(base, self._stored.slots)
+        selection = self._select(base, self._stored.slots)
         if strict:
-            self._check_others(lineup)
-            self._check_speeds(lineup.plan)
-            for name, problem in lineup.plan.outages.items():
-                if name not in self._lineup.plan.outages:
+            self._check_others(selection)
+            self._check_speeds(selection.plan)
+            for name, problem in selection.plan.outages.items():
+                if name not in self._selection.plan.outages:
                     raise ConfigError(f"no model {name} could run with it: {problem}")
-        return lineup
+        return selection
 
-    def adopt(self, lineup: Lineup) -> None:
+    def adopt(self, selection: Selection) -> None:
         """The pipeline is about to follow its plan."""
-        self._lineup = lineup
+        self._selection = selection
 
     def take(self, orders: dict[str, ModelOrder]) -> None:
         """What they withdraw ends at once, so that a config which comes with them may rely on that."""
@@ -96,9 +96,9 @@ class Deployer:
         return bool(ready)
 
     def report(self) -> None:
-        names = sorted({*self._lineup.plan.detectors, *self._stored.slots, *self._stored.orders})
+        names = sorted({*self._selection.plan.detectors, *self._stored.slots, *self._stored.orders})
         states = {name: self._state(name) for name in names}
-        self._reporter.show_models(states, mark_of(self._stored.orders))
+        self._forwarder.show_models(states, mark_of(self._stored.orders))
 
     def _post(self, job: Callable[..., object], *arguments: object) -> None:
         self._jobs.put(partial(job, *arguments))
@@ -106,12 +106,12 @@ class Deployer:
 
     def _hear_failure(self, failure: Failure) -> bool:
         """In the thread that fed the model. Says whether there is one to fall back on."""
-        name, lineup = failure.role.name, self._lineup
-        installed = lineup.deployed.get(failure.role)
+        name, selection = failure.role.name, self._selection
+        installed = selection.deployed.get(failure.role)
         if not installed or installed.candidate.digest != failure.digest:
             return False
         self._post(self._library.refuse, name, installed.candidate.attempt, failure.problem)
-        return name in lineup.base.configured or self._stored.slot(name).previous not in (None, installed)
+        return name in selection.base.configured or self._stored.slot(name).previous not in (None, installed)
 
     def _pending(self) -> Iterator[_Pending]:
         for name, order in self._stored.orders.items():
@@ -122,34 +122,37 @@ class Deployer:
             ):
                 if not candidate or candidate.attempt in slot.refused:
                     continue
-                if not (installed and installed.is_of(candidate)) or candidate.digest in self._lineup.missing:
+                if (
+                    not (installed and installed.is_of(candidate))
+                    or candidate.digest in self._selection.missing
+                ):
                     yield _Pending(role, candidate)
 
     def _is_outdated(self) -> bool:
         """A model at work has been refused, or a missing file is back."""
         refused = any(
             installed.candidate.attempt in self._stored.slot(role.name).refused
-            for role, installed in self._lineup.deployed.items()
+            for role, installed in self._selection.deployed.items()
         )
-        return refused or any(map(self._blobs.has, self._lineup.missing))
+        return refused or any(map(self._blobs.has, self._selection.missing))
 
     def _rearrange(self) -> None:
-        lineup = self.arrange(self._lineup.base)
-        self._put_to_work(lineup, self._runner.prepare(lineup.plan, lineup.trials))
+        selection = self.arrange(self._selection.base)
+        self._put_to_work(selection, self._runner.prepare(selection.plan, selection.trials))
 
-    def _put_to_work(self, lineup: Lineup, swap: Swap) -> None:
-        self.adopt(lineup)
+    def _put_to_work(self, selection: Selection, swap: Swap) -> None:
+        self.adopt(selection)
         self._swap_models(swap)
 
-    def _line_up(self, base: Plan, slots: dict[str, Slot]) -> Lineup:
+    def _select(self, base: Plan, slots: dict[str, Slot]) -> Selection:
         """Trials that are under way go on."""
-        before, lineup = self._lineup, line_up(base, slots, self._library.load)
-        for role, installed in lineup.deployed.items():
+        before, selection = self._selection, select(base, slots, self._library.load)
+        for role, installed in selection.deployed.items():
             if role in before.trials and before.deployed[role].is_of(installed.candidate):
-                lineup.trials[role] = before.trials[role]
+                selection.trials[role] = before.trials[role]
             elif windows := installed.candidate.trial_windows:
-                lineup.trials[role] = TrialCounter(windows, self._wake, installed.trial)
-        return lineup
+                selection.trials[role] = TrialCounter(windows, self._wake, installed.trial)
+        return selection
 
     def _try(self, role: Role, candidate: Candidate) -> None:
         try:
@@ -161,7 +164,7 @@ class Deployer:
                 # A step of its own: it takes seconds, in which the order may be taken back.
                 self._library.examine(candidate.digest)
                 return
-            slot, lineup, swap = self._check(role, candidate)
+            slot, selection, swap = self._check(role, candidate)
             self._library.install(role.name, slot)
         except InterruptedError:
             return  # the machine is shutting down, which says nothing about the model
@@ -169,22 +172,22 @@ class Deployer:
             self._runner.drop_candidates()
             self._library.refuse(role.name, candidate.attempt, describe(error))
             return
-        self._put_to_work(lineup, swap)
+        self._put_to_work(selection, swap)
         where = "in shadow" if role.in_shadow else "in charge"
         log.info("model %s: %s is %s", role.name, candidate.digest[:10], where)
 
-    def _check(self, role: Role, candidate: Candidate) -> tuple[Slot, Lineup, Swap]:
+    def _check(self, role: Role, candidate: Candidate) -> tuple[Slot, Selection, Swap]:
         """All that can go wrong does so here, before anything has changed."""
         name = role.name
         check_part_name(name)
         if name not in list(self._stored.orders)[:MAX_DEPLOYED_MODELS]:
             raise ConfigError(f"a device runs at most {MAX_DEPLOYED_MODELS} deployed models")
         slot = self._slot_with(role, candidate)
-        lineup = self._line_up(self._lineup.base, self._stored.slots | {name: slot})
-        if problem := lineup.unfit.get((name, candidate.attempt)):
+        selection = self._select(self._selection.base, self._stored.slots | {name: slot})
+        if problem := selection.unfit.get((name, candidate.attempt)):
             raise ConfigError(problem)
-        self._check_others(lineup, but=name)
-        swap = self._runner.prepare(lineup.plan, lineup.trials)
+        self._check_others(selection, but=name)
+        swap = self._runner.prepare(selection.plan, selection.trials)
         model = swap.models[role]
         model.worker.wait()
         if model.problem:
@@ -192,7 +195,7 @@ class Deployer:
         model.detector.check_latency(self._library.latencies_ns.get(candidate.digest, 0))
         if not role.in_shadow:
             slot = replace(slot, outputs=model.detector.layout.channels)
-        return slot, lineup, swap
+        return slot, selection, swap
 
     def _slot_with(self, role: Role, candidate: Candidate) -> Slot:
         slot = self._stored.slot(role.name)
@@ -200,7 +203,7 @@ class Deployer:
         new = Installed(candidate, known.inputs if known else self._match_inputs(role.name, candidate))
         if role.in_shadow:
             return replace(slot, shadow=new)
-        return slot.with_active(new, outgoing=self._lineup.deployed.get(role))
+        return slot.with_active(new, outgoing=self._selection.deployed.get(role))
 
     def _match_inputs(self, name: str, candidate: Candidate) -> dict[str, str]:
         from sixc_models.runtime.matching import (
@@ -209,20 +212,20 @@ class Deployer:
 
         if not (model := self._library.load(candidate.digest)):
             raise DataError("its file was damaged on the device's disk")
-        plan = self._lineup.plan
-        channels = list(self._lineup.base.channels)
+        plan = self._selection.plan
+        channels = list(self._selection.base.channels)
         for other, detector in plan.detectors.items():
             if other != name:
                 channels += detector.layout.names
-        configured, before = plan.configured.get(name), self._lineup.deployed.get(Role(name))
+        configured, before = plan.configured.get(name), self._selection.deployed.get(Role(name))
         hints = (configured.settings.inputs if configured else {}) | (before.inputs if before else {})
         sensor = configured.settings.sensor if configured else None
         return match_inputs(model, channels, candidate.inputs, hints, sensor)
 
-    def _check_others(self, lineup: Lineup, but: str = "") -> None:
+    def _check_others(self, selection: Selection, but: str = "") -> None:
         """Shadows make way."""
-        for (name, in_shadow), installed in self._lineup.deployed.items():
-            problem = lineup.unfit.get((name, installed.candidate.attempt))
+        for (name, in_shadow), installed in self._selection.deployed.items():
+            problem = selection.unfit.get((name, installed.candidate.attempt))
             if problem and not in_shadow and name != but:
                 raise ConfigError(
                     f"the deployed model {name} could not go on ({problem}): remove it from the device first"
@@ -230,31 +233,31 @@ class Deployer:
 
     def _check_speeds(self, plan: Plan) -> None:
         """Of the models that a config brings or changes, so that it is refused before they take over."""
-        known = [each.fingerprint for each in self._lineup.plan.detectors.values()]
+        known = [each.fingerprint for each in self._selection.plan.detectors.values()]
         for detector in plan.unexamined:
             if detector.fingerprint not in known:
                 with (Place(plan.file) / "models" / detector.name).blamed():
                     detector.check_speed()
 
     def _tidy(self) -> None:
-        deployed = self._lineup.deployed
-        for role, trial in self._lineup.trials.items():
+        deployed = self._selection.deployed
+        for role, trial in self._selection.trials.items():
             if trial.finished and not deployed[role].trial:
                 deployed[role].trial = trial.report
                 self._library.save()
         wanted = {candidate.digest: candidate.size_bytes for _, candidate in self._pending()}
-        self._reporter.post(partial(self._reporter.fetcher.want, wanted))
-        self._reporter.post(partial(self._blobs.abandon_all_but, wanted))
-        self._library.tidy_slots(self._lineup.plan)
+        self._forwarder.post(partial(self._forwarder.fetcher.want, wanted))
+        self._forwarder.post(partial(self._blobs.abandon_all_but, wanted))
+        self._library.tidy_slots(self._selection.plan)
         self._library.tidy_files(wanted, working={each.candidate.digest for each in deployed.values()})
 
     def _state(self, name: str) -> ModelState:
         pending = next((candidate for role, candidate in self._pending() if role.name == name), None)
         return ModelState(
-            self._lineup.running(Role(name)),
-            self._lineup.running(Role(name, in_shadow=True)),
+            self._selection.running(Role(name)),
+            self._selection.running(Role(name, in_shadow=True)),
             self._fetched_percent(pending) if pending else None,
-            *self._library.refusal(name, self._lineup.unfit),
+            *self._library.refusal(name, self._selection.unfit),
         )
 
     def _fetched_percent(self, candidate: Candidate) -> int:

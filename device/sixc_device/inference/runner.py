@@ -15,7 +15,7 @@ from sixc_device.inference.trials import TrialCounter
 if TYPE_CHECKING:
     from sixc_models.runtime.detector import Detector, Outcome
 
-# The share of its backlog limit at which a model asks the sources that can wait to do so.
+# The share of its backlog limit at which a model asks the sensors that can wait to do so.
 _CONGESTED = 0.25
 # The share from which a late decision is the model's own fault.
 _BEHIND = 0.02
@@ -79,11 +79,11 @@ class Runner:
             model.worker.stop()
         self._candidates = []
 
-    def install(self, swap: Swap, drift_memories: dict[str, bytes]) -> None:
+    def install(self, swap: Swap, drift_states: dict[str, bytes]) -> None:
         for role, model in swap.models.items():
             self._prime(model)
             model.primed_to = None
-            memory = None if role.in_shadow else drift_memories.get(role.name, b"")
+            memory = None if role.in_shadow else drift_states.get(role.name, b"")
             model.assign(swap.trials.get(role), memory)
             if not role.in_shadow and model is not self._models.get(role):
                 model.worker.submit(model.detector.take_over)
@@ -94,8 +94,8 @@ class Runner:
             {channel.name for each in swap.models.values() for channel in each.detector.inputs.channels}
         )
         self._drop_failed()
-        for name in drift_memories.keys() - self._in_charge.keys():
-            del drift_memories[name]
+        for name in drift_states.keys() - self._in_charge.keys():
+            del drift_states[name]
         for name, problem in swap.plan.outages.items():
             self._on_outage(name, problem)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sixc_core.errors import SixcError
 from sixc_core.protocol.deployment import Running
-from sixc_device.config.plan import Choice, Deployed, Plan, Role, Vacancy, with_models
+from sixc_device.config.plan import Choice, Deployed, Plan, Role, Unavailable, with_models
 from sixc_device.inference.slots import Installed, Slot
 from sixc_device.inference.trials import TrialCounter
 
@@ -19,7 +19,7 @@ Load = Callable[[str], "Model | None"]
 
 
 @dataclass
-class Lineup:
+class Selection:
     base: Plan
     """What the config gives, before any model is chosen."""
     plan: Plan
@@ -43,7 +43,7 @@ class Lineup:
         )
 
 
-def line_up(base: Plan, slots: Mapping[str, Slot], load: Load) -> Lineup:
+def select(base: Plan, slots: Mapping[str, Slot], load: Load) -> Selection:
     """The order of preference: the deployed version, the one before, the config's own, and none."""
     return _Search(base, slots, load).run()
 
@@ -55,15 +55,15 @@ class _Search:
         self._base = base
         self._slots = slots
         self._load = load
-        self._lineup = Lineup(base, base)
+        self._selection = Selection(base, base)
         self._choices: dict[str, Choice] = {}
         self._still_needed: dict[str, str] = {}
 
-    def run(self) -> Lineup:
+    def run(self) -> Selection:
         best = {name: next(self._options(name)) for name in self._slots}
         try:
             self._choose({name: choice for name, (_, choice) in best.items()})
-            self._lineup.deployed = {
+            self._selection.deployed = {
                 Role(name): installed for name, (installed, _) in best.items() if installed
             }
         except SixcError as error:
@@ -73,9 +73,9 @@ class _Search:
         for name, slot in self._slots.items():
             if slot.shadow:
                 self._add_shadow(name, slot.shadow)
-            if isinstance(self._choices[name], Vacancy):
-                self._lineup.plan.outages[name] = self._outage(name)
-        return self._lineup
+            if isinstance(self._choices[name], Unavailable):
+                self._selection.plan.outages[name] = self._outage(name)
+        return self._selection
 
     def _options(self, name: str) -> Iterator[tuple[Installed | None, Choice]]:
         slot = self._slots[name]
@@ -84,10 +84,10 @@ class _Search:
                 yield installed, deployed
         if name in self._base.configured or not slot.active:
             yield None, None
-        yield None, self._vacancy(name)
+        yield None, self._unavailable(name)
 
-    def _vacancy(self, name: str) -> Choice:
-        return Vacancy(outputs) if (outputs := self._slots[name].outputs) else None
+    def _unavailable(self, name: str) -> Choice:
+        return Unavailable(outputs) if (outputs := self._slots[name].outputs) else None
 
     def _deployed(self, name: str, installed: Installed) -> Deployed | None:
         candidate = installed.candidate
@@ -96,17 +96,17 @@ class _Search:
         try:
             if model := self._load(candidate.digest):
                 return Deployed(model, installed.inputs)
-            self._lineup.missing.add(candidate.digest)
+            self._selection.missing.add(candidate.digest)
         except SixcError as error:
-            self._lineup.unfit[name, candidate.attempt] = self._plain(error)
+            self._selection.unfit[name, candidate.attempt] = self._plain(error)
         return None
 
     def _choose(self, choices: dict[str, Choice]) -> None:
-        self._lineup.plan, self._choices = with_models(self._base, choices), choices
+        self._selection.plan, self._choices = with_models(self._base, choices), choices
 
     def _choose_safest(self, error: SixcError) -> None:
         """If the config is wrong whatever runs, the first error is the one to show."""
-        for choices in ({name: self._vacancy(name) for name in self._slots}, dict.fromkeys(self._slots)):
+        for choices in ({name: self._unavailable(name) for name in self._slots}, dict.fromkeys(self._slots)):
             with suppress(SixcError):
                 self._choose(choices)
                 return
@@ -118,12 +118,12 @@ class _Search:
                 self._choose(self._choices | {name: choice})
             except SixcError as error:
                 if installed:
-                    self._lineup.unfit[name, installed.candidate.attempt] = self._plain(error)
+                    self._selection.unfit[name, installed.candidate.attempt] = self._plain(error)
                 else:
                     self._still_needed[name] = self._plain(error)
             else:
                 if installed:
-                    self._lineup.deployed[Role(name)] = installed
+                    self._selection.deployed[Role(name)] = installed
                 return
 
     def _add_shadow(self, name: str, shadow: Installed) -> None:
@@ -133,17 +133,17 @@ class _Search:
         try:
             plan = with_models(self._base, self._choices | {name: deployed})
         except SixcError as error:
-            self._lineup.unfit[name, shadow.candidate.attempt] = self._plain(error)
+            self._selection.unfit[name, shadow.candidate.attempt] = self._plain(error)
         else:
-            self._lineup.plan.shadows[name] = plan.detectors[name]
-            self._lineup.deployed[Role(name, in_shadow=True)] = shadow
+            self._selection.plan.shadows[name] = plan.detectors[name]
+            self._selection.deployed[Role(name, in_shadow=True)] = shadow
 
     def _outage(self, name: str) -> str:
         slot = self._slots[name]
         if not slot.active:
             return f"it has been withdrawn, and the config still needs it ({self._still_needed.get(name)})"
         attempt = slot.active.candidate.attempt
-        problem = slot.refused.get(attempt) or self._lineup.unfit.get((name, attempt))
+        problem = slot.refused.get(attempt) or self._selection.unfit.get((name, attempt))
         return problem or "its file was damaged, and is being fetched again"
 
     def _plain(self, error: SixcError) -> str:

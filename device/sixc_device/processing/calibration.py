@@ -7,7 +7,7 @@ import numpy as np
 
 from sixc_core.data.batch import Batch, Values
 from sixc_device.drivers.channel_settings import Pairs, significant
-from sixc_device.sensors.configured import Source
+from sixc_device.sensors.configured import ConfiguredSensor
 
 _REJECTS_TO_FAULT = 3
 # So that 2301 times 0.1 is 230.1, and not 230.10000000000002.
@@ -41,22 +41,22 @@ class Rejects:
 class Calibration:
     """For all the channels of a layout at once. Channels without settings pass bit for bit."""
 
-    def __init__(self, source: Source, rejects: Rejects) -> None:
-        tunings = source.tunings
+    def __init__(self, sensor: ConfiguredSensor, rejects: Rejects) -> None:
+        channel_settings = sensor.channel_settings
         self._rejects = rejects
         self._curves = {
-            line: _Curve(each.calibration) for line, each in enumerate(tunings) if each.calibration
+            line: _Curve(each.calibration) for line, each in enumerate(channel_settings) if each.calibration
         }
         self._lines = [
             line
-            for line, each in enumerate(tunings)
+            for line, each in enumerate(channel_settings)
             if each.calibration or each.scale is not None or each.offset
         ]
-        tuned = [tunings[line] for line in self._lines]
+        tuned = [channel_settings[line] for line in self._lines]
         self._scale = np.array([[1 if each.scale is None else each.scale] for each in tuned], np.float64)
         self._offset = np.array([[each.offset or 0] for each in tuned], np.float64)
-        self._ranged = any(each.valid for each in tunings)
-        self._valid = np.array([each.valid or (-inf, inf) for each in tunings]).reshape(-1, 2)
+        self._ranged = any(each.valid for each in channel_settings)
+        self._valid = np.array([each.valid or (-inf, inf) for each in channel_settings]).reshape(-1, 2)
 
     def apply(self, batch: Batch) -> Batch:
         if not (self._lines or self._ranged):

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import SECOND
-from sixc_device.drivers.channel_settings import Tuning
-from sixc_device.sensors.configured import Source
+from sixc_device.drivers.channel_settings import ChannelSettings
+from sixc_device.sensors.configured import ConfiguredSensor
 
 _HEARTBEAT_NS = 300 * SECOND
 
@@ -16,12 +16,12 @@ LastSent = dict[str, tuple[int, float]]
 class Changes:
     """Each such channel goes in batches of its own, since a NaN in a shared row would be a gap."""
 
-    def __init__(self, source: Source, last_sent: LastSent) -> None:
-        channels = source.layout.channels
+    def __init__(self, sensor: ConfiguredSensor, last_sent: LastSent) -> None:
+        channels = sensor.layout.channels
         self._watched = {
-            line: _Watch(channels[line], tuning, last_sent)
-            for line, tuning in enumerate(source.tunings)
-            if tuning.on_change
+            line: _Watch(channels[line], settings, last_sent)
+            for line, settings in enumerate(sensor.channel_settings)
+            if settings.on_change
         }
         self._others = [line for line in range(len(channels)) if line not in self._watched]
         self._others_layout = Layout(tuple(channels[line] for line in self._others))
@@ -38,12 +38,12 @@ class Changes:
 
 
 class _Watch:
-    def __init__(self, channel: Channel, tuning: Tuning, last_sent: LastSent) -> None:
+    def __init__(self, channel: Channel, settings: ChannelSettings, last_sent: LastSent) -> None:
         self._name = channel.name
         self._last_sent = last_sent
         # A hair less, so that 20.1 to 20.2 counts as a change of 0.1.
-        self._step = 0.0 if tuning.on_change is True else (tuning.on_change or 0) * (1 - 1e-9)
-        self._heartbeat_ns = tuning.heartbeat.ns if tuning.heartbeat else _HEARTBEAT_NS
+        self._step = 0.0 if settings.on_change is True else (settings.on_change or 0) * (1 - 1e-9)
+        self._heartbeat_ns = settings.heartbeat.ns if settings.heartbeat else _HEARTBEAT_NS
         stale_ns = channel.stale_after_ns + self._heartbeat_ns if channel.stale_after_ns else 0
         self.layout = Layout((replace(channel, period_ns=0, stale_ns=stale_ns),))
 

@@ -12,14 +12,14 @@ from sixc_core.forwarding.outbox import Outbox
 from sixc_core.runtime.folders import disk_problem
 from sixc_core.runtime.ram_copies import drop_ram_copy, ram_copy, ram_outlasts_process, write_ram_copy
 from sixc_core.runtime.two_slot_file import read_record, write_record
-from sixc_device.processing.memory import MEMORY_NOTE, Latches, Memory
+from sixc_device.processing.state import STATE_NOTE, Latches, PipelineState
 from sixc_device.safe_levels import has_record
 
 log = logging.getLogger(__name__)
 
 _FILE = "latches.bin"
 _RETRY_S = 2
-_NO_NOTE = Memory()
+_NO_NOTE = PipelineState()
 
 
 class _Record(msgspec.Struct):
@@ -40,13 +40,13 @@ class LatchStore:
         self._closed = False
         self._problem = ""
 
-    def recall(self) -> Memory:
+    def recall(self) -> PipelineState:
         """The outbox's note, brought up to date from the other copies. Call it once, at the start."""
         has_run = self._file.exists() or has_record(self._file.parent)
-        noted = self._outbox.recall(MEMORY_NOTE, Memory, _NO_NOTE)
-        memory = Memory() if noted is _NO_NOTE else noted
+        noted = self._outbox.recall(STATE_NOTE, PipelineState, _NO_NOTE)
+        state = PipelineState() if noted is _NO_NOTE else noted
         records, damaged = self._read()
-        latches = max([*(each.latches for each in records), memory.latches], key=lambda each: each.revision)
+        latches = max([*(each.latches for each in records), state.latches], key=lambda each: each.revision)
         doubt = ""
         if not records and not self._outbox_is_complete(noted, damaged):
             doubt = "its record of them is damaged or missing"
@@ -54,11 +54,11 @@ class LatchStore:
             doubt = f"it could not record them ({disk_problem(self._file.parent) or self._problem})"
         if doubt and has_run and not latches.doubt:
             latches = replace(latches, revision=latches.revision + 1, doubt=doubt)
-        memory.active = (memory.active - memory.latches.trips.keys()) | latches.trips.keys()
-        memory.unconfirmed -= latches.trips.keys()
-        memory.latches = self._wanted = latches
+        state.active = (state.active - state.latches.trips.keys()) | latches.trips.keys()
+        state.unconfirmed -= latches.trips.keys()
+        state.latches = self._wanted = latches
         self._store()
-        return memory
+        return state
 
     def put(self, latches: Latches) -> None:
         """It does not wait for the disk."""
@@ -91,11 +91,11 @@ class LatchStore:
                 damaged = True
         return records, damaged
 
-    def _outbox_is_complete(self, noted: Memory, file_damaged: bool) -> bool:
+    def _outbox_is_complete(self, noted: PipelineState, file_damaged: bool) -> bool:
         """Whether it alone can tell. Earlier releases kept no other copy, and a note only at need."""
         if noted is not _NO_NOTE:
             return not (file_damaged and disk_problem(self._file.parent))
-        undecodable = self._outbox.recall(MEMORY_NOTE, msgspec.Raw, msgspec.Raw())
+        undecodable = self._outbox.recall(STATE_NOTE, msgspec.Raw, msgspec.Raw())
         return not (file_damaged or undecodable) and self._outbox.recall("starts", int, 0) > 1
 
     def _is_of_this_boot(self, records: list[_Record]) -> bool:

@@ -25,11 +25,11 @@ from sixc_device.inference.runner import Runner, Swap
 from sixc_device.inference.trials import TrialCounter
 from sixc_device.outputs.bank import OutputBank
 from sixc_device.outputs.output import Output
-from sixc_device.processing.memory import MEMORY_NOTE, Latches, Memory
 from sixc_device.processing.rule_book import CONFIG_MISSING, Lockout, RuleBook
 from sixc_device.processing.signals import Signals, Taken
-from sixc_device.sensors.configured import Source
-from sixc_device.uplink.send_buffer import Tray
+from sixc_device.processing.state import STATE_NOTE, Latches, PipelineState
+from sixc_device.sensors.configured import ConfiguredSensor
+from sixc_device.uplink.send_buffer import SendBuffer
 
 if TYPE_CHECKING:
     from sixc_models.runtime.detector import Outcome
@@ -42,14 +42,19 @@ _MAX_ECHOES = 100
 
 class Pipeline:
     def __init__(
-        self, tray: Tray, ticks: Callable[[], int], run: int, memory: Memory, utc: Callable[[], int] = time_ns
+        self,
+        buffer: SendBuffer,
+        ticks: Callable[[], int],
+        run: int,
+        state: PipelineState,
+        utc: Callable[[], int] = time_ns,
     ) -> None:
-        self.tray = tray
+        self.buffer = buffer
         self.ticks = ticks
-        self.memory = memory
+        self.state = state
         self.faults: dict[str, str] = {}
-        self._sources: dict[str, Source] = {}
-        self._ended: list[Source] = []
+        self._sensors: dict[str, ConfiguredSensor] = {}
+        self._ended: list[ConfiguredSensor] = []
         self.due: float = inf
         """The tick at which `tick` must be called; `on_earlier` says when that has moved forward."""
         self.on_earlier: Callable[[], object] = lambda: None
@@ -58,8 +63,8 @@ class Pipeline:
         self.on_latches: Callable[[Latches], object] = lambda _: None
         """It must not wait for a disk."""
         self._engine = Engine(self)
-        self._rules = RuleBook(self._engine, memory)
-        self._incidents = Incidents(run, memory.incidents, utc)
+        self._rules = RuleBook(self._engine, state)
+        self._incidents = Incidents(run, state.incidents, utc)
         self.signals = Signals()
         self.models = Runner(self._step, self._take_outcome, self._model_out)
         self._starved: dict[str, str] = {}
@@ -81,9 +86,9 @@ class Pipeline:
         with self._step():
             self._rules.on_trial = on_trial
             self._rules.trial_lasts = any(
-                self._sources.get(name) != new for name, new in plan.sources.items()
+                self._sensors.get(name) != new for name, new in plan.sensors.items()
             )
-            self._sources = plan.sources
+            self._sensors = plan.sensors
             self._outputs.apply(plan.outputs)
             self.signals.apply(plan)
             self.swap_models(swap)
@@ -104,40 +109,40 @@ class Pipeline:
             self._rules.relabel(self._channels, plan.channels)
             self._channels = plan.channels
             self._install_rules(plan)
-            self.models.install(swap, self.memory.drift)
-            ended_sources = [source for source in self._ended if source in plan.sources.values()]
-            ended = [channel.name for source in ended_sources for channel in source.channels]
+            self.models.install(swap, self.state.drift)
+            ended_sensors = [sensor for sensor in self._ended if sensor in plan.sensors.values()]
+            ended = [channel.name for sensor in ended_sensors for channel in sensor.channels]
             self._engine.retire(self.models.with_results(ended))
 
-    def take(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
+    def take(self, sensor: ConfiguredSensor, batch: Batch, bookmark: bytes | None = None) -> None:
         """Rules act on live readings at once, and models follow. A recording waits for its models."""
-        recorded = source.sensor.keeps_own_times
+        recorded = sensor.driver.keeps_own_times
         with self._step():
-            taken = self.signals.take(source, batch)
+            taken = self.signals.take(sensor, batch)
             self.on_measured(taken.batches, recorded)
             if not recorded:
-                self._conclude(source, taken, bookmark, [])
-                self.models.offer(taken.batches, may_skip=not source.sensor.finite)
+                self._conclude(sensor, taken, bookmark, [])
+                self.models.offer(taken.batches, may_skip=not sensor.driver.finite)
                 return
-        self.models.wait_for_outcomes(taken.batches, partial(self._conclude, source, taken, bookmark))
+        self.models.wait_for_outcomes(taken.batches, partial(self._conclude, sensor, taken, bookmark))
 
-    def fail(self, source: Source, problem: str) -> None:
+    def fail(self, sensor: ConfiguredSensor, problem: str) -> None:
         with self._step():
             now = self.ticks()
-            self._note_fault(source.name, problem, now, LIVE)
+            self._note_fault(sensor.name, problem, now, LIVE)
             self._engine.advance(now)
-            lost = self.signals.lose(source)
+            lost = self.signals.lose(sensor)
             self._revoke_states(lost, now)
             self._engine.lose(lost)
             self.models.lose(lost)
 
-    def finish(self, source: Source) -> None:
-        """A finite source has delivered everything."""
+    def finish(self, sensor: ConfiguredSensor) -> None:
+        """A finite sensor has delivered everything."""
         self.models.wait()
         with self._step():
-            self._ended.append(source)
+            self._ended.append(sensor)
             self.on_state()
-            self._engine.retire(self.models.with_results(self.signals.lose(source)))
+            self._engine.retire(self.models.with_results(self.signals.lose(sensor)))
 
     def tick(self) -> None:
         with self._step():
@@ -162,7 +167,7 @@ class Pipeline:
 
     def sensors(self) -> dict[str, SensorState]:
         """So that the cloud can tell a dead sensor from one that is removed or has finished."""
-        return {name: self._sensor_state(source) for name, source in self._sources.items()}
+        return {name: self._sensor_state(sensor) for name, sensor in self._sensors.items()}
 
     def channel_names(self) -> tuple[str, ...]:
         return tuple(self._channels)
@@ -172,7 +177,7 @@ class Pipeline:
 
     def close(self) -> None:
         """Leave every output at its safe level."""
-        with self.tray.lock:
+        with self.buffer.lock:
             self._outputs.apply({})
         wait_for_closed_coils()
         self.models.close()
@@ -205,7 +210,7 @@ class Pipeline:
 
     @contextmanager
     def _step(self) -> Iterator[None]:
-        with self.tray.lock:
+        with self.buffer.lock:
             yield
             for _ in range(_MAX_ECHOES):
                 if not self._echoes:
@@ -217,20 +222,20 @@ class Pipeline:
                 self.on_earlier()
 
     def _conclude(
-        self, source: Source, taken: Taken, bookmark: bytes | None, outcomes: list["Outcome"]
+        self, sensor: ConfiguredSensor, taken: Taken, bookmark: bytes | None, outcomes: list["Outcome"]
     ) -> None:
         """In one step, so that readings, what follows from them and their bookmark are stored together."""
-        timeline = source.name if source.sensor.keeps_own_times else LIVE
-        had_fault = source.name in self.faults
+        timeline = sensor.name if sensor.driver.keeps_own_times else LIVE
+        had_fault = sensor.name in self.faults
         self._judge(taken.batches, outcomes, timeline)
         # Or the sensor would show as well again while its latest reading is still the old one.
-        recovered = had_fault and source.name not in self.faults and timeline == LIVE
+        recovered = had_fault and sensor.name not in self.faults and timeline == LIVE
         for batch, lane in taken.outgoing:
-            self.tray.add(
+            self.buffer.add(
                 batch, Lane.URGENT if recovered and lane is Lane.LIVE else lane, recorded=timeline != LIVE
             )
         if bookmark is not None:
-            self.memory.bookmarks[source.name] = bookmark
+            self.state.bookmarks[sensor.name] = bookmark
             self._remember()
 
     def _take_outcome(self, outcome: "Outcome") -> None:
@@ -242,11 +247,11 @@ class Pipeline:
         self._engine.feed(batches, timeline, self.models.deciding_on(measured) if timeline == LIVE else ())
         for outcome in outcomes:
             for result in outcome.results:
-                self.tray.add(result, recorded=timeline != LIVE)
+                self.buffer.add(result, recorded=timeline != LIVE)
             for report in outcome.reports:
-                self.tray.add_event(report, recorded=timeline != LIVE)
+                self.buffer.add_event(report, recorded=timeline != LIVE)
             if outcome.drift_memory:
-                self.memory.drift[outcome.name] = outcome.drift_memory
+                self.state.drift[outcome.name] = outcome.drift_memory
                 self._remember()
         if self._incidents.firing or self.faults or self.signals.rejects.problems:
             self._review(batches, timeline)
@@ -281,13 +286,13 @@ class Pipeline:
 
     def _record_latches(self) -> None:
         if self._rules.revise_latches():
-            self.on_latches(self.memory.latches)
+            self.on_latches(self.state.latches)
             self.on_state()
             self._remember()
 
     def _output_changed(self, output: Output) -> None:
         batch = Batch.row(output.layout, self.ticks() // 1000 * 1000, [output.level])
-        self.tray.add(batch, Lane.URGENT)
+        self.buffer.add(batch, Lane.URGENT)
         self._echoes.append(batch)
 
     def _output_health(self, output: Output, problem: str) -> None:
@@ -304,7 +309,7 @@ class Pipeline:
         """A channel that reports only on change never goes stale, so the next tiers have to be told."""
         for name in lost:
             if name in self._engine.states and name in self._channels:
-                self.tray.add(Batch.row(Layout((self._channels[name],)), now, [nan]), Lane.URGENT)
+                self.buffer.add(Batch.row(Layout((self._channels[name],)), now, [nan]), Lane.URGENT)
 
     def _model_out(self, name: str, problem: str) -> None:
         self._starved.pop(name, None)
@@ -357,10 +362,10 @@ class Pipeline:
         if sensor_alert(owner) in self._incidents.firing and not self._is_missed(owner):
             self._report(self._incidents.resolve(sensor_alert(owner), time), timeline)
 
-    def _sensor_state(self, source: Source) -> SensorState:
-        if source in self._ended:
+    def _sensor_state(self, sensor: ConfiguredSensor) -> SensorState:
+        if sensor in self._ended:
             return "ended"
-        return "recording" if source.sensor.keeps_own_times else "live"
+        return "recording" if sensor.driver.keeps_own_times else "live"
 
     def _kind(self, owner: str) -> str:
         if owner in self._outputs.by_name:
@@ -369,24 +374,24 @@ class Pipeline:
 
     def _report(self, alert: Alert | None, timeline: str) -> None:
         if alert:
-            self.tray.add_event(msgspec.structs.replace(alert, by_agent=True), recorded=timeline != LIVE)
+            self.buffer.add_event(msgspec.structs.replace(alert, by_agent=True), recorded=timeline != LIVE)
             self._remember()
 
     def _remember(self) -> None:
-        memory = msgspec.structs.replace(self.memory, active=self._rules.worth_remembering())
-        self.tray.note(MEMORY_NOTE, msgspec.msgpack.encode(memory))
+        state = msgspec.structs.replace(self.state, active=self._rules.worth_remembering())
+        self.buffer.note(STATE_NOTE, msgspec.msgpack.encode(state))
 
     def _forget_all_but(self, plan: Plan) -> None:
         """Alerts of rules and sensors that are gone would otherwise fire for ever."""
         parts = {
-            *plan.all_sources,
+            *plan.all_sensors,
             *plan.detectors,
             *plan.outages,
             *(name for name, each in plan.outputs.items() if each.link),
         }
         self.faults = {name: fault for name, fault in self.faults.items() if name in parts}
         self._starved = {name: each for name, each in self._starved.items() if self._engine.is_overdue(name)}
-        valid = {*self.memory.active, *self._rules.lockouts, *map(sensor_alert, parts)}
+        valid = {*self.state.active, *self._rules.lockouts, *map(sensor_alert, parts)}
         for name in set(self._incidents.firing) - valid:
             self._report(self._incidents.resolve(name, self.ticks()), LIVE)
         self.on_state()

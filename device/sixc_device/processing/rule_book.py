@@ -11,7 +11,7 @@ from sixc_core.rules.engine import Engine
 from sixc_core.rules.rule import Rule, RuleSettings
 from sixc_device.config.plan import Plan
 from sixc_device.outputs.output import Demand
-from sixc_device.processing.memory import Latches, Memory, Trip
+from sixc_device.processing.state import Latches, PipelineState, Trip
 
 # No rule can have these names.
 LATCHES_UNKNOWN = "agent:latches"
@@ -30,9 +30,9 @@ class Lockout(NamedTuple):
 class RuleBook:
     """The caller holds the pipeline's lock."""
 
-    def __init__(self, engine: Engine, memory: Memory) -> None:
+    def __init__(self, engine: Engine, state: PipelineState) -> None:
         self._engine = engine
-        self._memory = memory
+        self._state = state
         self.on_trial = False
         self.trial_lasts = False
         """Whether the config on trial has sensors to start, and so is not judged at once."""
@@ -41,9 +41,9 @@ class RuleBook:
         self._blinded: list[Rule] = []
         """The interlocks among them whose inputs the config on trial has taken away."""
         self.lockouts: dict[str, Lockout] = {}
-        self._carried = dict(memory.latches.trips)
+        self._carried = dict(state.latches.trips)
         """The trips whose rules are not running."""
-        self._doubt = memory.latches.doubt
+        self._doubt = state.latches.doubt
 
     @property
     def provisional(self) -> bool:
@@ -61,8 +61,8 @@ class RuleBook:
             name: trip for name, trip in trips.items() if not _has(rules, name, trip.settings_digest)
         }
         if not self.provisional:
-            self._memory.active &= rules.keys()
-            self._memory.unconfirmed &= rules.keys()
+            self._state.active &= rules.keys()
+            self._state.unconfirmed &= rules.keys()
         self._lock_out_if_in_doubt(rules.values())
         rules = rules | self._guards_to_keep(plan)
         running = [self._continued(rule) for name, rule in rules.items() if name not in self._carried]
@@ -126,23 +126,23 @@ class RuleBook:
 
     def note(self, rule: Rule) -> bool:
         """Says whether it has fired or cleared."""
-        memory, name = self._memory, {rule.name}
-        memory.unconfirmed = memory.unconfirmed | name if rule.unconfirmed else memory.unconfirmed - name
-        if switched := rule.active != (rule.name in memory.active):
-            memory.active ^= name
+        state, name = self._state, {rule.name}
+        state.unconfirmed = state.unconfirmed | name if rule.unconfirmed else state.unconfirmed - name
+        if switched := rule.active != (rule.name in state.active):
+            state.active ^= name
         return switched
 
     def revise_latches(self) -> bool:
         """Bring the memory up to date, and say whether that has changed it."""
-        before, trips = self._memory.latches, self._trips()
+        before, trips = self._state.latches, self._trips()
         if changed := (trips, self._doubt) != (before.trips, before.doubt):
-            self._memory.latches = Latches(before.revision + 1, trips, self._doubt)
+            self._state.latches = Latches(before.revision + 1, trips, self._doubt)
         return changed
 
     def worth_remembering(self) -> set[str]:
         """A plain thermostat switches all day, and must not wear the SD card each time."""
         rules = self._engine.rules.values()
-        return self._memory.active - {r.name for r in rules if not (r.settings.lasting or r.settings.alert)}
+        return self._state.active - {r.name for r in rules if not (r.settings.lasting or r.settings.alert)}
 
     def _of_rules(self, output: str) -> Iterator[Demand]:
         for rule in self._engine.rules.values():
@@ -180,8 +180,8 @@ class RuleBook:
         if old:
             new.inherit(old)
         else:
-            new.active = new.name in self._memory.active
-            new.unconfirmed = new.active and new.settings.interlock and new.name in self._memory.unconfirmed
+            new.active = new.name in self._state.active
+            new.unconfirmed = new.active and new.settings.interlock and new.name in self._state.unconfirmed
         return new
 
     def _lock_out_if_in_doubt(self, rules: Iterable[Rule]) -> None:

@@ -12,54 +12,64 @@ from sixc_core.data.config import Place
 from sixc_core.data.names import channel_name, suggest
 from sixc_core.errors import ConfigError, describe
 from sixc_device.drivers import PolledSensor, Sensor
-from sixc_device.drivers.channel_settings import Tuning
-from sixc_device.sensors.waveforms import Summary, plan_summary
+from sixc_device.drivers.channel_settings import ChannelSettings
+from sixc_device.sensors.waveforms import Summariser, plan_summary
 
 
 @dataclass(frozen=True)
-class Source:
+class ConfiguredSensor:
     name: str
-    sensor: Sensor
+    driver: Sensor
     layout: Layout
-    tunings: tuple[Tuning, ...] = ()
+    channel_settings: tuple[ChannelSettings, ...] = ()
     """One per channel."""
-    summary: Summary | None = field(default=None, compare=False)
+    summary: Summariser | None = field(default=None, compare=False)
 
     @classmethod
-    def plan(cls, name: str, sensor: Sensor, channels: Sequence[Channel], place: Place) -> "Source":
+    def plan(cls, name: str, driver: Sensor, channels: Sequence[Channel], place: Place) -> "ConfiguredSensor":
         with place.blamed():
             _check_channels(channels)
-            sensor.check()
+            driver.check()
         own_names = [channel.name for channel in channels]
-        for key, tuning in sensor.tunings.items():
+        for key, settings in driver.channel_settings.items():
             with (place / "channels" / key).blamed():
                 if key not in own_names:
                     raise ConfigError(f"no such channel; {suggest(key, filter(None, own_names))}")
-                tuning.check()
-        tunings = tuple(sensor.tunings.get(each, Tuning()).over(sensor) for each in own_names)
+                settings.check()
+        channel_settings = tuple(
+            driver.channel_settings.get(each, ChannelSettings()).over(driver) for each in own_names
+        )
         layout = Layout(
-            tuple(_tuned(c, sensor, t).under(name) for c, t in zip(channels, tunings, strict=True))
+            tuple(
+                _described(c, driver, t).under(name) for c, t in zip(channels, channel_settings, strict=True)
+            )
         )
         with place.blamed():
             _check_encoding(layout)
-            summary = plan_summary(name, sensor, layout)
-            if summary and any(tuning.on_change for tuning in tunings):
+            summary = plan_summary(name, driver, layout)
+            if summary and any(settings.on_change for settings in channel_settings):
                 raise ConfigError("`on_change` does not go with summaries: set summary = 0")
-        return cls(name, sensor, layout, tunings, summary)
+        return cls(name, driver, layout, channel_settings, summary)
 
     @classmethod
-    def together(cls, sources: Sequence["Source"]) -> "Source":
+    def together(cls, sensors: Sequence["ConfiguredSensor"]) -> "ConfiguredSensor":
         """Sensors that are read in one go, and so share a batch."""
-        layout = Layout(tuple(channel for source in sources for channel in source.layout.channels))
+        layout = Layout(tuple(channel for sensor in sensors for channel in sensor.layout.channels))
         return cls(
-            "", sources[0].sensor, layout, tuple(each for source in sources for each in source.tunings)
+            "",
+            sensors[0].driver,
+            layout,
+            tuple(each for sensor in sensors for each in sensor.channel_settings),
         )
 
     @cached_property
-    def singly(self) -> list["Source"]:
+    def singly(self) -> list["ConfiguredSensor"]:
         """Each channel alone, for readings that do not come together."""
-        pairs = zip(self.layout.channels, self.tunings, strict=True)
-        return [Source(self.name, self.sensor, Layout((channel,)), (tuning,)) for channel, tuning in pairs]
+        pairs = zip(self.layout.channels, self.channel_settings, strict=True)
+        return [
+            ConfiguredSensor(self.name, self.driver, Layout((channel,)), (settings,))
+            for channel, settings in pairs
+        ]
 
     @property
     def channels(self) -> list[Channel]:
@@ -88,10 +98,10 @@ def _check_encoding(layout: Layout) -> None:
             raise ConfigError(f"the driver describes {channel.name} wrongly: {describe(error)}") from None
 
 
-def _tuned(channel: Channel, sensor: Sensor, tuning: Tuning) -> Channel:
+def _described(channel: Channel, driver: Sensor, settings: ChannelSettings) -> Channel:
     return replace(
         channel,
-        unit=channel.unit if tuning.unit is None else tuning.unit,
-        period_ns=sensor.every.ns if isinstance(sensor, PolledSensor) else channel.period_ns,
-        stale_ns=sensor.stale_after.ns if sensor.stale_after else channel.stale_ns,
+        unit=channel.unit if settings.unit is None else settings.unit,
+        period_ns=driver.every.ns if isinstance(driver, PolledSensor) else channel.period_ns,
+        stale_ns=driver.stale_after.ns if driver.stale_after else channel.stale_ns,
     )

@@ -15,7 +15,7 @@ from sixc_core.data.names import suggest
 from sixc_core.errors import ConfigError
 from sixc_core.rules.arrays import parse_for_arrays
 from sixc_device.drivers import Sensor
-from sixc_device.sensors.configured import Source
+from sixc_device.sensors.configured import ConfiguredSensor
 
 
 class Formula(Sensor, frozen=True, kw_only=True):
@@ -32,9 +32,11 @@ class _OfRecordings(Formula, frozen=True, kw_only=True):
 class Derivation:
     """It keeps the pace of its fastest inputs, and follows every change of an input that has no pace."""
 
-    def __init__(self, name: str, formula: Formula, sources: Mapping[str, Source], place: Place) -> None:
+    def __init__(
+        self, name: str, formula: Formula, sensors: Mapping[str, ConfiguredSensor], place: Place
+    ) -> None:
         known = {
-            channel.name: (channel, source) for source in sources.values() for channel in source.channels
+            channel.name: (channel, sensor) for sensor in sensors.values() for channel in sensor.channels
         }
 
         def labels(channel: str) -> tuple[str, ...]:
@@ -47,10 +49,10 @@ class Derivation:
         with (place / "value").blamed():
             self._evaluate, names = parse_for_arrays(formula.value, labels)
             self._names = sorted(names)
-            sensors = [known[each][1].sensor for each in self._names]
-            if not sensors:
+            drivers = [known[each][1].driver for each in self._names]
+            if not drivers:
                 raise ConfigError("it names no channel")
-            if len({sensor.keeps_own_times for sensor in sensors}) > 1:
+            if len({driver.keeps_own_times for driver in drivers}) > 1:
                 raise ConfigError(
                     'it mixes a recording with live readings: set timestamps = "now" on the replay'
                 )
@@ -61,11 +63,11 @@ class Derivation:
         self._last = -inf
         if formula.summary is None and not any(known[each][1].summary for each in self._names):
             formula = replace(formula, summary=Duration(0))
-        if sensors[0].keeps_own_times:
+        if drivers[0].keeps_own_times:
             formula = _OfRecordings(**asdict(formula))
         simulated = any(channel.simulated for channel in self.inputs.channels)
         channel = Channel("", period_ns=self._period_ns, simulated=simulated)
-        self.source = Source.plan(name, formula, [channel], place)
+        self.sensor = ConfiguredSensor.plan(name, formula, [channel], place)
 
     def feed(self, batch: Batch) -> Batch | None:
         if not (lines := self.inputs.lines_in(batch.layout)):
@@ -76,7 +78,7 @@ class Derivation:
             return None
         self._last = int(batch.times[-1])
         result = self._evaluate(dict(zip(self._names, values, strict=True)))
-        return Batch(self.source.layout, batch.times, result[None])
+        return Batch(self.sensor.layout, batch.times, result[None])
 
     def _is_due(self, present: list[int], batch: Batch) -> bool:
         """Sensors of one pace report one after the other, which must give one row and not one each."""

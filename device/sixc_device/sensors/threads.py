@@ -15,8 +15,8 @@ from sixc_core.data.durations import MILLISECOND, SECOND, spell
 from sixc_core.errors import describe
 from sixc_device.drivers.sensor import PolledSensor, Read
 from sixc_device.processing.pipeline import Pipeline
-from sixc_device.sensors.configured import Source
-from sixc_device.sensors.poll_groups import Round, Schedule, Seat, read_twice
+from sixc_device.sensors.configured import ConfiguredSensor
+from sixc_device.sensors.poll_groups import Member, PollGroup, Schedule, read_twice
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ LONGEST_READ_NS = 15 * SECOND
 _QUICK_TRIES_AFTER_HANGS = 3
 _FIRST_WAIT_AFTER_HANGS_NS = 15 * SECOND
 _LEFT_BEHIND_PER_DOUBLING = 10
-# One that hangs in a round delays the others, so a sensor that has dropped out waits longer.
+# One that hangs in a group delays the others, so a sensor that has dropped out waits longer.
 _QUICK_READS_TO_JOIN, _QUICK_READS_TO_REJOIN = 3, 30
 _AGENT_PACKAGES = {"sixc_core", "sixc_device", "sixc_models", "paho", "gpiozero", "lgpio"}
 
@@ -41,22 +41,22 @@ class Crew:
         self.pipeline = pipeline
         self.epoch = 0
         self._on_failure = on_failure
-        self._rounds: dict[Schedule, Round] = {}
+        self._groups: dict[Schedule, PollGroup] = {}
 
-    def round(self, schedule: Schedule) -> Round:
-        return self._rounds.setdefault(schedule, Round(schedule, self.pipeline.ticks, self.deliver))
+    def group(self, schedule: Schedule) -> PollGroup:
+        return self._groups.setdefault(schedule, PollGroup(schedule, self.pipeline.ticks, self.deliver))
 
-    def expect(self, sources: Iterable[Source]) -> None:
-        periods: dict[int, list[Source]] = defaultdict(list)
-        for source in sources:
-            if isinstance(source.sensor, PolledSensor) and not source.summary:
-                periods[source.sensor.every.ns].append(source)
+    def expect(self, sensors: Iterable[ConfiguredSensor]) -> None:
+        periods: dict[int, list[ConfiguredSensor]] = defaultdict(list)
+        for sensor in sensors:
+            if isinstance(sensor.driver, PolledSensor) and not sensor.summary:
+                periods[sensor.driver.every.ns].append(sensor)
         for period_ns, members in periods.items():
-            self.round(Schedule(self.epoch, period_ns)).expect(members)
+            self.group(Schedule(self.epoch, period_ns)).expect(members)
 
-    def deliver(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
+    def deliver(self, sensor: ConfiguredSensor, batch: Batch, bookmark: bytes | None = None) -> None:
         try:
-            self.pipeline.take(source, batch, bookmark)
+            self.pipeline.take(sensor, batch, bookmark)
         except Exception as error:  # noqa: BLE001 (not the sensor's fault: the agent must go safe and stop)
             self._on_failure(error)
 
@@ -64,11 +64,11 @@ class Crew:
 class SensorThread:
     """Supervises one driver, and is its `Feed`."""
 
-    def __init__(self, source: Source, crew: Crew, after: "SensorThread | None" = None) -> None:
+    def __init__(self, sensor: ConfiguredSensor, crew: Crew, after: "SensorThread | None" = None) -> None:
         """`after` is the thread that it replaces, because that one hangs or has lost a thread of its own."""
-        self.source = source
+        self.sensor = sensor
         self.now = crew.pipeline.ticks
-        self.bookmark = crew.pipeline.memory.bookmarks.get(source.name, b"")
+        self.bookmark = crew.pipeline.state.bookmarks.get(sensor.name, b"")
         self.tried = threading.Event()
         """Set by its first reading or its first fault."""
         self.finished = False
@@ -76,7 +76,7 @@ class SensorThread:
         """Why it must be replaced although it may still deliver."""
         self.expected_by = inf
         """With no reading by this tick, it hangs or has fallen silent."""
-        self.patience_ns = _patience_ns(source)
+        self.patience_ns = _patience_ns(sensor)
         self.left_behind: list[SensorThread] = []
         if after:
             self.left_behind, after.left_behind = (
@@ -91,13 +91,15 @@ class SensorThread:
         self._reads_to_join: int = after._reads_to_join if after else _QUICK_READS_TO_JOIN
         self._stopping = threading.Event()
         self._abandoned = False
-        self._unseated = threading.Event()
-        self._thread = threading.Thread(target=self._supervise, name=source.name, daemon=True)
+        self._left_group = threading.Event()
+        self._thread = threading.Thread(target=self._supervise, name=sensor.name, daemon=True)
         self._thread.start()
 
     @property
     def congested(self) -> bool:
-        return self._pipeline.tray.congested or self._pipeline.tray.full or self._pipeline.models.congested
+        return (
+            self._pipeline.buffer.congested or self._pipeline.buffer.full or self._pipeline.models.congested
+        )
 
     @property
     def alive(self) -> bool:
@@ -118,19 +120,19 @@ class SensorThread:
         times, values = np.asarray(times, np.int64), np.asarray(values, np.float64)
         if times.ndim != 1 or not isinstance(bookmark, bytes | None):
             raise TypeError("`emit` takes a flat array of times, and a bookmark of bytes")
-        self._deliver(self.source, Batch(self.source.layout, times, values), bookmark)
+        self._deliver(self.sensor, Batch(self.sensor.layout, times, values), bookmark)
 
     def emit_row(self, values: Sequence[float], time: int | None = None) -> None:
         time = self.now() // 1000 * 1000 if time is None else time
-        self._deliver(self.source, Batch.row(self.source.layout, time, values))
+        self._deliver(self.sensor, Batch.row(self.sensor.layout, time, values))
 
     def emit_some(self, values: Mapping[int, float]) -> None:
-        if len(values) == len(self.source.layout.channels):
+        if len(values) == len(self.sensor.layout.channels):
             self.emit_row([value for _, value in sorted(values.items())])
             return
         time = self.now() // 1000 * 1000
         for position, value in values.items():
-            single = self.source.singly[position]
+            single = self.sensor.singly[position]
             self._deliver(single, Batch.row(single.layout, time, [value]))
 
     def poll(self, read: Read, period_ns: int) -> None:
@@ -142,13 +144,13 @@ class SensorThread:
             quick_reads = quick_reads + 1 if self.now() - began <= schedule.quick_ns else 0
             self.emit_row(values, schedule.stamp(due, began))
             due = schedule.after(max(self.now(), due + period_ns // 2))
-            if quick_reads >= self._reads_to_join and not self.source.summary:
-                due, quick_reads = self._sit(self._crew.round(schedule), read, due), 0
+            if quick_reads >= self._reads_to_join and not self.sensor.summary:
+                due, quick_reads = self._poll_in(self._crew.group(schedule), read, due), 0
             self.expected_by = due + self.patience_ns
 
     def stop(self) -> None:
         self._stopping.set()
-        self._unseated.set()
+        self._left_group.set()
 
     def abandon(self, deadline: float = 0) -> None:
         """A reading that is under way still counts until the deadline, and none after it."""
@@ -156,20 +158,20 @@ class SensorThread:
         self._thread.join(max(0, deadline - monotonic()))
         self._abandoned = True
 
-    def _sit(self, round_: Round, read: Read, due: int) -> int:
-        """Let the round do the reading for as long as all goes well. Gives when the next reading is owed."""
-        self._unseated.clear()
+    def _poll_in(self, group: PollGroup, read: Read, due: int) -> int:
+        """Let the group do the reading for as long as all goes well. Gives when the next reading is owed."""
+        self._left_group.clear()
         if self._stopping.is_set():
             return due
-        seat = Seat(self.source, read, due, self._unseated.set)
+        member = Member(self.sensor, read, due, self._left_group.set)
         self.expected_by, self._reads_to_join = inf, _QUICK_READS_TO_REJOIN
-        round_.join(seat)
-        self._unseated.wait()
-        self.expected_by = seat.due + self.patience_ns
-        round_.leave(seat)
-        return seat.due
+        group.join(member)
+        self._left_group.wait()
+        self.expected_by = member.due + self.patience_ns
+        group.leave(member)
+        return member.due
 
-    def _deliver(self, source: Source, batch: Batch, bookmark: bytes | None = None) -> None:
+    def _deliver(self, sensor: ConfiguredSensor, batch: Batch, bookmark: bytes | None = None) -> None:
         if batch.values.shape != (len(batch.layout.channels), len(batch)):
             raise ValueError(
                 f"the driver gave {len(batch.values)} values for {len(batch.layout.channels)} channels"
@@ -177,7 +179,7 @@ class SensorThread:
         if self._abandoned or not len(batch):
             return
         self.expected_by = inf  # a wait for the pipeline is not the sensor's fault
-        self._crew.deliver(source, batch, bookmark)
+        self._crew.deliver(sensor, batch, bookmark)
         self.expected_by = self.now() + self.patience_ns
         self.bookmark = bookmark or self.bookmark
         self._retry_s, self.tries_in_a_row = _FIRST_RETRY_S, 0
@@ -188,15 +190,15 @@ class SensorThread:
         retrying = self.tries_in_a_row > 0 and len(self.left_behind) <= _QUICK_TRIES_AFTER_HANGS
         while not retrying or self._back_off():
             retrying = True
-            self.expected_by = self.now() + self.patience_ns + self.source.sensor.warmup_s * SECOND
+            self.expected_by = self.now() + self.patience_ns + self.sensor.driver.warmup_s * SECOND
             try:
-                self.source.sensor.run(self)
+                self.sensor.driver.run(self)
             except BaseException as error:  # also `sys.exit` in a driver's library
-                log.debug("sensor %s failed", self.source.name, exc_info=True)
+                log.debug("sensor %s failed", self.sensor.name, exc_info=True)
                 if not self._stopping.is_set():
-                    self._pipeline.fail(self.source, describe(error))
+                    self._pipeline.fail(self.sensor, describe(error))
             else:
-                if self.source.sensor.finite and not self._stopping.is_set():
+                if self.sensor.driver.finite and not self._stopping.is_set():
                     self._finish()
                     return
             self.expected_by = inf
@@ -207,8 +209,8 @@ class SensorThread:
         return self.sleep(wait_s)
 
     def _finish(self) -> None:
-        log.info("sensor %s has delivered everything", self.source.name)
-        self._pipeline.finish(self.source)
+        log.info("sensor %s has delivered everything", self.sensor.name)
+        self._pipeline.finish(self.sensor)
         self.finished = True
         self.tried.set()
         self._pipeline.on_earlier()
@@ -221,10 +223,10 @@ class Sensors:
         self._changing = threading.Lock()
         self._all_gone = threading.Event()
 
-    def keep_only(self, sources: Mapping[str, Source]) -> None:
+    def keep_only(self, sensors: Mapping[str, ConfiguredSensor]) -> None:
         """Stop the sensors that are gone or changed. The others miss no reading."""
         with self._changing:
-            gone = [name for name, thread in self._threads.items() if sources.get(name) != thread.source]
+            gone = [name for name, thread in self._threads.items() if sensors.get(name) != thread.sensor]
             for name in gone:
                 self._threads[name].stop()
             deadline = monotonic() + _STOP_TIMEOUT_S
@@ -233,25 +235,25 @@ class Sensors:
             if not self._threads:
                 self._all_gone.set()
 
-    def start(self, sources: Mapping[str, Source]) -> dict[str, threading.Event]:
+    def start(self, sensors: Mapping[str, ConfiguredSensor]) -> dict[str, threading.Event]:
         """Start those that are not running; give for each the event of its first reading or fault."""
         with self._changing:
-            new = [source for name, source in sources.items() if name not in self._threads]
+            new = [sensor for name, sensor in sensors.items() if name not in self._threads]
             if new and not self._threads:
                 self._crew.epoch = self._crew.pipeline.ticks() // MILLISECOND * MILLISECOND
                 self._all_gone = threading.Event()
                 threading.Thread(
                     target=self._watch, args=(self._all_gone,), name="watch", daemon=True
                 ).start()
-            self._crew.expect(sources.values())
-            for source in new:
-                self._threads[source.name] = SensorThread(source, self._crew)
-            return {source.name: self._threads[source.name].tried for source in new}
+            self._crew.expect(sensors.values())
+            for sensor in new:
+                self._threads[sensor.name] = SensorThread(sensor, self._crew)
+            return {sensor.name: self._threads[sensor.name].tried for sensor in new}
 
     def restart_owners(self, error: BaseException) -> bool:
         """Of a thread that has died, if a user's driver may have started it. Its readings could be frozen."""
         modules = {str(frame.f_globals.get("__name__")) for frame, _ in walk_tb(error.__traceback__)}
-        drivers = {each: type(each.source.sensor).__module__ for each in list(self._threads.values())}
+        drivers = {each: type(each.sensor.driver).__module__ for each in list(self._threads.values())}
         users = [each for each, module in drivers.items() if not module.startswith("sixc_device.")]
         owners = [each for each in users if drivers[each] in modules]
         if not owners and _AGENT_PACKAGES.isdisjoint(each.partition(".")[0] for each in modules):
@@ -262,7 +264,7 @@ class Sensors:
 
     @property
     def finite_ones_ended(self) -> bool:
-        return all(thread.finished for thread in list(self._threads.values()) if thread.source.sensor.finite)
+        return all(thread.finished for thread in list(self._threads.values()) if thread.sensor.driver.finite)
 
     def _watch(self, all_gone: threading.Event) -> None:
         while not all_gone.wait(_WATCH_EVERY_S):
@@ -278,14 +280,14 @@ class Sensors:
         )
         if replacing := thread.broken_by or now > thread.expected_by + thread.grace_ns:
             thread.abandon()
-        self._crew.pipeline.fail(thread.source, problem)
+        self._crew.pipeline.fail(thread.sensor, problem)
         thread.tried.set()
         if replacing:
-            self._threads[thread.source.name] = SensorThread(thread.source, self._crew, after=thread)
+            self._threads[thread.sensor.name] = SensorThread(thread.sensor, self._crew, after=thread)
 
 
-def _patience_ns(source: Source) -> float:
-    sensor = source.sensor
-    if isinstance(sensor, PolledSensor):
-        return sensor.stale_after.ns if sensor.stale_after else LONGEST_READ_NS
-    return inf if sensor.finite else min(channel.stale_after_ns or inf for channel in source.layout.channels)
+def _patience_ns(sensor: ConfiguredSensor) -> float:
+    driver = sensor.driver
+    if isinstance(driver, PolledSensor):
+        return driver.stale_after.ns if driver.stale_after else LONGEST_READ_NS
+    return inf if driver.finite else min(channel.stale_after_ns or inf for channel in sensor.layout.channels)

@@ -17,7 +17,7 @@ _MOST_ROWS = 200_000
 _DIGITS = 4
 
 
-class Summary:
+class Summariser:
     """How a sensor's samples become mean, RMS, peak and band levels. All but the mean leave the mean out."""
 
     def __init__(self, name: str, sensor: Sensor, raw: Layout, length_ns: int) -> None:
@@ -74,12 +74,12 @@ class Summary:
         return [np.sqrt((power * ((low <= hertz) & (hertz < high))).sum(axis=2)) for low, high in self._bands]
 
 
-def plan_summary(name: str, sensor: Sensor, raw: Layout) -> Summary | None:
+def plan_summary(name: str, sensor: Sensor, raw: Layout) -> Summariser | None:
     fast = sensor.summarised_when_fast and 0 < raw.channels[0].period_ns <= FAST_PERIOD_NS
     default_ns = SECOND if fast else 0
     length_ns = default_ns if sensor.summary is None else sensor.summary.ns
     if length_ns:
-        return Summary(name, sensor, raw, length_ns)
+        return Summariser(name, sensor, raw, length_ns)
     if sensor.bands or sensor.raw_every:
         raise ConfigError('`bands` and `raw_every` go with summaries: add summary = "1s"')
     return None
@@ -88,7 +88,7 @@ def plan_summary(name: str, sensor: Sensor, raw: Layout) -> Summary | None:
 class Waveform:
     """One sensor's samples on their way: into summaries, and into captures."""
 
-    def __init__(self, sensor: Sensor, summary: Summary) -> None:
+    def __init__(self, sensor: Sensor, summary: Summariser) -> None:
         self.sensor = sensor
         self._summary = summary
         self._open: list[Batch] = []

@@ -1,4 +1,4 @@
-"""The device's forwarder: packs what the pipeline has put in the tray, and takes orders from the cloud."""
+"""The device's forwarder: packs what waits in the send buffer, and takes orders from the cloud."""
 
 import logging
 import threading
@@ -40,7 +40,7 @@ _CHECKPOINT_NOTE = "checkpoint"
 _COMMANDS_REMEMBERED = 256
 
 
-class Reporter(Forwarder):
+class DeviceForwarder(Forwarder):
     def __init__(self, outbox: Outbox, link: Link, pipeline: Pipeline, blobs: BlobStore) -> None:
         fetcher = Fetcher(blobs, "the device", patience_ns=5 * SECOND)
         super().__init__(
@@ -56,7 +56,7 @@ class Reporter(Forwarder):
         self._models: dict[str, ModelState] = {}
         self._model_orders = 0
         self._pipeline = pipeline
-        self._tray = pipeline.tray
+        self._buffer = pipeline.buffer
         self._packer = Packer(outbox)
         self._ended = False
         self._flushed = -(2**62)
@@ -66,14 +66,14 @@ class Reporter(Forwarder):
         """The commands that were heard last, with their expiry. No clock decides when one is forgotten."""
         self._states, self._clock_steps = HeldStates(), self.clock.steps
         self._checkpoint = outbox.recall(_CHECKPOINT_NOTE, Checkpoint, Checkpoint())
-        self._tray.on_news = lambda: self.post(lambda: None)
+        self._buffer.on_news = lambda: self.post(lambda: None)
         pipeline.on_state = self.report_soon
 
     def end_run(self) -> None:
         self.post(self._end_run)
 
     def show_models(self, states: dict[str, ModelState], orders_mark: int) -> None:
-        with self._tray.lock:
+        with self._buffer.lock:
             changed = (states, orders_mark) != (self._models, self._model_orders)
             self._models, self._model_orders = states, orders_mark
         if changed:
@@ -81,7 +81,7 @@ class Reporter(Forwarder):
 
     def health(self) -> wire.Health:
         health = super().health()
-        with self._tray.lock:
+        with self._buffer.lock:
             return replace(
                 health,
                 faults=health.faults | self._pipeline.faults,
@@ -94,7 +94,7 @@ class Reporter(Forwarder):
                 config=self.config,
                 models=self._models,
                 model_orders=self._model_orders,
-                firing=list_open(("", *each) for each in self._pipeline.memory.incidents.items()),
+                firing=list_open(("", *each) for each in self._pipeline.state.incidents.items()),
             )
 
     def _work(self, now: int) -> int | None:
@@ -102,12 +102,12 @@ class Reporter(Forwarder):
             self._part()
         elif self._clock_steps != self.clock.steps:
             self._repeat_states()
-        elif self._tray.urgent or now >= self._vitals_due:
+        elif self._buffer.urgent or now >= self._vitals_due:
             self._pack(now)
         elif now >= self._pack_due():
             self._flushed = now
             self._pack(now)
-        self._tray.congested = self.outbox.size_bytes() > self.outbox.limit_bytes // 2
+        self._buffer.congested = self.outbox.size_bytes() > self.outbox.limit_bytes // 2
         next_pack = now + SECOND if self._ended else self._pack_due()
         if (unsaved := self.outbox.unsaved_since()) is None:
             return next_pack
@@ -127,15 +127,15 @@ class Reporter(Forwarder):
 
     def _pack_due(self) -> int:
         """A little early, so that the readings of a sensor whose period is `flush` leave at once."""
-        if not self._tray.loaded:
+        if not self._buffer.loaded:
             return self._vitals_due
         return min(self._flushed + self.flush_ns - self.flush_ns // 50, self._vitals_due)
 
     def _pack(self, now: int) -> None:
         if now >= self._vitals_due:
             self._vitals_due = now + _VITALS_EVERY_NS
-            self._tray.add(vitals.measure(now, self.outbox.queue(self._backlog_age_ns()), _VITALS_EVERY_NS))
-        load = self._tray.empty()
+            self._buffer.add(vitals.measure(now, self.outbox.queue(self._backlog_age_ns()), _VITALS_EVERY_NS))
+        load = self._buffer.empty()
         for recorded, events in sorted(load.events.items()):  # live ones first, for the run's start
             self._packer.pack_events(events, recorded=recorded)
             if any(isinstance(event, Alert) for event in events):
@@ -180,7 +180,7 @@ class Reporter(Forwarder):
         elif isinstance(order, wire.Command) and order.id in self._obeyed:
             self._obeyed[order.id] = self._obeyed.pop(order.id)  # one that is still repeated stays known
         elif isinstance(order, wire.Command) and not self._ended:
-            self._tray.add_event(self._run_command(order))
+            self._buffer.add_event(self._run_command(order))
 
     def _run_command(self, command: wire.Command) -> CommandResult:
         now, deadline = self.clock.ticks(), self._deadline_of(command)

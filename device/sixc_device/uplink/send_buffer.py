@@ -14,7 +14,7 @@ _HURRY_AT_CELLS = 100_000
 
 
 @dataclass
-class Load:
+class Contents:
     """`recorded` says that times are a recording's own UTC, not ticks."""
 
     batches: dict[tuple[int, Lane, bool], list[Batch]] = field(default_factory=lambda: defaultdict(list))
@@ -25,7 +25,7 @@ class Load:
     cells: int = 0
 
 
-class Tray:
+class SendBuffer:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         """The pipeline holds it for a whole step, so that a load never has half of one."""
@@ -33,7 +33,7 @@ class Tray:
         """Called when a load begins, and when it turns urgent."""
         self.loaded = self.urgent = False
         self.congested = False
-        self._load = Load()
+        self._load = Contents()
 
     def add(self, batch: Batch, lane: Lane = Lane.LIVE, *, recorded: bool = False) -> None:
         with self.lock:
@@ -55,9 +55,9 @@ class Tray:
     def full(self) -> bool:
         return self._load.cells >= _HURRY_AT_CELLS
 
-    def empty(self) -> Load:
+    def empty(self) -> Contents:
         with self.lock:
-            load, self._load = self._load, Load()
+            load, self._load = self._load, Contents()
             self.loaded = self.urgent = False
         return load
 

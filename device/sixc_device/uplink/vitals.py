@@ -10,7 +10,7 @@ from sixc_core.data.durations import SECOND
 from sixc_core.data.events import Notice
 from sixc_core.errors import describe, storable
 from sixc_core.protocol.wire import Queue
-from sixc_device.uplink.send_buffer import Tray
+from sixc_device.uplink.send_buffer import SendBuffer
 
 _HWMON = Path("/sys/class/hwmon")
 _NOTICES_PER_HOUR = 30
@@ -46,23 +46,23 @@ def _layout(period_ns: int) -> Layout:
 class NoticeHandler(logging.Handler):
     """Sends warnings to the cloud, so that nobody has to log in to read them. Each text goes once an hour."""
 
-    def __init__(self, tray: Tray, ticks: Callable[[], int]) -> None:
+    def __init__(self, buffer: SendBuffer, ticks: Callable[[], int]) -> None:
         super().__init__(logging.WARNING)
-        self._tray = tray
+        self._buffer = buffer
         self._ticks = ticks
         self._sent: dict[str, int] = {}
 
     def createLock(self) -> None:  # noqa: N802
-        """The tray's lock serves instead. With two, threads could take them in opposite orders."""
+        """The send buffer's lock serves instead. With two, threads could take them in opposite orders."""
         self.lock = None
 
     def handle(self, record: logging.LogRecord) -> bool:
-        with self._tray.lock:
+        with self._buffer.lock:
             now, message = self._ticks(), _message(record)
             self._sent = {text: tick for text, tick in self._sent.items() if now - tick < 3600 * SECOND}
             if message not in self._sent and len(self._sent) < _NOTICES_PER_HOUR:
                 self._sent[message] = now
-                self._tray.add_event(Notice(now, message))
+                self._buffer.add_event(Notice(now, message))
         return True
 
 

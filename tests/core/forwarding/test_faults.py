@@ -1,4 +1,4 @@
-"""Single faults of link, disk and clock, from tray to store, on a clock that the test moves."""
+"""Single faults of link, disk and clock, from send buffer to store, on a clock that the test moves."""
 
 import sqlite3
 
@@ -156,7 +156,7 @@ def test_only_a_window_is_handed_to_a_link_that_does_not_answer(chain):
     connected(chain)
     for _ in range(1000):
         chain.measure(8, Lane.BULK)
-        chain.tray.urgent = True
+        chain.buffer.urgent = True
         chain.step()
     assert 0 < sum(map(len, chain.to_gateway.messages)) < 20_000
     assert chain.device.outbox.queue().size_bytes > 150_000
@@ -222,7 +222,7 @@ def test_alert_and_live_readings_overtake_a_backlog_which_never_becomes_the_late
     chain.deliver(chain.to_cloud, chain.to_cloud.messages.pop(0))
     chain.deliver(chain.from_cloud, chain.from_cloud.messages.pop(0))
     (newest,) = chain.measure()
-    chain.tray.add_event(Alert(chain.device_system.now, 1, "hot", "critical", True))
+    chain.buffer.add_event(Alert(chain.device_system.now, 1, "hot", "critical", True))
     chain.step()
     for payload in chain.to_gateway.take_all():
         chain.deliver(chain.to_gateway, payload)
@@ -249,7 +249,7 @@ def test_backlog_is_merged_into_long_columns(chain):
 
 def test_full_outbox_sheds_old_readings_before_alerts_and_counts_them(tmp_path):
     chain = Chain(tmp_path, device_limit=100_000)
-    chain.tray.add_event(Alert(chain.device_system.now, 1, "hot", "critical", True))
+    chain.buffer.add_event(Alert(chain.device_system.now, 1, "hot", "critical", True))
     for _ in range(1500):
         chain.measure(8)
         chain.wait(1)

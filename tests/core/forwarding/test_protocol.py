@@ -1,4 +1,4 @@
-"""The delivery protocol from tray to store, under a schedule that Hypothesis chooses."""
+"""The delivery protocol from send buffer to store, under a schedule that Hypothesis chooses."""
 
 import tempfile
 from collections import Counter

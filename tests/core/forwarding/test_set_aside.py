@@ -86,7 +86,7 @@ def test_batch_that_fails_the_database_costs_only_itself(chain, monkeypatch):
 
     monkeypatch.setattr(ingest, "decode_events", fail_on_notices)
     chain.flow(1, uplink=False)
-    chain.tray.add_event(Notice(chain.device_system.now, "poison"))
+    chain.buffer.add_event(Notice(chain.device_system.now, "poison"))
     measure_for(chain, 40)
     chain.flow(2)
     assert [value for value, _ in chain.stored()] == list(chain.taken)
@@ -97,7 +97,7 @@ def test_limit_that_is_reached_is_named_and_known_channels_go_on(chain):
     chain.measure()
     for group in range(MAX_CHANNELS_EVER // 1024):
         layout = Layout(tuple(Channel(f"g{group}.c{n}") for n in range(1024)))
-        chain.tray.add(Batch.row(layout, chain.device_system.now, [0] * 1024))
+        chain.buffer.add(Batch.row(layout, chain.device_system.now, [0] * 1024))
         measure_for(chain, 2)
     chain.flow(2)
     assert "4,096 channels" in chain.gateway.health().faults["set aside"]

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from sixc_device.drivers import pins
-from sixc_device.sensors import threads as sensors
+from sixc_device.sensors import threads
 
 from support.buses import Buses
 from support.rig import Rig
@@ -27,8 +27,8 @@ def mock_pins(monkeypatch):
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch, buses, mock_pins):
-    monkeypatch.setattr(sensors, "_FIRST_RETRY_S", 0.02)
-    monkeypatch.setattr(sensors, "_WATCH_EVERY_S", 0.02)
+    monkeypatch.setattr(threads, "_FIRST_RETRY_S", 0.02)
+    monkeypatch.setattr(threads, "_WATCH_EVERY_S", 0.02)
     with Rig(tmp_path) as rig:
         yield rig
 

@@ -1,4 +1,4 @@
-"""Scheduling, shared rounds, and drivers of the user's own that throw, dawdle and hang."""
+"""Scheduling, poll groups, and drivers of the user's own that throw, dawdle and hang."""
 
 import logging
 import random
@@ -16,8 +16,7 @@ from sixc_core.data.durations import DAY
 from sixc_core.errors import ConfigError
 from sixc_core.protocol.wire import ConfigLayer
 from sixc_core.runtime.workers import Workers
-from sixc_device.sensors import poll_groups as rounds
-from sixc_device.sensors import threads as sensors
+from sixc_device.sensors import poll_groups, threads
 from sixc_device.uplink.vitals import NoticeHandler
 
 from support.waiting import wait_for
@@ -54,7 +53,7 @@ class Own(Sensor, frozen=True, kw_only=True):
         {run}
 """
 PERIOD_NS = 30_000_000
-SETTLING_NS = rounds._FIRST_SETTLING_NS
+SETTLING_NS = poll_groups._FIRST_SETTLING_NS
 
 
 @pytest.fixture
@@ -63,9 +62,9 @@ def puppets(tmp_path, monkeypatch):
     strings = SimpleNamespace(acts={}, opened=[], closed=[], free=threading.Event())
     monkeypatch.setitem(sys.modules, "puppets", strings)
     # Wide enough for a busy test machine.
-    monkeypatch.setattr(rounds.Schedule, "quick_ns", 20_000_000)
-    monkeypatch.setattr(sensors, "_QUICK_READS_TO_REJOIN", 3)
-    monkeypatch.setattr(rounds, "_FIRST_SETTLING_NS", PERIOD_NS)
+    monkeypatch.setattr(poll_groups.Schedule, "quick_ns", 20_000_000)
+    monkeypatch.setattr(threads, "_QUICK_READS_TO_REJOIN", 3)
+    monkeypatch.setattr(poll_groups, "_FIRST_SETTLING_NS", PERIOD_NS)
     yield strings
     strings.free.set()
 
@@ -108,7 +107,7 @@ def test_quick_sensors_come_to_share_a_batch_with_their_own_calibration(rig, pup
 
 
 def test_sampling_does_not_drift_however_long_a_reading_takes():
-    schedule, due = rounds.Schedule(7, PERIOD_NS), 7
+    schedule, due = poll_groups.Schedule(7, PERIOD_NS), 7
     for step in range(1, 100_000):
         due = schedule.after(due + step * 7919 % PERIOD_NS)
     assert due == 7 + step * PERIOD_NS
@@ -178,7 +177,7 @@ def test_sensor_that_hangs_is_a_fault_and_costs_a_bounded_number_of_threads(rig,
 
 
 def test_sensor_that_has_hung_many_times_is_still_tried_and_comes_back(rig, puppets, monkeypatch):
-    monkeypatch.setattr(sensors, "_FIRST_WAIT_AFTER_HANGS_NS", 20_000_000)
+    monkeypatch.setattr(threads, "_FIRST_WAIT_AFTER_HANGS_NS", 20_000_000)
     puppets.acts["b"] = lambda: puppets.free.wait() and None
     rig.start(config("b", ', stale_after = "50ms"'))
     wait_for(lambda: puppets.opened.count("b") >= 7)
@@ -189,7 +188,7 @@ def test_sensor_that_has_hung_many_times_is_still_tried_and_comes_back(rig, pupp
 
 
 def test_sensors_that_fail_now_and_then_make_no_new_layouts(rig, puppets, monkeypatch):
-    monkeypatch.setattr(rounds, "_FIRST_SETTLING_NS", SETTLING_NS)
+    monkeypatch.setattr(poll_groups, "_FIRST_SETTLING_NS", SETTLING_NS)
     chance, names = random.Random(1), "abcdefgh"
 
     def flaky():
@@ -204,23 +203,23 @@ def test_sensors_that_fail_now_and_then_make_no_new_layouts(rig, puppets, monkey
 
 
 def test_sensors_that_come_and_go_for_a_year_make_few_groups(rig, puppets, monkeypatch):
-    monkeypatch.setattr(rounds, "_FIRST_SETTLING_NS", SETTLING_NS)
-    sources, groups, chance = (
-        list(rig.load(config("abcdefgh")).sources.values()),
-        rounds.Groups(),
+    monkeypatch.setattr(poll_groups, "_FIRST_SETTLING_NS", SETTLING_NS)
+    sensors, groups, chance = (
+        list(rig.load(config("abcdefgh")).sensors.values()),
+        poll_groups.SharedBatches(),
         random.Random(1),
     )
     layouts, now = set(), 0
-    groups.expect(sources)
+    groups.expect(sensors)
     while now < 365 * DAY:
-        present = [each for each in sources if chance.random() < 0.7]
+        present = [each for each in sensors if chance.random() < 0.7]
         for _ in range(2):
             split = groups.split(present, now := now + chance.choice([10**9, DAY // 24, DAY]))
             assert sorted(each for _, positions in split for each in positions) == list(range(len(present)))
-            for source, positions in split:
-                assert source.layout.names == tuple(present[each].name for each in positions)
-                layouts.add(source.layout.id)
-    assert len(sources) + 1 < len(layouts) <= len(sources) + 1 + 17
+            for sensor, positions in split:
+                assert sensor.layout.names == tuple(present[each].name for each in positions)
+                layouts.add(sensor.layout.id)
+    assert len(sensors) + 1 < len(layouts) <= len(sensors) + 1 + 17
 
 
 THREADED = """
@@ -273,15 +272,15 @@ def test_wrong_arrays_from_a_streaming_driver_are_its_own_fault(rig, tmp_path, e
 def test_any_warning_in_a_drivers_log_can_be_sent(rig, arguments):
     message, *values = arguments
     record = logging.LogRecord("driver", logging.WARNING, "", 1, message, tuple(values), None)
-    NoticeHandler(rig.pipeline.tray, rig.pipeline.ticks).handle(record)
-    (notice,) = rig.pipeline.tray.empty().events[False]
+    NoticeHandler(rig.pipeline.buffer, rig.pipeline.ticks).handle(record)
+    (notice,) = rig.pipeline.buffer.empty().events[False]
     assert msgspec.msgpack.decode(msgspec.msgpack.encode(notice), type=type(notice)) == notice
 
 
 def test_retries_back_off(rig, puppets, monkeypatch):
-    waits, sleep = [], sensors.SensorThread.sleep
-    monkeypatch.setattr(sensors, "_FIRST_RETRY_S", 1)
-    monkeypatch.setattr(sensors.SensorThread, "sleep", lambda it, s: waits.append(s) or sleep(it, 0.001))
+    waits, sleep = [], threads.SensorThread.sleep
+    monkeypatch.setattr(threads, "_FIRST_RETRY_S", 1)
+    monkeypatch.setattr(threads.SensorThread, "sleep", lambda it, s: waits.append(s) or sleep(it, 0.001))
     puppets.acts["a"] = lambda: 1 / 0
     rig.start(config("a"))
     wait_for(lambda: [wait for wait in waits if wait >= 1][:7] == [1, 2, 4, 8, 16, 30, 30])
@@ -316,7 +315,7 @@ def test_cloud_cannot_name_code_but_may_tune_a_local_driver(rig, puppets, tmp_pa
     (tmp_path / "files").mkdir()
     (tmp_path / "files/puppet.py").write_text("raise SystemExit")
     assert (
-        rig.load(config("a"), [ConfigLayer("site", 'sensors.a.every = "1s"')]).sources["a"].sensor.every == 1
+        rig.load(config("a"), [ConfigLayer("site", 'sensors.a.every = "1s"')]).sensors["a"].driver.every == 1
     )
     with pytest.raises(ConfigError, match="cannot name code to load"):
         rig.load("", [ConfigLayer("site", config("a"))])

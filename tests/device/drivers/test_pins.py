@@ -65,7 +65,7 @@ def test_pulse_rate_and_debounce(rig, mock_pins, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr("sixc_device.drivers.gpio.time", clock)
     toml = 'sensors.it = { driver = "pulses", pin = 27, debounce = "10ms", rate_per = "min" }'
-    with rig.load(toml).sources["it"].sensor.open() as read:
+    with rig.load(toml).sensors["it"].driver.open() as read:
         read()
         for second in range(6):
             for milliseconds, level in ((0, 0), (1, 1), (2, 0), (300, 1), (301, 0), (302, 1)):

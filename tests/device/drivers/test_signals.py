@@ -84,7 +84,7 @@ def test_value_after_a_fault_is_sent_even_if_unchanged(rig):
     rig.apply(AIR + "on_change = true")
     times = seconds(rig, 3)
     rig.give("air", times[:2], [1, 1], [1, 1])
-    rig.pipeline.fail(rig.plan.sources["air"], "gone")
+    rig.pipeline.fail(rig.plan.sensors["air"], "gone")
     rig.give("air", times[2:], [1], [1])
     assert rig.sent("air.humidity") == [1, 1]
 
@@ -127,7 +127,7 @@ def test_derived_channel_follows_a_contact_across_a_new_config_and_fails_with_it
     rig.apply('flush = "2s"\n' + toml)
     rig.give("air", times[2:], [21], [50])
     assert rig.sent("loss") == [20, 21]
-    rig.pipeline.fail(rig.plan.sources["door"], "gone")
+    rig.pipeline.fail(rig.plan.sensors["door"], "gone")
     assert ("guard", True) in rig.alerts()
 
 

@@ -168,7 +168,7 @@ def test_docs_hold_the_current_list_of_drivers():
 
 @pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
 def test_example_loads_and_stands_in_the_docs(file):
-    assert load_plan(file).sources
+    assert load_plan(file).sensors
     assert file.read_text() in (ROOT / "docs/recipes.md").read_text() + (ROOT / "docs/sensors.md").read_text()
 
 

@@ -8,7 +8,7 @@ import pytest
 from sixc_core.data.batch import Batch
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol.parcel import Lane
-from sixc_device import diagnostics as workbench
+from sixc_device import diagnostics
 from sixc_device.drivers.pins import pin_factory
 from sixc_models import Model
 from sixc_models.runtime import detector as detectors
@@ -50,11 +50,11 @@ class Pump:
         rig.pipeline.ticks = lambda: self.now
 
     def read(self, count=1, times=1.0, *, wait=True):
-        source = self.rig.plan.sources["pump"]
+        sensor = self.rig.plan.sensors["pump"]
         for _ in range(count):
             self.rows, self.now = self.rows + 1, self.now + SECOND
             self.rig.pipeline.take(
-                source, Batch.row(source.layout, self.now, ROWS[:, self.rows % 3000] * times)
+                sensor, Batch.row(sensor.layout, self.now, ROWS[:, self.rows % 3000] * times)
             )
             if wait:
                 self.rig.pipeline.models.wait()
@@ -176,7 +176,7 @@ def test_replay_loses_no_decision_to_a_slow_model(rig, gate, tmp_path, monkeypat
 def test_slow_model_in_the_config_is_not_run_and_the_check_says_so(rig, monkeypatch):
     monkeypatch.setattr(detectors, "time_decisions", lambda *_: 600_000_000)
     problem = "it is too slow for this device: a decision takes 600 ms, and one is due every 1 s"
-    assert workbench.Finding("health", problem, fine=False) in workbench.check(rig.load(PUMP))
+    assert diagnostics.Finding("health", problem, fine=False) in diagnostics.check(rig.load(PUMP))
     pump = Pump(rig)
     rig.apply(PUMP)
     assert rig.fault("health") == problem
@@ -188,7 +188,7 @@ def test_slow_model_in_the_config_is_not_run_and_the_check_says_so(rig, monkeypa
 def test_pause_is_one_notice_about_the_sensor_and_resolves_no_alarm(rig, pump, pause):
     pump.read(30, times=3)
     if pause == "fault":
-        rig.pipeline.fail(rig.plan.sources["pump"], "no answer")
+        rig.pipeline.fail(rig.plan.sensors["pump"], "no answer")
     if pause in ("silence", "fault"):
         pump.pause(60)
     else:
@@ -209,7 +209,7 @@ def test_notice_about_a_pause_ends_if_the_model_fails_meanwhile(rig, pump, monke
 def test_first_reading_after_a_fault_travels_with_the_news_that_it_has_ended(rig, pump):
     rig.sent("pump.flow")
     rig.batches.clear()
-    rig.pipeline.fail(rig.plan.sources["pump"], "no answer")
+    rig.pipeline.fail(rig.plan.sensors["pump"], "no answer")
     pump.read(3)
     rig.sent("pump.flow")
     assert [(len(batch), lane) for batch, lane in rig.batches if "pump.flow" in batch.layout.names] == [

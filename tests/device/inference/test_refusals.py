@@ -168,7 +168,7 @@ def test_model_that_hangs_on_recent_readings_is_refused_and_holds_up_nothing(sta
     monkeypatch.setattr(Detector, "feed", hanging)
     monkeypatch.setattr(worker, "_WATCH_EVERY_S", 0.1)
     device.tell(device.offer(detector(2), 2))
-    wait_for(lambda: device.agent.reporter.post(device._supply) or hung.is_set())
+    wait_for(lambda: device.agent.forwarder.post(device._supply) or hung.is_set())
     device.feed(5)
     assert device.seconds("health.score")[-1] == 34
     state = device.settle()
@@ -314,9 +314,9 @@ def test_tidying_up_cannot_take_a_file_from_under_the_forwarder(start, monkeypat
         if threading.current_thread().name == "forwarder":
             monkeypatch.setattr(os, "fsync", fsync)
             monkeypatch.setattr(Library, "tidy_files", tidy_and_tell)
-            device.agent.reporter.on_desired(Desired("d1"))
+            device.agent.forwarder.on_desired(Desired("d1"))
             assert tidied.wait(60)
-            device.agent.reporter.on_desired(Desired("d1", models=device.orders))
+            device.agent.forwarder.on_desired(Desired("d1", models=device.orders))
             wait_for(lambda: "health" in slots.Stored.read(device.folder / "models.json").orders)
         fsync(descriptor)
 

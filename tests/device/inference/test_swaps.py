@@ -113,7 +113,7 @@ def test_trial_reports_in_a_few_steps_and_then_stays_as_it_is(start):
     device = start()
     device.deploy(detector(), 1, trial_windows=200)
     reports = []
-    device.agent.reporter.report_soon = lambda: reports.append(1)
+    device.agent.forwarder.report_soon = lambda: reports.append(1)
     device.feed(250)
     counts = trial(device, "active", 200)
     device.feed(100, shift=50)

@@ -60,8 +60,8 @@ class Pi:
         wait_for(lambda: "cutout" in self.pipeline.latched(), "the latch")
 
     def push(self, toml, version="1"):
-        self.agent.reporter.on_desired(Desired("pi", version, (ConfigLayer("layer", toml),)))
-        config = lambda: self.agent.reporter.config  # noqa: E731
+        self.agent.forwarder.on_desired(Desired("pi", version, (ConfigLayer("layer", toml),)))
+        config = lambda: self.agent.forwarder.config  # noqa: E731
         wait_for(lambda: version in (config().running, config().refused), "the config")
 
     def reset(self, name):
@@ -83,13 +83,13 @@ class Pi:
 
     @property
     def deciders(self):
-        with self.pipeline.tray.lock:
+        with self.pipeline.buffer.lock:
             return {each.name: each.rule for each in self.pipeline.controls()}
 
     @property
     def alerts(self):
-        with self.pipeline.tray.lock:
-            return {name: each.severity for name, each in self.pipeline.memory.incidents.items()}
+        with self.pipeline.buffer.lock:
+            return {name: each.severity for name, each in self.pipeline.state.incidents.items()}
 
     @property
     def has_heated(self):
@@ -173,7 +173,7 @@ def test_refused_push_leaves_a_latch_in_force_throughout(pi):
     pi.trip()
     pi.start()
     pi.push('rules.cutout.enabled = false\nsensors.air.driver = "bme280"')
-    assert (pi.agent.reporter.config.refused, pi.has_heated, pi.pipeline.latched()) == (
+    assert (pi.agent.forwarder.config.refused, pi.has_heated, pi.pipeline.latched()) == (
         "1",
         False,
         ("cutout",),

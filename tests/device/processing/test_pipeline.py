@@ -75,7 +75,7 @@ def test_interlock_trips_on_an_unknown_input(device, trouble):
     elif trouble == "silence":
         device.wait(10)
     else:
-        device.pipeline.fail(device.plan.sources["air"], "unplugged")
+        device.pipeline.fail(device.plan.sensors["air"], "unplugged")
     assert not device.pin
 
 

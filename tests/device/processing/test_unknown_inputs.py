@@ -19,7 +19,7 @@ def test_rule_lets_go_of_its_output_and_keeps_its_alert(device, trouble):
     elif trouble == "silence":
         device.wait(4.1)
     else:
-        device.pipeline.fail(device.plan.sources["air"], "unplugged")
+        device.pipeline.fail(device.plan.sensors["air"], "unplugged")
     assert not device.pin
     device.wait(60)
     device.read(1, 50)
@@ -55,7 +55,7 @@ def test_interlock_that_switches_on_does_so_only_once_its_input_has_reported(dev
     toml = ROOM + DUMP + 'latch = true\nalert = "critical"'
     for _ in range(2):
         device.start(toml)
-        device.pipeline.fail(device.plan.sources["air"], "unplugged")
+        device.pipeline.fail(device.plan.sensors["air"], "unplugged")
         device.wait(60)
     device.read(20, 50)
     assert not any(device.moves)
@@ -82,6 +82,6 @@ def test_failed_channel_that_reports_only_on_change_is_sent_as_missing_once(devi
     device.start(ROOM + DOOR)
     device.read(1, sensor="door")
     for _ in range(3):
-        device.pipeline.fail(device.plan.sources["door"], "unplugged")
-    (sent,) = (batch for batches in device.pipeline.tray.empty().batches.values() for batch in batches)
-    assert (sent.layout, isnan(sent.values.item())) == (device.plan.sources["door"].layout, True)
+        device.pipeline.fail(device.plan.sensors["door"], "unplugged")
+    (sent,) = (batch for batches in device.pipeline.buffer.empty().batches.values() for batch in batches)
+    assert (sent.layout, isnan(sent.values.item())) == (device.plan.sensors["door"].layout, True)

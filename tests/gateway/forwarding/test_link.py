@@ -86,7 +86,7 @@ def test_budget_holds_bulk_then_live_but_never_alerts_or_signs_of_life(chain_wit
 
     spend(chain, 1)
     chain.flow(2)
-    chain.tray.add_event(Alert(chain.device_system.now, 1, "hot", "critical", True))
+    chain.buffer.add_event(Alert(chain.device_system.now, 1, "hot", "critical", True))
     messages = sent_up(chain, 65)
     assert [each.lane for each in messages if isinstance(each, wire.Frame)] == [Lane.URGENT]
     hellos = [each for each in messages if isinstance(each, wire.Hello)]
@@ -108,7 +108,7 @@ def test_budget_holds_bulk_then_live_but_never_alerts_or_signs_of_life(chain_wit
 def test_backlog_leaves_in_frames_that_an_alert_waits_for_under_a_second_at_20_kb_a_second(chain_with):
     chain, noise = chain_with(), np.random.default_rng(1).normal(size=(1, 40_000))
     chain.gateway.link_down()
-    chain.tray.add(Batch(LAYOUT, chain.device_system.now + np.arange(noise.size), noise), Lane.BULK)
+    chain.buffer.add(Batch(LAYOUT, chain.device_system.now + np.arange(noise.size), noise), Lane.BULK)
     chain.flow(3, uplink=False)
     chain.connect_gateway()
     chain.deliver(chain.to_cloud, chain.to_cloud.messages.pop())

@@ -35,7 +35,7 @@ class Fridge(Chain):
         self.deliver(self.from_cloud, wire.encode(wire.SiteRules(rules, devices)))
 
     def read(self, layout, value):
-        self.tray.add(Batch.row(layout, self.device_system.now, [value]))
+        self.buffer.add(Batch.row(layout, self.device_system.now, [value]))
 
     def play(self, temperatures, **links):
         """One a second."""
@@ -212,7 +212,7 @@ def test_alert_after_a_site_wide_power_cut_gets_its_true_time(fridge):
 def test_recording_that_starts_over_is_judged_on_its_new_times(fridge):
     fridge.order(WARM)
     for second, temperature in [(500, 4), (501, 4), (100, 9), (102, 9), (104, 9), (105, 4)]:
-        fridge.tray.add(Batch.row(AIR, fridge.began + second * SECOND, [temperature]), recorded=True)
+        fridge.buffer.add(Batch.row(AIR, fridge.began + second * SECOND, [temperature]), recorded=True)
         fridge.flow(5)
     assert fridge.incidents() == [(103, 105)]
 
@@ -237,7 +237,7 @@ def test_step_of_the_clock_neither_ends_a_hold_nor_hides_what_follows(fridge, er
         fridge.flow(11)
 
     def set_door(level):
-        fridge.tray.add(Batch.row(DOOR, fridge.device_system.now, [level]), Lane.URGENT)
+        fridge.buffer.add(Batch.row(DOOR, fridge.device_system.now, [level]), Lane.URGENT)
         fridge.flow(1)
 
     fridge.order(OPEN)

@@ -4,7 +4,7 @@ import msgspec
 
 from sixc_core.rules.incidents import Incident
 
-MEMORY_NOTE = "pipeline"
+STATE_NOTE = "pipeline"
 
 
 class Trip(msgspec.Struct, frozen=True):
@@ -25,7 +25,7 @@ class Latches(msgspec.Struct, frozen=True):
     """Why there may be more trips than these, until a person says that there are not."""
 
 
-class Memory(msgspec.Struct):
+class PipelineState(msgspec.Struct):
     """A note in the outbox, which commits together with the readings and alerts that it follows from."""
 
     active: set[str] = set()
