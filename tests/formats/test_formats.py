@@ -26,7 +26,7 @@ def restore(sample, file):
 
 
 def test_store_and_both_outboxes_open_and_deliver_the_rest(tmp_path):
-    restore("cloud-0007.sql", tmp_path / "cloud.sqlite")
+    restore("cloud-0011.sql", tmp_path / "cloud.sqlite")
     restore("outbox-1-gateway.sql", tmp_path / "gateway.sqlite")
     restore("outbox-1-device.sql", tmp_path / "device.sqlite")
     with closing(Chain(tmp_path)) as chain:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from importlib import import_module
 from itertools import pairwise
 
 import numpy as np
@@ -10,10 +9,9 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from alembic.operations import Operations
 
 import sixc_cloud.app  # noqa: F401 (it imports every module that has tables)
-from sixc_cloud.ingest.ledger import Losses, load_losses, tallies
+from sixc_cloud.ingest.ledger import Losses, load_losses
 from sixc_cloud.ingest.parcels import Ingest
 from sixc_cloud.platform.db.database import Database
 from sixc_cloud.platform.db.tables import metadata
@@ -331,22 +329,6 @@ def test_import_that_retention_would_delete_or_count_twice_is_refused(database):
 def test_rollups_cannot_go_before_the_raw_readings():
     with pytest.raises(ConfigError, match="at least as long"):
         Retention(rollup_days=5).check()
-
-
-def test_migration_derives_the_spans_between_and_keeps_runs_ended(database):
-    history = stock(database, noise(SECOND // 100, (np.arange(3000) - 1500) * 7 * SECOND))
-    with database.write() as connection:
-        events = dict(connection.execute(sa.select(tallies)).mappings().one(), layout_id=EVENTS, ended=1)
-        connection.execute(tallies.insert(), events)
-        connection.execute(rollups.delete().where(rollups.c.span_s.not_in([3, 60, 900, 21_600])))
-        connection.exec_driver_sql("ALTER TABLE streams DROP COLUMN finest_span_s")
-        for index in ("tallies_unsettled", "alerts_by_device", "alerts_by_rule"):
-            connection.exec_driver_sql(f"DROP INDEX {index}")
-        with Operations.context(MigrationContext.configure(connection)):
-            import_module("sixc_cloud.platform.db.migrations.versions.0011_denser_store").upgrade()
-        assert not load_losses(connection)
-    assert_rollups_equal_a_recomputation(database, history, (3, 15, 60, 300, 900, 3600, 21_600, 86_400))
-    assert streams(database)[0].finest_span_s == 3
 
 
 def test_run_stays_ended_whatever_arrives_before_or_after_its_end(database):

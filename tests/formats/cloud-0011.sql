@@ -3,7 +3,7 @@ CREATE TABLE alembic_version (
 	version_num VARCHAR(32) NOT NULL, 
 	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
 );
-INSERT INTO "alembic_version" VALUES('0007');
+INSERT INTO "alembic_version" VALUES('0011');
 CREATE TABLE alert_settings (
 	id INTEGER NOT NULL, 
 	grace_s INTEGER NOT NULL, 
@@ -25,12 +25,12 @@ CREATE TABLE alerts (
 	start_known BOOLEAN NOT NULL, 
 	by_cloud BOOLEAN NOT NULL, 
 	acknowledged_at BIGINT, 
-	acknowledged_by TEXT NOT NULL, 
+	acknowledged_by TEXT NOT NULL, by_agent BOOLEAN DEFAULT 0 NOT NULL, verdict BOOLEAN, verdict_at BIGINT, verdict_by TEXT DEFAULT '' NOT NULL, 
 	PRIMARY KEY (id), 
 	FOREIGN KEY(device_id) REFERENCES machines (id), 
 	CONSTRAINT one_alert_per_incident UNIQUE (device_id, incident)
 );
-INSERT INTO "alerts" VALUES(1,2,1,'hot','critical',1800000007000000000,NULL,0,'serial > 0','','{}','[]',1,0,NULL,'');
+INSERT INTO "alerts" VALUES(1,2,1,'hot','critical',1800000007000000000,NULL,0,'serial > 0','','{}','[]',1,0,NULL,'',0,NULL,NULL,'');
 CREATE TABLE audit_log (
 	id INTEGER NOT NULL, 
 	time BIGINT NOT NULL, 
@@ -111,6 +111,13 @@ CREATE TABLE former_sites (
 	FOREIGN KEY(device_id) REFERENCES machines (id), 
 	FOREIGN KEY(gateway_id) REFERENCES machines (id)
 );
+CREATE TABLE input_reports (
+	device_id INTEGER NOT NULL, 
+	model TEXT NOT NULL, 
+	report BLOB NOT NULL, 
+	PRIMARY KEY (device_id, model), 
+	FOREIGN KEY(device_id) REFERENCES machines (id) ON DELETE CASCADE
+);
 CREATE TABLE join_tokens (
 	digest BLOB NOT NULL, 
 	machine_id INTEGER NOT NULL, 
@@ -120,6 +127,18 @@ CREATE TABLE join_tokens (
 	PRIMARY KEY (digest), 
 	FOREIGN KEY(gateway_id) REFERENCES machines (id), 
 	FOREIGN KEY(machine_id) REFERENCES machines (id)
+);
+CREATE TABLE labels (
+	id INTEGER NOT NULL, 
+	device_id INTEGER NOT NULL, 
+	first_time BIGINT NOT NULL, 
+	last_time BIGINT NOT NULL, 
+	label TEXT NOT NULL, 
+	fault BOOLEAN NOT NULL, 
+	author TEXT NOT NULL, 
+	created BIGINT NOT NULL, 
+	PRIMARY KEY (id), 
+	FOREIGN KEY(device_id) REFERENCES machines (id)
 );
 CREATE TABLE link_days (
 	gateway_id INTEGER NOT NULL, 
@@ -154,6 +173,30 @@ CREATE TABLE machines (
 );
 INSERT INTO "machines" VALUES(1,'gateway','plant','g1',NULL,NULL,0,NULL,NULL,0,NULL,NULL,'');
 INSERT INTO "machines" VALUES(2,'device','pump','d1',1,NULL,0,NULL,NULL,0,NULL,NULL,'');
+CREATE TABLE model_pieces (
+	digest TEXT NOT NULL, 
+	part TEXT NOT NULL, 
+	number INTEGER NOT NULL, 
+	content BLOB NOT NULL, 
+	PRIMARY KEY (digest, part, number), 
+	FOREIGN KEY(digest) REFERENCES model_versions (digest) ON DELETE CASCADE
+);
+CREATE TABLE model_versions (
+	digest TEXT NOT NULL, 
+	name TEXT NOT NULL, 
+	author TEXT NOT NULL, 
+	created BIGINT NOT NULL, 
+	size_bytes INTEGER NOT NULL, 
+	has_report BOOLEAN NOT NULL, 
+	summary JSON NOT NULL, 
+	device_id INTEGER, 
+	channels JSON NOT NULL, 
+	first_time BIGINT, 
+	last_time BIGINT, 
+	settings JSON NOT NULL, 
+	PRIMARY KEY (digest), 
+	FOREIGN KEY(device_id) REFERENCES machines (id)
+);
 CREATE TABLE mutes (
 	id INTEGER NOT NULL, 
 	machine_id INTEGER, 
@@ -209,6 +252,45 @@ CREATE TABLE retention (
 	PRIMARY KEY (id)
 );
 INSERT INTO "retention" VALUES(1,NULL,NULL,NULL);
+CREATE TABLE retrainings (
+	id INTEGER NOT NULL, 
+	name TEXT NOT NULL, 
+	device_id INTEGER, 
+	tag TEXT NOT NULL, 
+	every_s BIGINT NOT NULL, 
+	look_back_s BIGINT NOT NULL, 
+	due BIGINT NOT NULL, 
+	training_id INTEGER, 
+	author TEXT NOT NULL, 
+	PRIMARY KEY (id), 
+	FOREIGN KEY(device_id) REFERENCES machines (id), 
+	FOREIGN KEY(training_id) REFERENCES trainings (id)
+);
+CREATE TABLE rollout_steps (
+	rollout_id INTEGER NOT NULL, 
+	device_id INTEGER NOT NULL, 
+	digest TEXT NOT NULL, 
+	trial_windows BIGINT NOT NULL, 
+	state TEXT NOT NULL, 
+	since BIGINT NOT NULL, 
+	canary BOOLEAN NOT NULL, 
+	proven BOOLEAN NOT NULL, 
+	reason TEXT NOT NULL, 
+	shadow_trial JSON, 
+	active_trial JSON, 
+	PRIMARY KEY (rollout_id, device_id), 
+	FOREIGN KEY(rollout_id) REFERENCES rollouts (id) ON DELETE CASCADE, 
+	FOREIGN KEY(device_id) REFERENCES machines (id) ON DELETE CASCADE
+);
+CREATE TABLE rollouts (
+	id INTEGER NOT NULL, 
+	name TEXT NOT NULL, 
+	author TEXT NOT NULL, 
+	created BIGINT NOT NULL, 
+	attempt BIGINT NOT NULL, 
+	inputs JSON NOT NULL, 
+	PRIMARY KEY (id)
+);
 CREATE TABLE rollups (
 	channel_id INTEGER NOT NULL, 
 	span_s INTEGER NOT NULL, 
@@ -224,8 +306,11 @@ CREATE TABLE rollups (
 
 ;
 INSERT INTO "rollups" VALUES(1,60,1800000000,15,0.0,105.0,14.0);
+INSERT INTO "rollups" VALUES(1,300,1800000000,15,0.0,105.0,14.0);
 INSERT INTO "rollups" VALUES(1,900,1800000000,15,0.0,105.0,14.0);
+INSERT INTO "rollups" VALUES(1,3600,1800000000,15,0.0,105.0,14.0);
 INSERT INTO "rollups" VALUES(1,21600,1799992800,15,0.0,105.0,14.0);
+INSERT INTO "rollups" VALUES(1,86400,1799971200,15,0.0,105.0,14.0);
 CREATE TABLE shared_secrets (
 	name TEXT NOT NULL, 
 	content BLOB NOT NULL, 
@@ -262,12 +347,12 @@ CREATE TABLE streams (
 	layout BLOB NOT NULL, 
 	first_time BIGINT NOT NULL, 
 	last_time BIGINT NOT NULL, 
-	latest BLOB NOT NULL, 
+	latest BLOB NOT NULL, finest_span_s INTEGER DEFAULT '60' NOT NULL, 
 	PRIMARY KEY (id), 
 	FOREIGN KEY(device_id) REFERENCES machines (id), 
 	CONSTRAINT one_stream_per_layout UNIQUE (device_id, layout_id)
 );
-INSERT INTO "streams" VALUES(1,2,7860124174272925474,X'919181A46E616D65A673657269616C',1800000007000000000,1800000029000000000,X'00E23C547DE2FA180000000000002E40');
+INSERT INTO "streams" VALUES(1,2,7860124174272925474,X'919181A46E616D65A673657269616C',1800000007000000000,1800000029000000000,X'00E23C547DE2FA180000000000002E40',60);
 CREATE TABLE tags (
 	machine_id INTEGER NOT NULL, 
 	tag TEXT NOT NULL, 
@@ -291,6 +376,33 @@ CREATE TABLE tallies (
 ;
 INSERT INTO "tallies" VALUES(2,4474439312725996035,0,X'94920002900001',0,0,0,1800000005000000000);
 INSERT INTO "tallies" VALUES(2,4474439312725996035,7860124174272925474,X'94920010900001',0,0,0,1800000029000000000);
+CREATE TABLE training_steps (
+	training_id INTEGER NOT NULL, 
+	device_id INTEGER NOT NULL, 
+	state TEXT NOT NULL, 
+	progress DOUBLE NOT NULL, 
+	reason TEXT NOT NULL, 
+	notes JSON NOT NULL, 
+	digest TEXT, 
+	PRIMARY KEY (training_id, device_id), 
+	FOREIGN KEY(training_id) REFERENCES trainings (id), 
+	FOREIGN KEY(device_id) REFERENCES machines (id)
+);
+CREATE TABLE trainings (
+	id INTEGER NOT NULL, 
+	name TEXT NOT NULL, 
+	scope TEXT NOT NULL, 
+	recipe JSON NOT NULL, 
+	first_time BIGINT NOT NULL, 
+	last_time BIGINT NOT NULL, 
+	deploy BOOLEAN NOT NULL, 
+	retraining_id INTEGER, 
+	author TEXT NOT NULL, 
+	created BIGINT NOT NULL, 
+	finished BIGINT, 
+	rollout_id INTEGER, 
+	PRIMARY KEY (id)
+);
 CREATE TABLE upgrade_steps (
 	upgrade_id INTEGER NOT NULL, 
 	machine_id INTEGER NOT NULL, 
@@ -319,7 +431,6 @@ CREATE TABLE users (
 	UNIQUE (name)
 );
 CREATE INDEX ix_machines_gateway_id ON machines (gateway_id);
-CREATE INDEX alerts_by_end ON alerts (resolved_at);
 CREATE INDEX alerts_by_time ON alerts (fired_at);
 CREATE INDEX commands_by_device ON commands (device_id, created);
 CREATE INDEX ix_notices_device_id ON notices (device_id);
@@ -331,6 +442,16 @@ CREATE INDEX ix_config_versions_device_id ON config_versions (device_id);
 CREATE INDEX ix_config_versions_tag ON config_versions (tag);
 CREATE INDEX notifications_by_due ON notifications (target_id, due);
 CREATE INDEX ix_upgrade_steps_state ON upgrade_steps (state);
+CREATE INDEX model_versions_by_time ON model_versions (created);
+CREATE INDEX rollout_steps_by_device ON rollout_steps (device_id, state);
+CREATE INDEX ix_rollout_steps_digest ON rollout_steps (digest);
+CREATE INDEX ix_rollout_steps_state ON rollout_steps (state);
+CREATE INDEX labels_by_time ON labels (device_id, first_time);
+CREATE INDEX ix_trainings_finished ON trainings (finished);
+CREATE INDEX ix_training_steps_state ON training_steps (state);
+CREATE INDEX tallies_unsettled ON tallies (device_id, run, ended, missing, shed, last_time) WHERE (missing > 0 OR ended = 0);
+CREATE INDEX alerts_by_end ON alerts (resolved_at, device_id);
+CREATE INDEX alerts_by_device ON alerts (device_id, fired_at);
+CREATE INDEX alerts_by_rule ON alerts (rule, fired_at);
 DELETE FROM "sqlite_sequence";
 COMMIT;
-PRAGMA user_version = 0;
