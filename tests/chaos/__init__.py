@@ -1,1 +1,1 @@
-"""Real processes under a seeded schedule of faults, and a ledger to compare the store with: `make chaos`."""
+"""Real processes under a seeded schedule of faults, and ledgers of readings and decisions: `make chaos`."""

@@ -2,14 +2,24 @@
 
 import resource
 import signal
+import time
 from contextlib import suppress
 from functools import partial
 
 import psutil
 
+from chaos.controls import INPUTS
+from chaos.inputs import DEATHS
 from support.waiting import wait_for
 
 _YEAR_S = 365 * 86_400
+_STALE_S = 7
+RESPITE_S = 2.5
+"""A part gets this long between two faults. It keeps a thawed agent from being killed before it has saved."""
+# Without the first a device has to be enrolled again. The second is a fault of its own.
+_SPARED = ("identity.json", "outbox.")
+CLOUD_RESTORE = "restored from a backup"
+CARD_FAULTS = ("full card", "read-only card")
 
 
 def menu(plant):
@@ -26,7 +36,12 @@ def menu(plant):
             "SIGKILL of the broker": partial(_broker_signalled, plant, signal.SIGKILL),
             "SIGSTOP of the broker": partial(_broker_signalled, plant, signal.SIGSTOP),
         },
-        "cloud": {"SIGKILL": partial(_killed, cloud), "SIGSTOP": partial(_frozen, cloud)},
+        "cloud": {
+            "SIGKILL": partial(_killed, cloud),
+            "SIGSTOP": partial(_frozen, cloud),
+            "wrong clock": partial(_wrong_cloud_clock, plant),
+            CLOUD_RESTORE: partial(_cloud_restored, plant),
+        },
         "uplink": _link_faults(plant.uplink),
     }
     if plant.postgres:
@@ -44,6 +59,15 @@ def menu(plant):
             "full disk": partial(_full_disk, device.process),
             "clock jump": partial(_clock_jump, plant.skew_file(device.name)),
             "corrupt outbox": partial(_corrupt_outbox, plant, device.process, device),
+            "damaged state files": partial(_damaged_state, device),
+            "all files damaged": partial(_all_damaged, plant, device),
+            "restored from an old copy": partial(_old_card, plant, device),
+        }
+        if device.card.is_mounted:
+            parts[device.name]["full card"] = partial(_full_card, device)
+            parts[device.name]["read-only card"] = partial(_read_only_card, device)
+        parts[f"sensors of {device.name}"] = {
+            f"dead sensor ({death})": partial(_dead_sensor, device.ledger, death) for death in DEATHS
         }
     return parts
 
@@ -85,7 +109,12 @@ def _restart_tier(process):
 
 def _restart_device(device):
     device.start()
-    wait_for(device.is_measuring, f"{device.name} to restart", timeout=180)
+    wait_for(lambda: device.is_measuring() or not device.is_running(), f"{device.name} to start", timeout=180)
+
+
+def _kill_device(device):
+    device.kill()
+    device.make_safe()
 
 
 def _killed(process, _random):
@@ -95,9 +124,108 @@ def _killed(process, _random):
 
 
 def _device_killed(device, _random):
-    device.kill()
+    _kill_device(device)
     yield
     _restart_device(device)
+
+
+def _trip_latch(device):
+    """While the card takes no writes. The flame is gone again afterwards, so only the latch remembers it."""
+    device.ledger.set("flame", "high", unless_dead=True)
+    time.sleep(RESPITE_S)
+    device.ledger.set("flame", "low", unless_dead=True)
+
+
+def _full_card(device, _random):
+    began = time.time_ns()
+    device.card.fill()
+    _trip_latch(device)
+    device.kill()
+    device.ledger.unwritten.append((began, time.time_ns()))
+    device.card.fill()
+    device.make_safe()
+    _start_without_writing(device)
+    yield
+    device.card.free()
+    if not device.is_running():
+        _kill_device(device)
+        _restart_device(device)
+
+
+def _read_only_card(device, random):
+    """A file system cannot be remounted while a file is open for writing, so the agent is killed first."""
+    device.kill()
+    began = time.time_ns()
+    device.card.remount("ro")
+    device.make_safe()
+    if random.random() < 0.5:
+        device.forget_ram()
+    _start_without_writing(device)
+    _trip_latch(device)
+    yield
+    _kill_device(device)
+    device.ledger.unwritten.append((began, time.time_ns()))
+    device.card.remount("rw")
+    _restart_device(device)
+
+
+def _start_without_writing(device):
+    _restart_device(device)
+    device.unrecorded.add(len(device.counts) - 1)
+
+
+def _damaged_state(device, random):
+    """Some of the files in its data folder, whichever it has, are cut short or overwritten."""
+    _kill_device(device)
+    files = _state_files(device)
+    _damage(device, random.sample(files, random.randint(1, len(files))), random)
+    yield
+    _restart_device(device)
+
+
+def _all_damaged(plant, device, random):
+    """No copy of a latch or of a pushed layer is left."""
+    device.power_off()
+    _destroy_outbox(plant, device.process, device, random)
+    _damage(device, _state_files(device), random)
+    yield
+    _restart_device(device)
+
+
+def _state_files(device):
+    files = sorted(each for each in device.process.folder.iterdir() if each.is_file())
+    return [each for each in files if each.stat().st_size and not each.name.startswith(_SPARED)]
+
+
+def _damage(device, files, random):
+    names = {each.name for each in files}
+    if "config.json" in names:
+        device.ledger.damages.append(time.time_ns())
+    if "runs.json" in names:
+        device.unrecorded.update(range(len(device.counts)))
+    for file in files:
+        content = file.read_bytes()
+        file.write_bytes(random.choice([b"", content[: len(content) // 2], random.randbytes(len(content))]))
+
+
+def _old_card(plant, device, _random):
+    device.power_off()
+    plant.forfeit(device.process.folder, device)
+    device.ledger.old_cards.append(time.time_ns())
+    device.unrecorded.update(range(len(device.counts)))
+    device.old_copy.swap()
+    yield
+    _restart_device(device)
+
+
+def _dead_sensor(ledger, death, random):
+    """One in three stays dead until the next check."""
+    name = random.choice(INPUTS)
+    ledger.set(name, death)
+    time.sleep(_STALE_S)
+    yield
+    if random.random() > 1 / 3:
+        ledger.set(name, "low")
 
 
 def _frozen(process, _random):
@@ -136,21 +264,46 @@ def _full_disk(process, _random):
 
 def _clock_jump(file, random):
     """It stays, until the next jump."""
-    file.write_text(str(random.choice([-1, 1]) * random.choice([7, 3600, 40 * _YEAR_S])))
+    file.write_text(str(_skew_s(random)))
     yield
 
 
+def _wrong_cloud_clock(plant, random):
+    plant.cloud_skews.add(skew_s := _skew_s(random))
+    plant.skew_file("cloud").write_text(str(skew_s))
+    time.sleep(RESPITE_S)
+    yield
+    plant.skew_file("cloud").write_text("0")
+
+
+def _skew_s(random):
+    return random.choice([-1, 1]) * random.choice([7, 3600, 40 * _YEAR_S])
+
+
+def _cloud_restored(plant, _random):
+    """The backup is from before the newest layers were pushed."""
+    wait_for(lambda: plant.site.api.get("/api/gateways").is_success, "the cloud's database")
+    plant.restore_cloud()
+    yield
+    _restart_tier(plant.cloud)
+
+
 def _corrupt_outbox(plant, process, device, random):
-    (device or process).kill()
-    plant.forfeit(process.folder, device)
-    with (process.folder / "outbox.sqlite").open("r+b") as file:
-        file.write(random.randbytes(4096))
+    _kill_device(device) if device else process.kill()
+    _destroy_outbox(plant, process, device, random)
     yield
     _restart_device(device) if device else _restart_tier(process)
 
 
+def _destroy_outbox(plant, process, device, random):
+    plant.forfeit(process.folder, device)
+    with (process.folder / "outbox.sqlite").open("r+b") as file:
+        file.write(random.randbytes(4096))
+
+
 def _old_copy(plant, _random):
     plant.gateway.kill()
-    plant.swap_gateway_for_old_copy()
+    plant.forfeit(plant.gateway.folder)
+    plant.old_gateway.swap()
     yield
     _restart_tier(plant.gateway)

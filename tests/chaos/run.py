@@ -1,73 +1,145 @@
-"""Strikes a plant with a seeded schedule of faults, lets it settle, and judges what is stored."""
+"""Strikes a plant with a seeded schedule of faults, lets it settle, and judges its readings and decisions."""
 
 import random
+import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import cycle
+from typing import NamedTuple
 
-from chaos.faults import menu
+from chaos.checks import Checks
+from chaos.controls import INPUTS
+from chaos.faults import CARD_FAULTS, CLOUD_RESTORE, RESPITE_S, menu
 from chaos.plant import Plant
-from chaos.verdict import Verdict, judge
+from chaos.verdict import judge
 from support.waiting import wait_for
 
-# A part gets this long between two faults. It keeps a thawed agent from being killed before it has saved.
-_RESPITE_S = 2.5
 # These excuse the loss of a whole queue. In every round, they would leave too little to check.
-_DESTRUCTIVE = ("corrupt outbox", "restored from an old copy")
-_AT_ONCE = 12
+_DESTRUCTIVE = ("corrupt outbox", "all files damaged", "restored from an old copy", CLOUD_RESTORE)
+_REFUSED_PUSH = "refused push"
 
 
-def run(folder, *, seed, faults, devices=3, rows=50, database="postgres", say=print):
+class Strike(NamedTuple):
+    number: int
+    part: str
+    name: str
+    fault: Callable | None
+    lasts_s: float
+    dice: random.Random
+
+
+def run(
+    folder, *, seed, faults, devices=3, rows=50, database="postgres", patience=120, longest=20, say=print
+):
+    def tell(text):
+        say(f"{time.strftime('%H:%M:%S')} {text}")
+
     with ExitStack() as cleanup:
-        plant = Plant(folder, cleanup, devices=devices, rows=rows, database=database)
-        schedule = _schedule(menu(plant), seed, faults)
-        _strike(schedule, say)
+        plant = Plant(folder, cleanup, devices=devices, rows=rows, database=database, say=tell)
+        if not plant.devices[0].card.is_mounted:
+            tell(f"Left out, as only root may mount a card: {', '.join(CARD_FAULTS)}")
+        rounds, checks = _rounds(plant, seed, faults, longest), Checks(plant, patience)
+        for number, strikes in enumerate(rounds):
+            _play(plant, checks, strikes, random.Random(f"{seed} {number}"))
         _settle(plant)
-        return sum(map(judge, plant.devices), Verdict()), Counter(name for _, name, _, _, _ in schedule)
+        return judge(plant), Counter(each.name for strikes in rounds for each in strikes)
 
 
-def _schedule(parts, seed, count):
-    """In rounds that have each fault once, in random order."""
-    dice, schedule = random.Random(seed), []
-    every = [(part, name, fault) for part, faults in parts.items() for name, fault in faults.items()]
+def _rounds(plant, seed, count, longest_s):
+    """Each has each fault once, in random order."""
+    dice, rounds, number = random.Random(seed), [], 0
+    every = [(part, name, fault) for part, faults in menu(plant).items() for name, fault in faults.items()]
+    every += [(device.name, _REFUSED_PUSH, None) for device in plant.devices]
     survivable = [each for each in every if each[1] not in _DESTRUCTIVE]
-    for faults in cycle([every, survivable, survivable, survivable]):
-        if len(schedule) >= count:
+    # Alone, a restored cloud must leave each device its newer layer.
+    restore = [each for each in every if each[1] == CLOUD_RESTORE]
+    for faults in cycle([every, survivable + restore, survivable]):
+        if number >= count:
             break
-        for part, name, fault in dice.sample(faults, len(faults)):
-            lasts_s = dice.choice([0.2, 0.5, 1, 2, 4]) if dice.random() > 0.03 else 20
-            schedule.append((part, name, fault, lasts_s, random.Random(dice.random())))
-    return schedule[:count]
+        rounds.append([])
+        for each in dice.sample(faults, len(faults))[: count - number]:
+            lasts_s = min(longest_s, dice.choice([0.2, 0.5, 1, 2, 4])) if dice.random() > 0.03 else longest_s
+            rounds[-1].append(Strike(number := number + 1, *each, lasts_s, random.Random(dice.random())))
+    return rounds
 
 
-def _strike(schedule, say):
+def _play(plant, checks, strikes, dice):
+    if any(each.name == CLOUD_RESTORE for each in strikes):
+        checks.push()  # or the backup might have a refused layer
+        plant.back_up()
+    checks.push()
+    checks.repair()
+    with _changing_inputs(plant, dice):
+        _strike(plant, [each for each in strikes if each.fault])
+    plant.say("checking pins and alerts")
+    checks.agree()
+    # A push needs every tier and link, and they are seldom all up at once during a round.
+    if refused := [each for each in strikes if each.name == _REFUSED_PUSH]:
+        checks.push()
+        checks.repair()
+        for each in refused:
+            plant.say(f"{each.number:4} {each.part}: {each.name}")
+        checks.push_refused([each for each in plant.devices if each.name in {one.part for one in refused}])
+        checks.agree()
+
+
+@contextmanager
+def _changing_inputs(plant, dice):
+    done = threading.Event()
+
+    def change():
+        left_s = {(each.ledger, name): dice.randint(1, 15) for each in plant.devices for name in INPUTS}
+        while not done.wait(1):
+            left_s = {key: seconds - 1 for key, seconds in left_s.items()}
+            for ledger, name in (key for key, seconds in left_s.items() if not seconds):
+                state = "high" if ledger.state(name) == "low" else "low"
+                ledger.set(name, state, unless_dead=True)
+                # The flame is mostly low, so that the latch alone keeps the burner off.
+                left_s[ledger, name] = dice.randint(3, 40 if (name, state) == ("flame", "low") else 10)
+
+    with ThreadPoolExecutor(1) as pool:
+        changing = pool.submit(change)
+        try:
+            yield
+        finally:
+            done.set()
+        changing.result()
+
+
+def _strike(plant, strikes):
     """In order, several at once, except that a fault waits for the one before it on the same part."""
     earlier = {}
 
-    def strike(number, part, name, fault, lasts_s, dice, before):
-        if before:
-            before.result()
-        say(f"{time.strftime('%H:%M:%S')} {number:4} {part}: {name} for {lasts_s} s")
-        for _ in fault(dice):
-            time.sleep(lasts_s)
-        time.sleep(_RESPITE_S)
+    def strike(each, before):
+        for future in before:
+            future.result()
+        plant.say(f"{each.number:4} {each.part}: {each.name} for {each.lasts_s} s")
+        for _ in each.fault(each.dice):
+            time.sleep(each.lasts_s)
+        time.sleep(RESPITE_S)
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        for number, (part, *rest) in enumerate(schedule, 1):
-            earlier[part] = pool.submit(strike, number, part, *rest, earlier.get(part))
+    with ThreadPoolExecutor(len(strikes) or 1) as pool:
+        for each in strikes:
+            parts = (each.part, "uplink", "database") if each.name == CLOUD_RESTORE else (each.part,)
+            future = pool.submit(strike, each, [earlier[part] for part in parts if part in earlier])
+            earlier |= dict.fromkeys(parts, future)
         for last in earlier.values():
             last.result()
 
 
 def _settle(plant):
     """Each agent ends its run in good order and then delivers all that it has."""
-    for device in plant.devices:
+    running = [device for device in plant.devices if device.is_running()]
+    for device in set(plant.devices).difference(running):
+        device.kill()  # which counts it as a finding
+    for device in running:
         device.stop()
         device.process.arguments.append("--until-done")
         device.start()
-    for device in plant.devices:
+    for device in running:
         assert device.process.popen.wait(600) == 0, device.process.log[-3000:]
 
     # A restart makes it report all that it holds, however fresh.

@@ -1,0 +1,148 @@
+"""Between rounds of faults: the tiers must come to agree with the ledger, and then follow an operator."""
+
+import time
+from contextlib import suppress
+
+import httpx2
+
+from chaos.controls import ALERT_OF, INPUTS, OUTPUT_OF, REFUSED_LAYER, cloud_rule, layer_toml
+
+_POLL_S = 0.25
+
+
+class Checks:
+    def __init__(self, plant, patience_s):
+        self._plant, self._site, self._patience_s = plant, plant.site, patience_s
+
+    def agree(self):
+        """No fault lasts and no input changes, except that sensors may stay dead."""
+        self._await(self._differences)
+        self._plant.note_raised()
+
+    def repair(self):
+        """Mend the sensors and reset the latches. Each output must then switch on, when its input allows."""
+        for device in self._plant.devices:
+            for name in INPUTS:
+                if name == "flame" or device.ledger.state(name) == "dead":
+                    device.ledger.set(name, "low")
+        self._await(lambda: [each for device in self._plant.devices for each in self._reset(device)])
+
+    def push(self):
+        """A new version of each device's pushed rule."""
+        for device in self._plant.devices:
+            self._put(device, layer_toml(device.ledger.version + 1))
+        self._await(lambda: self._not_yet("running", self._plant.devices))
+        for device in self._plant.devices:
+            device.ledger.version += 1
+            device.ledger.confirmed.append(time.time_ns())
+
+    def push_refused(self, devices):
+        """With the latch and the pushed rule tripped, both of which the layer would take away."""
+        for device in devices:
+            for name in ("flame", "level"):
+                device.ledger.set(name, "high")
+        self._await(
+            lambda: [
+                ("orders_not_followed", f"{device.name} does not read its sensors")
+                for device in devices
+                if not (device.ledger.was_read("flame") and device.ledger.was_read("level"))
+            ]
+        )
+        for device in devices:
+            device.ledger.set("flame", "low")
+            self._put(device, REFUSED_LAYER)
+        self._await(lambda: self._not_yet("refused", devices))
+
+    def _await(self, differences):
+        deadline, found = time.monotonic() + self._patience_s, [("orders_not_followed", "no answer")]
+        while found and time.monotonic() < deadline:
+            with suppress(httpx2.HTTPError):  # the first requests may meet connections that a fault has ended
+                found = list(differences())
+            time.sleep(_POLL_S)
+        for field, text in found:
+            self._plant.find(field, text)
+
+    def _get(self, path):
+        return self._site.api.get(f"/api/{path}").raise_for_status().json()
+
+    def _put(self, device, toml):
+        self._site.api.put(f"/api/devices/{device.name}/config", json={"toml": toml}).raise_for_status()
+
+    def _not_yet(self, state, devices):
+        for device in devices:
+            (progress,) = self._get(f"devices/{device.name}/config")["devices"]
+            if progress["state"] != state:
+                yield "orders_not_followed", f"{device.name}: its layer should be {state}: {progress}"
+
+    def _reset(self, device):
+        latched = self._get(f"devices/{device.name}")["latched"]
+        waiting = any(each["state"] == "pending" for each in self._get(f"devices/{device.name}/commands"))
+        for rule in () if waiting else latched:
+            device.ledger.resets.append(time.time_ns())
+            command = {"action": "reset", "target": rule, "valid_s": 10}
+            self._site.post(f"/api/devices/{device.name}/commands", command)
+        if latched or waiting:
+            yield "orders_not_followed", f"{device.name}: {latched} cannot be reset"
+        for name, output in OUTPUT_OF.items():
+            if device.ledger.state(name) == "low" and not device.ledger.is_on(output):
+                yield "outputs_stuck_off", f"{device.name}: {output} is off, and {name} is low"
+
+    def _differences(self):
+        gateway, at_gateway = self._get("gateways")[0], self._plant.firing_at_gateway()
+        alerts = self._get("alerts?state=open")
+        in_cloud = {(each["device"], each["rule"]) for each in alerts}
+        # The cloud's disk is this computer's, which may well be filling.
+        for each in (
+            each for each in alerts if each["kind"] == "cloud" and not each["rule"].startswith("disk:")
+        ):
+            yield "alerts_left_open", f"the cloud's own {each['rule']} is still open"
+        yield from _undelivered(gateway)
+        yield from _differing("the cloud", gateway["name"], in_cloud, set(), _faults_of(gateway))
+        for device in self._plant.devices:
+            status = self._get(f"devices/{device.name}")
+            yield from _undelivered(status)
+            if device.ledger.is_latched() and not status["latched"]:
+                yield "alerts_missed", f"{device.name} does not report its latch"
+            must, may = _expected(device, status)
+            yield from _differing("the gateway", device.name, at_gateway, must, may)
+            yield from _differing("the cloud", device.name, in_cloud, must, may | _faults_of(status))
+
+
+def _expected(device, status):
+    """The alerts that must be open, and those that may be.
+
+    What the device reports as latched counts too: its latch rule, or the hold for a lost record of latches.
+    """
+    ledger, must, may = device.ledger, set(status["latched"]), set()
+    for name in INPUTS:
+        rules = {ALERT_OF[name]} if name in ALERT_OF else set()
+        if name == "door":
+            rules.add(cloud_rule(device.name)["name"])
+        if (state := ledger.state(name)) == "dead":
+            must.add(f"sensor:{name}")
+        # A plain alert stays as it was while its input is unknown, and an old card has an old limit.
+        if (name, state) == ("door", "dead") or (name == "level" and not ledger.has_layer()):
+            may |= rules
+        elif state != "low":
+            must |= rules
+    return must, may
+
+
+def _undelivered(status):
+    if not status["online"]:
+        yield "orders_not_followed", f"{status['name']} is offline"
+    elif status["queue_bytes"]:
+        yield "orders_not_followed", f"the queue of {status['name']} does not drain: {status['faults']}"
+
+
+def _faults_of(status):
+    """The cloud raises an alert for a fault that a machine has reported for some time."""
+    return {f"fault:{part}" for part in status["faults"]}
+
+
+def _differing(tier, machine, alerts, must, may):
+    shown = {rule for owner, rule in alerts if owner == machine}
+    for rule in sorted(must - shown):
+        yield "alerts_missed", f"{machine}: {rule} is not open in {tier}"
+    for rule in sorted(shown - must - may):
+        yield "alerts_left_open", f"{machine}: {rule} is still open in {tier}"
