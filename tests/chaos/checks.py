@@ -31,7 +31,7 @@ class Checks:
         """A new version of each device's pushed rule."""
         for device in self._plant.devices:
             self._put(device, layer_toml(device.ledger.version + 1))
-        self._await(lambda: self._not_yet("running", self._plant.devices))
+        self._await(self._not_yet_running)
         for device in self._plant.devices:
             device.ledger.version += 1
             device.ledger.confirmed.append(time.time_ns())
@@ -68,6 +68,16 @@ class Checks:
     def _put(self, device, toml):
         self._site.api.put(f"/api/devices/{device.name}/config", json={"toml": toml}).raise_for_status()
 
+    def _not_yet_running(self):
+        for each in self._kept_after_restore():  # the layer just pushed is newer than any that a device kept
+            self._site.api.post(f"/api/recovery/differences/{each['id']}/discard")
+        return self._not_yet("running", self._plant.devices)
+
+    def _kept_after_restore(self):
+        """What waits for an admin. If the gateway has lost a layer too, the cloud cannot get it back."""
+        reply = self._site.api.get("/api/recovery")
+        return reply.json()["differences"] if reply.is_success and reply.json() else []
+
     def _not_yet(self, state, devices):
         for device in devices:
             (progress,) = self._get(f"devices/{device.name}/config")["devices"]
@@ -96,6 +106,7 @@ class Checks:
             each for each in alerts if each["kind"] == "cloud" and not each["rule"].startswith("disk:")
         ):
             yield "alerts_left_open", f"the cloud's own {each['rule']} is still open"
+        undecided = {name for each in self._kept_after_restore() for name in each["machines"]}
         yield from _undelivered(gateway)
         yield from _differing("the cloud", gateway["name"], in_cloud, set(), _faults_of(gateway))
         for device in self._plant.devices:
@@ -104,6 +115,8 @@ class Checks:
             if device.ledger.is_latched() and not status["latched"]:
                 yield "alerts_missed", f"{device.name} does not report its latch"
             must, may = _expected(device, status)
+            if device.name in undecided:
+                may |= {"restore:newer"} if device.ledger.has_layer() else {"restore:newer", "agent:config"}
             yield from _differing("the gateway", device.name, at_gateway, must, may)
             yield from _differing("the cloud", device.name, in_cloud, must, may | _faults_of(status))
 

@@ -256,10 +256,15 @@ def _database_frozen(postgres, _random):
 
 def _full_disk(process, _random):
     """Every write to a file fails. Unlike a small file system, this needs no root."""
-    usual = resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    _limit_files(process, (0, usual[1]))
     yield
-    resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, usual)
+    _limit_files(process, usual)
+
+
+def _limit_files(process, limits):
+    if process.popen.poll() is None:  # an agent that has exited is a finding, and must not end the run
+        resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, limits)
 
 
 def _clock_jump(file, random):

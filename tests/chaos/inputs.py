@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from sixc_core.batch import Channel
+from sixc_core.data.batch import Channel
 from sixc_device.drivers import PolledSensor
 
 DEATHS = {"error": -math.inf, "NaN": math.nan, "hang": math.inf}

@@ -17,11 +17,11 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sixc_core.batch import Channel, Layout
-from sixc_core.clock import SystemTime
-from sixc_core.delivery.parcel import EVENTS, Parcel
-from sixc_core.encoding import decode_events
-from sixc_core.events import Alert
+from sixc_core.data.batch import Channel, Layout
+from sixc_core.data.encoding import decode_events
+from sixc_core.data.events import Alert
+from sixc_core.protocol.parcel import EVENTS, Parcel
+from sixc_core.runtime.clock import SystemTime
 from sixc_core.trust.identity import IdentityFile
 
 from chaos.card import Card
