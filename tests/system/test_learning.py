@@ -23,7 +23,7 @@ def test_training_ends_with_a_killed_cloud_and_resumes_with_the_next(site):
         try:
             assert learning.stderr.readline().startswith("Training 1")
             (trainer,) = wait_for(psutil.Process(site.cloud.popen.pid).children)
-            wait_for(lambda: "sixc_cloud.features.training.worker" in trainer.cmdline())
+            wait_for(lambda: "sixc_cloud.features.training.worker:work" in trainer.cmdline())
             site.cloud.kill()
             wait_for(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
             site.cloud.start()

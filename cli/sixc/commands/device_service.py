@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from sixc.options import DataFolder
-from sixc.services.layout import Layout
+from sixc.services.buses import Bus
 from sixc.services.options import (
-    Bus,
     DryRun,
     JoinOnce,
     Root,
@@ -17,6 +16,7 @@ from sixc.services.options import (
     secret,
     uninstall_command,
 )
+from sixc.services.paths import Paths
 from sixc_core.errors import ConfigError, SixcError
 from sixc_core.runtime.folders import claimed, default_folder
 
@@ -58,7 +58,7 @@ def safe(data: DataFolder = None) -> None:
 
     if not (folder := data or default_folder("device")).exists():
         raise ConfigError(
-            f"no agent has run in {folder}: give its --data, which for the service is {Layout('device').data}"
+            f"no agent has run in {folder}: give its --data, which for the service is {Paths('device').data}"
         )
     with claimed(folder):
         problems = make_safe(folder)
@@ -76,4 +76,4 @@ def boot_levels(root: Root = Path("/")) -> None:
     from sixc.services.host import Host
     from sixc.services.raspberry import pass_on_boot_levels
 
-    pass_on_boot_levels(Host(root), Layout("device"))
+    pass_on_boot_levels(Host(root), Paths("device"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sixc.services.host import File, Host
-from sixc.services.layout import Layout
+from sixc.services.paths import Paths
 from sixc_core.data import config
 from sixc_core.errors import ConfigError
 
@@ -42,23 +42,23 @@ def read_config(tier: str, file: Path) -> dict[Path, bytes]:
     return contents
 
 
-def write_config(host: Host, layout: Layout, contents: Mapping[Path, bytes], secrets: str) -> None:
+def write_config(host: Host, paths: Paths, contents: Mapping[Path, bytes], secrets: str) -> None:
     """With no contents, the config that is there stays; if there is none, a starter takes its place."""
     if not host.dry_run:
-        host.outside(layout.configs).parent.mkdir(parents=True, exist_ok=True)
-        host.outside(layout.configs).mkdir(mode=0o750, exist_ok=True)
+        host.outside(paths.configs).parent.mkdir(parents=True, exist_ok=True)
+        host.outside(paths.configs).mkdir(mode=0o750, exist_ok=True)
     for path, content in contents.items():
-        host.put(layout.configs / path, File(content))
-    if not contents and layout.tier in _STARTERS and not host.entry(layout.config):
-        host.write(layout.config, _STARTERS[layout.tier])
-    host.write(layout.environment, secrets, 0o600)
+        host.put(paths.configs / path, File(content))
+    if not contents and paths.tier in _STARTERS and not host.entry(paths.config):
+        host.write(paths.config, _STARTERS[paths.tier])
+    host.write(paths.environment, secrets, 0o600)
 
 
-def environment(host: Host, layout: Layout, secrets: Mapping[str, str]) -> str:
+def environment(host: Host, paths: Paths, secrets: Mapping[str, str]) -> str:
     """The file's new text. Other lines stay, such as a proxy. An empty value removes a secret."""
     if any("'" in value or not value.isprintable() for value in secrets.values()):
         raise ConfigError("a secret cannot hold quotes or control characters: in a URL, write ' as %27")
-    kept = [line for line in host.text(layout.environment).splitlines() if line.split("=")[0] not in secrets]
+    kept = [line for line in host.text(paths.environment).splitlines() if line.split("=")[0] not in secrets]
     lines = kept + [f"{name}='{value}'" for name, value in secrets.items() if value]
     return "".join(f"{line}\n" for line in lines)
 

@@ -1,22 +1,12 @@
 """What the three tiers' `install` and `uninstall` commands have in common."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sixc.prompts import ask_secret
-
-
-class Bus(StrEnum):
-    I2C = "i2c"
-    SPI = "spi"
-    ONE_WIRE = "1-wire"
-    SERIAL = "serial"
-    NONE = "none"
-
 
 SourceOption = Annotated[
     str | None,

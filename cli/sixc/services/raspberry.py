@@ -7,9 +7,9 @@ from typing import Annotated
 import msgspec
 
 from sixc.services import systemd
+from sixc.services.buses import Bus
 from sixc.services.host import Host
-from sixc.services.layout import BOOT, Layout
-from sixc.services.options import Bus
+from sixc.services.paths import BOOT, Paths
 from sixc_core.errors import DamagedError
 
 BOOT_UNITS = ("sixc-boot-levels.path", "sixc-boot-levels.service")
@@ -36,9 +36,9 @@ def is_pi(host: Host) -> bool:
     return host.outside(_CONFIG).exists()
 
 
-def set_up(host: Host, layout: Layout, buses: Sequence[Bus]) -> list[str]:
+def set_up(host: Host, paths: Paths, buses: Sequence[Bus]) -> list[str]:
     """Gives what the user should know."""
-    _add_boot_levels(host, layout)
+    _add_boot_levels(host, paths)
     if not host.has("raspi-config"):
         return [f"There is no raspi-config here: switch on the buses that you need in {_CONFIG}."]
     for bus in buses:
@@ -48,7 +48,7 @@ def set_up(host: Host, layout: Layout, buses: Sequence[Bus]) -> list[str]:
     return [f"Reboot to start {waiting}."] if waiting and host.is_live else []
 
 
-def _add_boot_levels(host: Host, layout: Layout) -> None:
+def _add_boot_levels(host: Host, paths: Paths) -> None:
     """The agent lists its outputs, which the cloud can change, and a unit of root's passes them on."""
     if not host.entry(_LEVELS):
         host.write(_LEVELS, _directives({}))
@@ -59,7 +59,7 @@ def _add_boot_levels(host: Host, layout: Layout) -> None:
         opening = "\n" * (not text.endswith("\n")) + "[all]\n" * (not unfiltered)
         host.write(_CONFIG, text + opening + _BLOCK)
     for unit in BOOT_UNITS:
-        systemd.enable(host, unit, systemd.render(unit.removeprefix("sixc-"), layout))
+        systemd.enable(host, unit, systemd.render(unit.removeprefix("sixc-"), paths))
 
 
 def remove_boot_levels(host: Host) -> None:
@@ -71,9 +71,9 @@ def remove_boot_levels(host: Host) -> None:
     host.put(_LEVELS, None)
 
 
-def pass_on_boot_levels(host: Host, layout: Layout) -> None:
+def pass_on_boot_levels(host: Host, paths: Paths) -> None:
     """Root reads the agent's file here, so only numbers cross over, and an error quotes nothing."""
-    file, passed = host.outside(layout.data / "boot-levels.json"), None
+    file, passed = host.outside(paths.data / "boot-levels.json"), None
     # systemd does not start this again for a change that comes while it runs.
     while file.is_file():
         with file.open("rb") as stream:

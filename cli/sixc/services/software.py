@@ -6,7 +6,7 @@ import secrets
 from pathlib import Path
 
 from sixc.services.host import File, Host
-from sixc.services.layout import WHEELS, Layout
+from sixc.services.paths import WHEELS, Paths
 from sixc_core.errors import ConfigError, SixcError
 from sixc_core.releases.environment import EXTRAS, ask_version, pip_install
 from sixc_core.releases.source import Source
@@ -39,10 +39,10 @@ def install_packages(host: Host, tier: str, *, git: bool) -> list[str]:
     return notes
 
 
-def install_release(host: Host, layout: Layout, source: Source) -> str:
+def install_release(host: Host, paths: Paths, source: Source) -> str:
     """Beside the one in use, which stays as it is. Gives its folder's name."""
     source, identity = _pinned(host, source)
-    folder = layout.program / f"release-{hashlib.sha256(identity).hexdigest()[:12]}"
+    folder = paths.program / f"release-{hashlib.sha256(identity).hexdigest()[:12]}"
     if host.entry(folder / _FINISHED):
         return folder.name
     host.remove_folder(folder)
@@ -50,8 +50,8 @@ def install_release(host: Host, layout: Layout, source: Source) -> str:
     try:
         # It sees the system's packages, for lgpio and pip.
         host.run(host.python, "-m", "venv", "--system-site-packages", "--without-pip", release)
-        shown = f"pip install 'sixc[{EXTRAS[layout.tier]}] @ {source.url}'"
-        host.run(*pip_install(release, layout.tier, source), shown=shown)
+        shown = f"pip install 'sixc[{EXTRAS[paths.tier]}] @ {source.url}'"
+        host.run(*pip_install(release, paths.tier, source), shown=shown)
         host.run(*ask_version(release), shown="sixc --version")
     except SixcError:
         host.remove_folder(folder)

@@ -1,4 +1,4 @@
-"""Child processes that must not outlive their parent, or they would keep its ports."""
+"""Programs that must not outlive their parent, or they would keep its ports."""
 
 import ctypes
 import signal
@@ -6,9 +6,6 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from typing import Any
-
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-"""For the environment of a child that computes, so that it takes one core."""
 
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None)

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import msgspec
 
-REFUSED = 3
-"""The child's exit status when the last line of its stderr is a message for the user."""
 PATIENCE_S = 100
 """For a chart, and for each block of a CSV file: to be computed, and to be read."""
 

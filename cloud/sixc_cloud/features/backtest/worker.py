@@ -3,7 +3,6 @@
 import gc
 import resource
 import signal
-import sys
 from collections.abc import Collection, Iterator
 from itertools import chain
 
@@ -11,13 +10,14 @@ import msgspec
 import numpy as np
 
 from sixc_cloud.features.backtest.chart import chart
-from sixc_cloud.features.backtest.job import PATIENCE_S, REFUSED, Job
+from sixc_cloud.features.backtest.job import PATIENCE_S, Job
 from sixc_cloud.features.registry.pieces import content_of
 from sixc_cloud.features.training.recordings import stored_recordings
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.platform.jobs.children import open_answers, open_store
+from sixc_cloud.platform.jobs.children import open_store
 from sixc_cloud.readings.streams import latest_readings, load_streams
-from sixc_core.errors import ConfigError, DataError, SixcError
+from sixc_core.errors import ConfigError, DataError
+from sixc_core.runtime.child_jobs import Answer
 from sixc_models import Model
 from sixc_models.recordings.recording import usual_period_ns
 from sixc_models.runtime.matching import match_inputs
@@ -27,7 +27,7 @@ from sixc_models.training.predictions import parts_csv
 _MOST_BYTES = 2 * 2**30
 
 
-def answer(database: Database, job: Job) -> Iterator[bytes]:
+def _results(database: Database, job: Job) -> Iterator[bytes]:
     with database.read() as connection:
         content, streams = content_of(connection, job.digest), load_streams(connection, [job.device_id])
     model = Model(content)
@@ -58,23 +58,11 @@ def _match(model: Model, job: Job, channels: Collection[str]) -> list[str]:
     return [matched[name] for name in model.inputs]
 
 
-def main() -> None:
-    answers = open_answers()
+def work(job: Job, answer: Answer) -> None:
     gc.freeze()  # or printing rows would have the collector walk the libraries over and over
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.alarm(PATIENCE_S)  # unhandled, it ends even an interpreter that never returns
-    job = msgspec.json.decode(sys.stdin.buffer.readline(), type=Job)
-    try:
-        with open_store(job.database_url) as database:
-            for block in answer(database, job):
-                signal.alarm(PATIENCE_S)
-                answers.write(block)
-        answers.flush()
-    except SixcError as error:
-        print(str(error).replace("\n", " "), file=sys.stderr)
-        sys.exit(REFUSED)
-
-
-if __name__ == "__main__":
-    main()
+    with open_store(job.database_url) as database:
+        for block in filter(None, _results(database, job)):
+            signal.alarm(PATIENCE_S)
+            answer(block)

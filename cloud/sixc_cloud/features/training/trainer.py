@@ -1,7 +1,5 @@
 """The training process as the cloud sees it, and its limits."""
 
-import os
-import select
 import time
 from dataclasses import dataclass
 
@@ -9,15 +7,15 @@ import msgspec
 import psutil
 
 from sixc_cloud.features.training.messages import Job, Outcome, Progressed
-from sixc_cloud.platform.jobs.children import Child
+from sixc_cloud.platform.jobs.children import explain_crash, start_in_background
 from sixc_core.data.durations import spell
+from sixc_core.runtime.child_jobs import DONE, Child, CrashError
 
-_WORKER = "sixc_cloud.features.training.worker"
 # The libraries, and then the peak of any task for each value that it is given.
 _BASE_BYTES, _BYTES_PER_VALUE = 300_000_000, 200
 _ASK_FOR_LESS = "choose a shorter range, fewer channels or a shorter window"
 
-_news: msgspec.json.Decoder[Progressed | Outcome] = msgspec.json.Decoder(Progressed | Outcome)
+_news: msgspec.msgpack.Decoder[Progressed | Outcome] = msgspec.msgpack.Decoder(Progressed | Outcome)
 
 
 @dataclass(frozen=True)
@@ -39,14 +37,14 @@ class Limits:
 class Trainer:
     """It takes one job after another, and starts a process whenever it has none."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, work: str = "sixc_cloud.features.training.worker:work") -> None:
         self._limits = limits
+        self._work = work
         self._child: Child | None = None
-        self._unread = bytearray()
         self._deadline = self._earlier_processor_s = 0.0
 
     def begin(self, job: Job) -> None:
-        self._child = self._child or Child(_WORKER)
+        self._child = self._child or start_in_background(self._work)
         self._deadline = time.monotonic() + self._limits.time_s
         self._earlier_processor_s = _processor_s(self._child)
         self._child.send(job)
@@ -55,10 +53,11 @@ class Trainer:
         """The latest. A process that has died or passed a limit is closed, and gives a failure."""
         assert self._child
         try:
-            news = self._listen(self._child, wait_s)
+            answers = [each for each in self._child.receive(wait_s) if each != DONE]
+            news = _news.decode(answers[-1]) if answers else None
             failure = "" if isinstance(news, Outcome) else self._breach(self._child)
-        except EOFError:
-            failure = self._child.cause_of_death()
+        except CrashError as crash:
+            failure = explain_crash(crash)
         if not failure:
             return news
         self.close()
@@ -67,21 +66,7 @@ class Trainer:
     def close(self) -> None:
         if self._child:
             self._child.close()
-        self._child, self._unread = None, bytearray()
-
-    def _listen(self, child: Child, wait_s: float) -> Progressed | Outcome | None:
-        """It never waits for the rest of a line, which a starved process may take any time to write."""
-        poll = select.poll()
-        poll.register(child.answers, select.POLLIN)
-        if not poll.poll(1000 * wait_s):
-            return None
-        if not (block := os.read(child.answers.fileno(), 2**16)):
-            raise EOFError
-        self._unread += block
-        if b"\n" not in block:
-            return None
-        *lines, self._unread = self._unread.split(b"\n")
-        return _news.decode(lines[-1])
+        self._child = None
 
     def _breach(self, child: Child) -> str:
         limits = self._limits

@@ -1,13 +1,16 @@
 """The queue, its process and the schedules."""
 
 import threading
+from contextlib import closing
 
 import psutil
 import pytest
 
 from sixc_cloud.features.training import job, trainer
+from sixc_cloud.features.training.messages import Outcome
 from sixc_cloud.features.training.trainer import Limits
 from sixc_cloud.platform.jobs import children
+from sixc_core.runtime.child_jobs import Child
 
 from support.school import LIMITS, School
 
@@ -24,7 +27,7 @@ def school(tmp_path):
 @pytest.fixture
 def on_begin(monkeypatch):
     """What to do with the training process, each time that it has been given a job. None may be left."""
-    actions, started, send = [], [], children.Child.send
+    actions, started, send = [], [], Child.send
 
     def watched(child, job):
         send(child, job)
@@ -33,7 +36,7 @@ def on_begin(monkeypatch):
         for action in actions:
             action(started[-1])
 
-    monkeypatch.setattr(children.Child, "send", watched)
+    monkeypatch.setattr(Child, "send", watched)
     yield actions.append
     assert {child.is_running() for child in started} == {False}
 
@@ -99,26 +102,27 @@ def test_a_process_that_passes_a_limit_or_dies_fails_only_its_step(school, on_be
 @pytest.mark.parametrize(
     "script",
     [
-        "sys.stdout.write('{\"type\":'); sys.stdout.flush(); time.sleep(600)",
-        'while True: print(\'{"type":"Progressed","doing":"","share":0}\', flush=True)',
+        r"os.write(3, b'a\xff\0\0\0'); time.sleep(600)",
+        "while True: answer(msgspec.msgpack.encode({'type': 'Progressed', 'doing': '', 'share': 0}))",
     ],
     ids=["starved in mid-message", "never silent"],
 )
-def test_the_time_limit_holds_whatever_the_process_says(school, monkeypatch, tmp_path, script):
-    (tmp_path / "stand_in.py").write_text(f"import sys, time\n{script}")
+def test_the_time_limit_holds_whatever_the_process_says(monkeypatch, tmp_path, script):
+    (tmp_path / "stand_in.py").write_text(
+        f"import os, time, msgspec\ndef work(job: int, answer):\n  {script}"
+    )
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.setattr(trainer, "_WORKER", "stand_in")
-    school.order()
-    assert "longer than the limit" in school.work(Limits(0.5, 10**10))["devices"][0]["reason"]
+    training = trainer.Trainer(Limits(1.5, 10**10), "stand_in:work")
+    training.begin(1)
+    while not isinstance(news := training.news(0.05), Outcome):
+        pass
+    assert "longer than the limit" in news.reason
 
 
-def test_a_process_ends_when_the_cloud_is_gone(school):
-    child = children.Child("sixc_cloud.features.training.worker")
-    child.process.stdout.close()
-    try:
-        child.process.wait(100)
-    finally:
-        child.close()
+def test_a_process_ends_when_the_cloud_is_gone():
+    with closing(Child("sixc_cloud.features.training.worker:work")) as child:
+        child.process.stdout.close()
+        assert child.process.wait(100) == 1
 
 
 def test_a_tag_passes_over_a_revoked_device(school):

@@ -10,7 +10,7 @@ BOOT = Path("/boot/firmware")
 TIERS = ("cloud", "gateway", "device")
 
 
-class Layout:
+class Paths:
     def __init__(self, tier: str) -> None:
         self.tier = tier
         self.name = f"sixc-{tier}"
