@@ -10,19 +10,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+NO_DATA = "needs the public data sets: name their folder in SIXC_TEST_DATA (docs/contributing.md)"
+
+
 @pytest.fixture(scope="session")
 def recordings():
     """The folder of public recordings and third-party models."""
     if not os.environ.get("SIXC_TEST_DATA"):
-        pytest.skip("set SIXC_TEST_DATA to the folder of public data sets (docs/contributing.md)")
+        pytest.skip(NO_DATA)
     return Path(os.environ["SIXC_TEST_DATA"]).resolve()
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI has every tool and data set, so a skip there hides a fault."""
+    """CI installs every tool, so there any skip but that for the data sets hides a fault."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and NO_DATA not in str(report.longrepr):
         report.outcome = "failed"
     return report
 

@@ -41,11 +41,16 @@ def watched_page(browser, url, token=None, **options):
         page, problems = context.new_page(), []
         page.expected_errors = []
         own = (f"{url}/", "data:", "blob:")
-        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
+        page.on("console", lambda line: line.type == "error" and problems.append(_with_address(line)))
         page.on("pageerror", lambda error: problems.append(error.stack or error.message))
         page.on("request", lambda sent: sent.url.startswith(own) or problems.append(f"called {sent.url}"))
         yield page
-        assert not [each for each in problems if not any(part in each for part in page.expected_errors)]
+        unexpected = [each for each in problems if not any(part in each for part in page.expected_errors)]
+        assert not unexpected, f"the page reported: {unexpected}"
+
+
+def _with_address(line):
+    return f"{line.text} at {line.location.get('url')}"
 
 
 def press(scope, name):

@@ -102,6 +102,8 @@ def test_added_device_is_seen_to_arrive_and_can_be_renamed_and_revoked(page, sit
     agent = site.launch("cooler", "device", "run", site.folder / "pump.toml", "--join", token)
     page.get_by_role("link", name="Add its sensors").click()
     page.get_by_label("Pages of this device").get_by_role("link", name="Settings").click()
+    # A refresh that is under way may ask for the old name just after it has gone.
+    page.expected_errors = [f"404 (Not Found) at {site.url}/devices/cooler/settings"]
     page.get_by_role("textbox", name="Name").fill("freezer")
     press(page, "Save")
     expect(page.get_by_role("heading", level=1)).to_have_text("freezer")
