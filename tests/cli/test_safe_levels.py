@@ -1,6 +1,7 @@
 """Outputs after the agent was killed, and the signs of life that tell systemd of a hang."""
 
 import json
+import signal
 import socket
 
 import pytest
@@ -11,7 +12,9 @@ from sixc_device.config.plan import load_plan
 from sixc_device.drivers.pins import pin_factory
 from sixc_device.safe_levels import make_safe, record_boot_levels, record_outputs
 
+from support.relay_module import RelayModule
 from support.site import Site, free_port
+from support.waiting import wait_for
 
 CONFIG = """
 [outputs.heater]
@@ -81,6 +84,21 @@ def test_a_running_agent_feeds_systemd_and_a_killed_one_is_made_safe(tmp_path, s
         assert "another sixc is using" in refused.stderr
         agent.kill()
         assert site.sixc("device", "safe", "--data", agent.folder).stdout.count("at its safe level") == 3
+
+
+def test_agent_whose_terminal_closes_leaves_its_outputs_safe(tmp_path):
+    with RelayModule() as relay, Site(tmp_path) as site:
+        (tmp_path / "device.toml").write_text(f"""
+            sensors.door = {{ driver = "gpio", pin = 27 }}
+            outputs.heater = {relay.output}
+            rules.heat = {{ when = "door or not door", set = {{ heater = true }} }}
+        """)
+        inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under `nohup`
+        agent = site.launch("pi", "device", "run", tmp_path / "device.toml")
+        signal.signal(signal.SIGHUP, inherited)
+        wait_for(lambda: relay.on, "the heater")
+        agent.popen.send_signal(signal.SIGHUP)
+        assert (agent.wait(), relay.on) == (0, False)
 
 
 def test_waiting_for_the_cloud_is_no_hang(systemd, monkeypatch):

@@ -26,7 +26,9 @@ class Workers:
         return thread
 
     def stop_on_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
+        """A terminal that closes is one of them, except under `nohup`."""
+        hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+        for number in (signal.SIGINT, signal.SIGTERM, *hangup):
             # A handler interrupts the main thread anywhere, even while it holds a lock that `stop` needs.
             signal.signal(number, lambda *_: self.start("stop", self.stop))
 
