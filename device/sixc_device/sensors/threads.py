@@ -178,6 +178,9 @@ class SensorThread:
             )
         if self._abandoned or not len(batch):
             return
+        # Rules run on the readings' time, so this would stop every hold and staleness until then.
+        if not sensor.driver.keeps_own_times and (ahead_ns := int(batch.times.max()) - self.now()) > SECOND:
+            raise ValueError(f"the driver dated a reading {spell(ahead_ns / SECOND)} ahead of `feed.now()`")
         self.expected_by = inf  # a wait for the pipeline is not the sensor's fault
         self._crew.deliver(sensor, batch, bookmark)
         self.expected_by = self.now() + self.patience_ns

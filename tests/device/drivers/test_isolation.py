@@ -260,6 +260,7 @@ def test_thread_of_a_driver_that_dies_restarts_only_that_sensor(rig, puppets, tm
         ("[1], [['x']]", "ValueError"),
         ("[[1]], [[1.0]]", "flat array of times"),
         ("[1], [[1.0]], 'here'", "bookmark of bytes"),
+        ("[feed.now() + 60 * 10**9], [[1.0]]", "ahead of `feed.now()`"),
     ],
 )
 def test_wrong_arrays_from_a_streaming_driver_are_its_own_fault(rig, tmp_path, emit, fault):
