@@ -202,6 +202,41 @@ def test_rule_lets_go_of_its_output_and_keeps_its_alert_without_an_input(chain, 
     assert [alert.rule for alert in chain.dispatcher.latest[KEY].firing.values()] == ["r"]
 
 
+@pytest.mark.parametrize("pace", [{"period_ns": 20 * SECOND}, {"stale_ns": 305 * SECOND}], ids=str)
+def test_rule_lets_go_as_soon_as_the_agent_has_lost_its_input(chain, pace):
+    leases, level = add_rule(chain, when="cold_room.level < 5"), Layout((Channel("level", **pace),))
+    latest = chain.dispatcher.latest
+    report(chain, level, 1)
+    chain.flow(18, uplink=False)
+    assert leases()[-1] == 30
+    chain.device._pipeline.lost_channels = lambda: ("level",)
+    chain.device.report_soon()
+    chain.flow(3, uplink=False)
+    assert (leases()[-1], latest.is_current(KEY, latest[KEY].readings["level"])) == (0, False)
+    chain.device._pipeline.lost_channels = tuple
+    chain.device.report_soon()
+    report(chain, level, 1)
+    assert leases()[-1] == 30
+
+
+@pytest.mark.parametrize("word", [None, "unavailable", "NaN"])
+def test_rule_lets_go_when_a_source_says_that_it_has_no_value(chain, word):
+    meter, leases = add_source(chain), add_rule(chain, when="meter.power > 100")
+    meter.publish("meter", {"power": 500, "volts": 230})
+    assert leases()[-1] == 30
+    meter.publish("meter", {"power": word, "volts": 230})
+    assert leases() == [0]
+
+
+def test_rule_that_is_given_an_alert_while_it_fires_raises_it_after_the_restart(chain):
+    add_rule(chain, when="cold_room.door")
+    report(chain, DOOR, 1)
+    chain.dispatcher = Dispatcher(chain.gateway)
+    add_rule(chain, when="cold_room.door", alert="warning")
+    report(chain, DOOR, 1)
+    assert open_alerts(chain) == ["r"]
+
+
 @pytest.mark.parametrize(
     ("when", "fault"),
     [

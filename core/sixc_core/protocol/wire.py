@@ -100,6 +100,8 @@ class Health(msgspec.Struct, frozen=True, omit_defaults=True):
     """Likewise by device: those with readings that are set aside, or have had to leave the live lane."""
     channels: tuple[Name, ...] | None = None
     """All that the config gives. The gateway keeps this from the cloud."""
+    lost: tuple[Name, ...] = ()
+    """The channels that a failed sensor or model has left without a value."""
     stopped_rules: dict[Name, Text] = {}
     """Filled in by the gateway: why each of its rules cannot run on this device."""
 

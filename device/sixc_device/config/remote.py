@@ -35,13 +35,15 @@ class RemoteConfig:
         self.files = folder / "files"
         """The only place that paths in a layer may point to."""
         self._file = folder / "config.json"
+        self._marker = folder / "config.exists"
+        """It tells a file that has gone missing from one that never was."""
         self._state = _State()
         self._reported: str | None = None
         self._abandoned: Applied | None = None
         self.awaits_disk = False
         """Whether the last config was refused only because the card could not take it."""
         try:
-            self._state = read_stored(self._file, _State, VERSION) or _State()
+            self._state = self._read()
         except (OSError, ValueError) as error:
             log.warning("%s is damaged (%s); the cloud will send its config again", self._file, error)
             self._state = _State(running=LOCAL_CONFIG)
@@ -113,6 +115,18 @@ class RemoteConfig:
     def _refusing(self, version: str, reason: str) -> _State:
         return msgspec.structs.replace(self._state, refused=version, reason=reason)
 
+    def _read(self) -> _State:
+        if state := read_stored(self._file, _State, VERSION):
+            self._mark()
+        elif self._marker.exists():
+            raise FileNotFoundError("it is missing")
+        return state or _State()
+
     def _store(self, state: _State) -> None:
         write_private(self._file, msgspec.json.encode(state))
         self._state = state
+        self._mark()
+
+    def _mark(self) -> None:
+        with suppress(OSError):
+            self._marker.touch(0o600)

@@ -53,6 +53,8 @@ class Pipeline:
         self.ticks = ticks
         self.state = state
         self.faults: dict[str, str] = {}
+        self._lost: dict[str, list[str]] = {}
+        """For each failed sensor or model: its channels, with those that are computed from them."""
         self._sensors: dict[str, ConfiguredSensor] = {}
         self._ended: list[ConfiguredSensor] = []
         self.due: float = inf
@@ -132,6 +134,7 @@ class Pipeline:
             self._note_fault(sensor.name, problem, now, LIVE)
             self._engine.advance(now)
             lost = self.signals.lose(sensor)
+            self._lost[sensor.name] = self.models.with_results(lost)
             self._revoke_states(lost, now)
             self._engine.lose(lost)
             self.models.lose(lost)
@@ -171,6 +174,9 @@ class Pipeline:
 
     def channel_names(self) -> tuple[str, ...]:
         return tuple(self._channels)
+
+    def lost_channels(self) -> tuple[str, ...]:
+        return tuple(sorted({channel for name in self.faults for channel in self._lost.get(name, ())}))
 
     def latched(self) -> tuple[str, ...]:
         return self._rules.latched()
@@ -280,7 +286,8 @@ class Pipeline:
             )
             self._report(alert, LIVE)
         for rule in self._engine.rules.values():
-            if rule.tripped:  # its alert may be lost with the outbox
+            # Its alert may be lost with the outbox, or new in this config.
+            if rule.tripped or (rule.active and not self._rules.on_trial):
                 self._report(self._fire(rule, self.ticks()), LIVE)
         self._forget_all_but(self._plan)
 
@@ -314,7 +321,7 @@ class Pipeline:
     def _model_out(self, name: str, problem: str) -> None:
         self._starved.pop(name, None)
         self._note_fault(name, problem, self.ticks(), LIVE)
-        lost = [channel for channel in self._channels if owner_of(channel) == name]
+        lost = self._lost[name] = [channel for channel in self._channels if owner_of(channel) == name]
         self._engine.lose(lost)
         self.models.lose(lost)
 
@@ -350,6 +357,8 @@ class Pipeline:
         problems |= self.models.problems
         for batch in batches:
             for owner in {owner_of(name) for name in batch.layout.names}:
+                if self._lost.pop(owner, None):
+                    self.on_state()
                 if owner in problems:
                     self._note_fault(owner, problems[owner], int(batch.times[-1]), timeline)
                 else:

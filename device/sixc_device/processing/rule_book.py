@@ -56,12 +56,14 @@ class RuleBook:
 
     def install(self, plan: Plan, first_readings_due: int) -> None:
         rules = plan.rules
-        trips = self._trips() if self.provisional else {}
-        self._carried = {
-            name: trip for name, trip in trips.items() if not _has(rules, name, trip.settings_digest)
-        }
-        if not self.provisional:
-            self._state.active &= rules.keys()
+        trips = self._trips().items()
+        if self.provisional:
+            self._carried = {
+                name: each for name, each in trips if not _has(rules, name, each.settings_digest)
+            }
+        else:  # nobody has checked the machine just because a rule was renamed, removed or rolled back
+            self._carried = {name: each for name, each in trips if each.latch and name not in rules}
+            self._state.active &= rules.keys() | self._carried.keys()
             self._state.unconfirmed &= rules.keys()
         self._lock_out_if_in_doubt(rules.values())
         rules = rules | self._guards_to_keep(plan)
@@ -113,8 +115,10 @@ class RuleBook:
             self.lockouts.pop(name, None)
         elif name == CONFIG_MISSING and name in self.lockouts:
             raise ConfigError(f"{name} cannot be reset. {self.lockouts[name].advice}")
-        elif name in self._carried:
+        elif name in self._carried and self.provisional:
             raise ConfigError(f"{name} cannot clear yet: the config that has this rule is not running")
+        elif self._carried.pop(name, None):
+            self._state.active.discard(name)
         elif not (rule := rules.get(name)):
             raise ConfigError(f"no rule {name!r}; {suggest(name, [*rules, *self.lockouts])}")
         elif not rule.settings.latch:

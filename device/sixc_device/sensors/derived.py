@@ -66,7 +66,9 @@ class Derivation:
         if drivers[0].keeps_own_times:
             formula = _OfRecordings(**asdict(formula))
         simulated = any(channel.simulated for channel in self.inputs.channels)
-        channel = Channel("", period_ns=self._period_ns, simulated=simulated)
+        # With no pace to go by, it would outlast an input that has ceased.
+        limits = [each.stale_ns for each in self.inputs.channels if each.stale_ns and not self._period_ns]
+        channel = Channel("", period_ns=self._period_ns, stale_ns=min(limits, default=0), simulated=simulated)
         self.sensor = ConfiguredSensor.plan(name, formula, [channel], place)
 
     def feed(self, batch: Batch) -> Batch | None:

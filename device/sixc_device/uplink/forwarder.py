@@ -89,7 +89,8 @@ class DeviceForwarder(Forwarder):
                 controls=self._pipeline.controls(),
                 latched=self._pipeline.latched(),
                 sensors=self._pipeline.sensors(),
-                channels=_listable(self._pipeline.channel_names()),
+                channels=_listable(self._pipeline.channel_names(), _MAX_LISTED_BYTES),
+                lost=_listable(self._pipeline.lost_channels(), _MAX_LISTED_BYTES // 4) or (),
                 flush_ns=self.flush_ns,
                 config=self.config,
                 models=self._models,
@@ -200,6 +201,6 @@ class DeviceForwarder(Forwarder):
         return CommandResult(now, command.id, "done")
 
 
-def _listable(channels: tuple[str, ...]) -> tuple[str, ...] | None:
+def _listable(channels: tuple[str, ...], max_bytes: int) -> tuple[str, ...] | None:
     """There are none until the config has been applied."""
-    return channels if 0 < sum(map(len, channels)) <= _MAX_LISTED_BYTES else None
+    return channels if 0 < sum(map(len, channels)) <= max_bytes else None

@@ -64,10 +64,16 @@ class LatestValues:
         return lateness_ns(presence.health) if presence else 0
 
     def is_current(self, device: str, reading: Reading) -> bool:
-        lasts_ns = reading.channel.stale_after_ns
-        return lasts_ns is None or self._forwarder.clock.utc() <= reading.time + lasts_ns + self.lateness_ns(
-            device
-        )
+        lasts_ns, age_ns = reading.channel.stale_after_ns, self._forwarder.clock.utc() - reading.time
+        is_fresh = lasts_ns is None or age_ns <= lasts_ns + self.lateness_ns(device)
+        return is_fresh and not self.is_lost(device, reading)
+
+    def is_lost(self, device: str, reading: Reading) -> bool:
+        """Its sensor has failed. A reading within its period may have overtaken the news of a recovery."""
+        presence, period_ns = self.presence(device), reading.channel.period_ns
+        if not presence or reading.channel.name not in presence.health.lost:
+            return False
+        return not period_ns or self._forwarder.clock.utc() >= reading.time + period_ns
 
     def take(self, parcel: Parcel, lane: Lane) -> None:
         if parcel.layout != EVENTS:

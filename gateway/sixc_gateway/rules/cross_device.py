@@ -93,8 +93,11 @@ class CrossDeviceRules:
         self._gone: dict[str, str] = {}
         """The inputs of which no reading will come again, each with the reason."""
         self._engine.advance(self._clock.ticks())
+        # One that has been given an alert while it was firing must fire anew, to raise it.
+        self._state.active &= {
+            n for n, each in settings.items() if not each.alert or n in self._incidents.firing
+        }
         self._install([compile_rule(name, each, {}) for name, each in settings.items()])
-        self._state.active &= settings.keys()
         for name in self._incidents.firing.keys() - settings.keys():
             self._report(name, self._incidents.resolve(name, self._clock.ticks()))
 
@@ -233,10 +236,14 @@ class CrossDeviceRules:
             self._engine.lose([name])
             return
         reading = self._latest[device].readings.get(channel)
-        if reading and not reading.channel.period_ns and owner_of(channel) in presence.health.faults:
-            self._engine.lose([name])  # it would never go stale
+        if not reading:
             return
-        if not reading or reading.channel.period_ns or self._latest.is_behind(device):
+        # An agent of the first release lists only its faults, and such a channel would never go stale.
+        frozen = not reading.channel.period_ns and owner_of(channel) in presence.health.faults
+        if frozen or self._latest.is_lost(device, reading):
+            self._engine.lose([name])
+            return
+        if reading.channel.period_ns or self._latest.is_behind(device):
             return
         if not self._latest.is_current(device, reading):
             self._engine.lose([name])

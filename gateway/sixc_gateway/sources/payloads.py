@@ -21,7 +21,9 @@ _MAX_DEPTH = 6
 _STATES = dict.fromkeys(("on", "true", "open", "online"), True) | dict.fromkeys(
     ("off", "false", "close", "closed", "offline"), False
 )
-_MISSING = ("nan", "-nan", "none", "null", "unknown", "unavailable")
+_FAILED = ("nan", "-nan", "unavailable")
+_MISSING = (*_FAILED, "none", "null", "unknown")
+"""In an object, the last three are as likely to be the text of a field that is no reading."""
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?")
 # Python and older firmware write these into JSON, which has no such words.
 _NOT_A_NUMBER = re.compile(rb"(?<=[:,\[])\s*-?(nan|infinity|inf)\s*(?=[,\]}])", re.IGNORECASE)
@@ -81,6 +83,8 @@ def leaves(content: dict[str, Any], path: str = "", depth: int = 0) -> Iterator[
         elif isinstance(value, str):
             if value.lower() in _STATES:
                 yield path + key, _STATES[value.lower()]
+            elif value.lower() in _FAILED:
+                yield path + key, nan
         else:
             inner = value if isinstance(value, dict) else {str(at): each for at, each in enumerate(value)}
             yield from leaves(inner, f"{path}{key}.", depth + 1)

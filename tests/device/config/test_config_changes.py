@@ -62,7 +62,7 @@ def test_latch_holds_through_a_trial_and_its_rollback(device, tried):
     assert device.pin
 
 
-def test_latch_outlives_a_crash_during_a_trial_and_ends_once_its_removal_is_confirmed(device):
+def test_latch_outlives_a_crash_during_a_trial_and_the_removal_of_its_rule_until_a_reset(device):
     device.start(ROOM + THERMOSTAT + LATCH)
     device.read(1, 99)
     device.push(ROOM + THERMOSTAT, on_trial=True)
@@ -72,7 +72,33 @@ def test_latch_outlives_a_crash_during_a_trial_and_ends_once_its_removal_is_conf
     assert not device.pin
     device.pipeline.confirm()
     device.wait(0)
+    device.start(ROOM + THERMOSTAT)
+    device.read(1, 50)
+    assert (any(device.moves), device.pipeline.latched()) == (False, ("damp",))
+    device.command("reset", "damp")
     assert (device.pin, device.story) == (1, [("damp", True), ("damp", False)])
+
+
+def test_latch_holds_through_an_accepted_rename_and_its_rollback(device):
+    device.start(ROOM + THERMOSTAT + LATCH)
+    device.read(1, 99)
+    device.read(1, 50)
+    for latch in (LATCH.replace("damp", "wet"), LATCH):
+        device.push(ROOM + THERMOSTAT + latch)
+        device.read(1, 50)
+    assert (any(device.moves), device.story) == (False, [("damp", True)])
+    device.command("reset", "damp")
+    assert device.pin
+
+
+def test_rule_that_is_given_an_alert_while_it_fires_raises_it(device):
+    device.start(ROOM + THERMOSTAT)
+    device.read(1, 50)
+    device.push(ROOM + THERMOSTAT + 'alert = "warning"', on_trial=True)
+    assert device.story == []
+    device.pipeline.confirm()
+    device.read(9, 50)
+    assert device.story == [("cold", True), ("cold", False)]
 
 
 @pytest.mark.parametrize("tried", ["", GUARD.replace("95", "200")], ids=["gone", "weaker"])

@@ -108,6 +108,28 @@ def test_derived_channel_of_two_sensors_has_one_row_a_period_and_goes_missing_wi
     assert isnan(rig.sent("gap")[-1])
 
 
+def test_derived_channel_goes_stale_with_a_field_that_a_serial_line_no_longer_has(rig):
+    rig.apply("""
+        sensors.uno = { driver = "serial", port = "/dev/ttyACM0", fields = ["probe", "uptime"] }
+        derived.water.value = "uno.probe / 10"
+        outputs.heater.pin = 17
+        rules.heat = { when = "water < 60", set = { heater = true } }
+    """)
+    now = rig.pipeline.ticks()
+    rig.give("uno", [now], [200], [1])
+    rig.pipeline.ticks = lambda: now + 61 * SECOND
+    rig.pipeline.tick()
+    assert rig.sent("heater") == [0, 1, 0]
+
+
+def test_failed_sensor_is_listed_with_what_is_derived_from_it_until_it_reads_again(rig):
+    rig.apply(f'{AIR}\n[derived.twice]\nvalue = "2 * air.humidity"')
+    rig.pipeline.fail(rig.plan.sensors["air"], "gone")
+    assert rig.pipeline.lost_channels() == ("air.humidity", "air.temperature", "twice")
+    rig.give("air", seconds(rig, 1), [20], [50])
+    assert rig.pipeline.lost_channels() == ()
+
+
 def test_derived_channel_follows_a_contact_across_a_new_config_and_fails_with_it(rig):
     toml = f"""{AIR}
         [sensors.door]

@@ -179,6 +179,8 @@ def test_refused_push_leaves_a_latch_in_force_throughout(pi):
         ("cutout",),
     )
     pi.push("rules.cutout.enabled = false", "2")
+    assert not pi.has_heated
+    pi.reset("cutout")
     assert (pi.has_heated, pi.alerts) == (True, {})
 
 
@@ -211,3 +213,15 @@ def test_every_output_stays_safe_as_last_wired_until_a_damaged_config_has_come_a
     pi.push(layer)
     wait_for(lambda: pi.deciders == {"heater": "run", "lamp": "run"}, "the rules")
     assert (pin_factory().pin(17).state, pi.alerts) == (0, {})
+
+
+def test_deleted_config_counts_as_damaged(pi):
+    pi.start(LOCAL)
+    pi.push(CUTOUT)
+    pi.stop()
+    (pi.folder / "config.json").unlink()
+    for _ in range(2):
+        pi.start(LOCAL)
+        assert (pi.has_heated, pi.alerts) == (False, {"agent:config": "critical"})
+    pi.push(CUTOUT)
+    wait_for(lambda: pi.has_heated, "the heater")
