@@ -159,7 +159,7 @@ class Agent:
         return base
 
     def _follow(self, base: Plan, *, on_trial: bool = False) -> dict[str, threading.Event]:
-        selection = self._models.arrange(base, strict=on_trial)
+        selection, swap = self._models.arrange(base, strict=on_trial)
         plan = selection.plan
         with self._changing:
             if self._workers.stopping.is_set():
@@ -168,7 +168,7 @@ class Agent:
             self._models.adopt(selection)
             self._sensors.keep_only(plan.sensors)
             record_outputs(self._folder, plan)
-            self.pipeline.apply(plan, selection.trials, on_trial=on_trial)
+            self.pipeline.apply(plan, swap, on_trial=on_trial)
             record_boot_levels(self._folder, plan)
             self.forwarder.flush_ns = plan.settings.flush.ns
             self.outbox.limit_bytes = plan.settings.outbox_limit

@@ -117,8 +117,14 @@ def _reading(
 
 
 def _speed(detector: "Detector") -> Finding:
+    from sixc_models.runtime.worker import (
+        within_limit,
+    )  # a device without models does without the interpreter
+
     try:
-        return Finding(detector.name, f"a decision takes {spell(detector.check_speed() / SECOND)}")
+        return Finding(
+            detector.name, f"a decision takes {spell(within_limit(detector.check_speed) / SECOND)}"
+        )
     except SixcError as error:
         return Finding(detector.name, str(error), fine=False)
 

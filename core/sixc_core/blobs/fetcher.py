@@ -1,8 +1,8 @@
 """Pulls files from the next tier into a blob store, one piece at a time, so that orders never wait long."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
 
 from sixc_core.blobs.store import BlobStore
 from sixc_core.protocol.congestion import Congestion
@@ -10,6 +10,13 @@ from sixc_core.protocol.wire import MAX_PIECE_BYTES, Fetch, Piece
 
 _LEAST_PIECE_BYTES = 4096
 _MOST_COPIES = 3
+
+
+class FetchListener(Protocol):
+    def fetch_progressed(self, digest: str) -> None: ...
+
+    def fetch_failed(self, digest: str, problem: str) -> None:
+        """The file is then no longer wanted."""
 
 
 class _Asked(NamedTuple):
@@ -25,9 +32,6 @@ class Fetcher:
         self.blobs = blobs
         self.wanted: dict[str, int] = {}
         """The size of each file that is still missing."""
-        self.on_progress: Callable[[str], object] = lambda _digest: None
-        self.on_failure: Callable[[str, str], object] = lambda _digest, _problem: None
-        """The file is then no longer wanted."""
         self._owner = owner
         self._patience_ns = patience_ns
         self._bad_copies: Counter[str] = Counter()
@@ -39,8 +43,9 @@ class Fetcher:
         self._piece_bytes = _LEAST_PIECE_BYTES
         self._congestion = Congestion()
 
-    def want(self, sizes: Mapping[str, int]) -> None:
+    def want(self, sizes: Mapping[str, int], listener: FetchListener) -> None:
         """These files, in place of those from before."""
+        self._listener = listener
         self.wanted = {digest: size for digest, size in sizes.items() if not self.blobs.has(digest)}
         if self._asked and self._asked.fetch.digest not in self.wanted:
             self._asked = None
@@ -91,11 +96,11 @@ class Fetcher:
         if self._bad_copies[digest] >= _MOST_COPIES:
             self._give_up(digest, f"{self._owner} got {_MOST_COPIES} damaged copies of the file")
         else:
-            self.on_progress(digest)
+            self._listener.fetch_progressed(digest)
 
     def _give_up(self, digest: str, problem: str) -> None:
         self._forget(digest)
-        self.on_failure(digest, problem)
+        self._listener.fetch_failed(digest, problem)
 
     def _forget(self, digest: str) -> None:
         del self.wanted[digest], self._bad_copies[digest]

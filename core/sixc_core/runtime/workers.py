@@ -4,10 +4,28 @@ import logging
 import signal
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
 from sixc_core.errors import SixcError
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+def in_background(name: str, work: Callable[[], T]) -> Future[T]:
+    """Unlike an executor's thread, one that hangs does not keep the process from ending."""
+    result = Future[T]()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except BaseException as error:  # noqa: BLE001 (it is raised to whoever asks for the result)
+            result.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return result
 
 
 class Workers:

@@ -200,6 +200,7 @@ def _sensor(name: str, table: Table, place: Place) -> ConfiguredSensor:
 
 def _configured(plan: Plan, table: Table, place: Place) -> Configured:
     from sixc_models import Model  # a device without models does without the interpreter
+    from sixc_models.runtime.worker import within_limit
 
     settings = config.convert(table, ModelSettings, place)
     if settings.sensor is not None and settings.sensor not in plan.all_sensors:
@@ -207,7 +208,7 @@ def _configured(plan: Plan, table: Table, place: Place) -> Configured:
             f"no sensor {settings.sensor!r}; {suggest(settings.sensor, plan.all_sensors)}"
         )
     with place.blamed():
-        return Configured(settings, Model.load(settings.file))
+        return Configured(settings, within_limit(lambda: Model.load(settings.file)))
 
 
 def _detector(plan: Plan, name: str, deployed: Deployed | None, place: Place) -> "Detector":

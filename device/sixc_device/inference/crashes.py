@@ -5,15 +5,8 @@ import logging
 import os
 import re
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from sixc_core.data.batch import Batch
-
-if TYPE_CHECKING:
-    from sixc_models.runtime.detector import Detector
 
 log = logging.getLogger(__name__)
 
@@ -44,18 +37,8 @@ def trace_stalls(lock: threading.RLock, folder: Path, stopping: threading.Event)
         lock.release()
 
 
-def signed(detector: "Detector") -> Callable[[Batch], Batch | None]:
-    """Its `feed`, in a frame that bears the file's digest. Unlike a note on disk, that costs nothing."""
-
-    def feed(batch: Batch) -> Batch | None:
-        return detector.feed(batch)
-
-    feed.__code__ = feed.__code__.replace(co_name=f"model_{detector.digest}")
-    return feed
-
-
 def culprits(folder: Path) -> set[str]:
-    """The digests of the models that the last run's trace blames."""
+    """The digests of the models that the last run's trace blames. A model's `Worker` puts them there."""
     try:
         trace = (folder / _FILE).read_text(errors="replace")
     except OSError:
@@ -63,7 +46,7 @@ def culprits(folder: Path) -> set[str]:
     if trace:
         log.error("the last run has crashed:\n%s", trace)
     # A stall's trace shows every thread, but no model holds the pipeline's lock while it works.
-    return set(re.findall(r" in model_([0-9a-f]{64})", trace.partition("Fatal Python error")[2]))
+    return set(re.findall(r"model_([0-9a-f]{64})", trace.partition("Fatal Python error")[2]))
 
 
 def clear_trace(folder: Path) -> None:

@@ -3,9 +3,10 @@
 import logging
 import queue
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,11 +16,14 @@ from sixc_core.errors import ConfigError, DataError, StorageError, describe
 from sixc_core.protocol.deployment import MAX_DEPLOYED_MODELS, Candidate, ModelOrder, ModelState, mark_of
 from sixc_device.config.plan import DeviceSettings, Plan, Role
 from sixc_device.inference.library import Library
-from sixc_device.inference.runner import Failure, Runner, Swap
+from sixc_device.inference.runner import Runner, Swap
 from sixc_device.inference.selection import Selection, select
 from sixc_device.inference.slots import Installed, Slot
 from sixc_device.inference.trials import TrialCounter
 from sixc_device.uplink.forwarder import DeviceForwarder
+
+if TYPE_CHECKING:
+    from sixc_models.runtime.host import Host
 
 log = logging.getLogger(__name__)
 
@@ -53,20 +57,20 @@ class Deployer:
         self._wake = wake
         self._selection = Selection(Plan(DeviceSettings()), Plan(DeviceSettings()))
         self._jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        runner.on_failure = self._hear_failure
-        forwarder.fetcher.on_progress = lambda _digest: wake()
-        forwarder.fetcher.on_failure = partial(self._post, self._library.refuse_file)
+        self._awaited: dict[str, Future[Any]] = {}
+        """By digest: the part of a candidate's check that is under way elsewhere, and may hang there."""
 
-    def arrange(self, base: Plan, *, strict: bool = False) -> Selection:
+    def arrange(self, base: Plan, *, strict: bool = False) -> tuple[Selection, Swap]:
         """The models for a config. If `strict`, it must not put one out of work."""
         selection = self._select(base, self._stored.slots)
+        swap = self._prepare(selection)
         if strict:
             self._check_others(selection)
-            self._check_speeds(selection.plan)
+            self._check_own(swap)
             for name, problem in selection.plan.outages.items():
                 if name not in self._selection.plan.outages:
                     raise ConfigError(f"no model {name} could run with it: {problem}")
-        return selection
+        return selection, swap
 
     def adopt(self, selection: Selection) -> None:
         """The pipeline is about to follow its plan."""
@@ -80,15 +84,15 @@ class Deployer:
         for name, slot in self._stored.slots.items():
             slot.withdraw_all_but(orders.get(name, ModelOrder()))
         self._library.save()
-        self._rearrange()
+        self._put_to_work(*self.arrange(self._selection.base))
 
     def advance(self) -> bool:
         """Take the next step that has become possible. Says whether there is more."""
         for _ in range(self._jobs.qsize()):
             self._jobs.get()()
         if self._is_outdated():
-            self._rearrange()
-        ready = next((each for each in self._pending() if self._blobs.has(each.candidate.digest)), None)
+            self._put_to_work(*self.arrange(self._selection.base))
+        ready = next((each for each in self._pending() if self._can_go_on(each.candidate.digest)), None)
         self._tidy()
         self.report()
         if ready:
@@ -100,17 +104,23 @@ class Deployer:
         states = {name: self._state(name) for name in names}
         self._forwarder.show_models(states, mark_of(self._stored.orders))
 
+    def fetch_progressed(self, digest: str) -> None:
+        self._wake()
+
+    def fetch_failed(self, digest: str, problem: str) -> None:
+        self._post(self._library.refuse_file, digest, problem)
+
     def _post(self, job: Callable[..., object], *arguments: object) -> None:
         self._jobs.put(partial(job, *arguments))
         self._wake()
 
-    def _hear_failure(self, failure: Failure) -> bool:
+    def _hear_failure(self, role: Role, host: "Host") -> bool:
         """In the thread that fed the model. Says whether there is one to fall back on."""
-        name, selection = failure.role.name, self._selection
-        installed = selection.deployed.get(failure.role)
-        if not installed or installed.candidate.digest != failure.digest:
+        name, selection = role.name, self._selection
+        installed = selection.deployed.get(role)
+        if not installed or installed.candidate.digest != host.detector.digest:
             return False
-        self._post(self._library.refuse, name, installed.candidate.attempt, failure.problem)
+        self._post(self._library.refuse, name, installed.candidate.attempt, host.problem)
         return name in selection.base.configured or self._stored.slot(name).previous not in (None, installed)
 
     def _pending(self) -> Iterator[_Pending]:
@@ -136,9 +146,10 @@ class Deployer:
         )
         return refused or any(map(self._blobs.has, self._selection.missing))
 
-    def _rearrange(self) -> None:
-        selection = self.arrange(self._selection.base)
-        self._put_to_work(selection, self._runner.prepare(selection.plan, selection.trials))
+    def _prepare(self, selection: Selection) -> Swap:
+        return Swap(
+            selection.plan, self._runner.prepare(selection.plan), selection.trials, self._hear_failure
+        )
 
     def _put_to_work(self, selection: Selection, swap: Swap) -> None:
         self.adopt(selection)
@@ -154,31 +165,43 @@ class Deployer:
                 selection.trials[role] = TrialCounter(windows, self._wake, installed.trial)
         return selection
 
+    def _can_go_on(self, digest: str) -> bool:
+        return self._blobs.has(digest) and (digest not in self._awaited or self._awaited[digest].done())
+
+    def _is_done(self, digest: str, step: Future[Any]) -> bool:
+        """If not, this thread does other work, and is woken to check that file's candidate anew."""
+        if not (done := step.done()):
+            self._awaited[digest] = step
+            step.add_done_callback(lambda _: self._wake())
+        return done
+
     def _try(self, role: Role, candidate: Candidate) -> None:
         try:
-            if not self._blobs.verify(candidate.digest):
-                if self._blobs.has(candidate.digest):
-                    raise StorageError("its file is damaged on the device's disk, and cannot be removed")
+            if not (checked := self._check(role, candidate)):
                 return
-            if not self._library.is_examined(role.name, candidate.digest):
-                # A step of its own: it takes seconds, in which the order may be taken back.
-                self._library.examine(candidate.digest)
-                return
-            slot, selection, swap = self._check(role, candidate)
+            slot, selection, swap = checked
             self._library.install(role.name, slot)
-        except InterruptedError:
-            return  # the machine is shutting down, which says nothing about the model
+        except InterruptedError:  # the machine is shutting down, which says nothing about the model
+            self._library.examined.pop(candidate.digest, None)
+            return
         except Exception as error:  # noqa: BLE001 (whatever it is, the model from before has to go on)
-            self._runner.drop_candidates()
             self._library.refuse(role.name, candidate.attempt, describe(error))
+            self._tidy()
             return
         self._put_to_work(selection, swap)
         where = "in shadow" if role.in_shadow else "in charge"
         log.info("model %s: %s is %s", role.name, candidate.digest[:10], where)
 
-    def _check(self, role: Role, candidate: Candidate) -> tuple[Slot, Selection, Swap]:
-        """All that can go wrong does so here, before anything has changed."""
-        name = role.name
+    def _check(self, role: Role, candidate: Candidate) -> tuple[Slot, Selection, Swap] | None:
+        """All that can go wrong does so here, before anything has changed. None if it is too soon to say."""
+        name, digest = role.name, candidate.digest
+        if not self._blobs.verify(digest):
+            if self._blobs.has(digest):
+                raise StorageError("its file is damaged on the device's disk, and cannot be removed")
+            return None
+        if (examined := self._library.examine(name, digest)) and not self._is_done(digest, examined):
+            return None
+        latency_ns = examined.result() if examined else 0
         check_part_name(name)
         if name not in list(self._stored.orders)[:MAX_DEPLOYED_MODELS]:
             raise ConfigError(f"a device runs at most {MAX_DEPLOYED_MODELS} deployed models")
@@ -187,14 +210,15 @@ class Deployer:
         if problem := selection.unfit.get((name, candidate.attempt)):
             raise ConfigError(problem)
         self._check_others(selection, but=name)
-        swap = self._runner.prepare(selection.plan, selection.trials)
-        model = swap.models[role]
-        model.worker.wait()
-        if model.problem:
-            raise DataError(model.problem)
-        model.detector.check_latency(self._library.latencies_ns.get(candidate.digest, 0))
+        swap = self._prepare(selection)
+        host = swap.hosts[role]
+        if not self._is_done(digest, host.ready):
+            return None
+        if host.problem:
+            raise DataError(host.problem)
+        host.detector.check_latency(latency_ns)
         if not role.in_shadow:
-            slot = replace(slot, outputs=model.detector.layout.channels)
+            slot = replace(slot, outputs=host.detector.layout.channels)
         return slot, selection, swap
 
     def _slot_with(self, role: Role, candidate: Candidate) -> Slot:
@@ -206,9 +230,7 @@ class Deployer:
         return slot.with_active(new, outgoing=self._selection.deployed.get(role))
 
     def _match_inputs(self, name: str, candidate: Candidate) -> dict[str, str]:
-        from sixc_models.runtime.matching import (
-            match_inputs,  # a device without models does without the interpreter
-        )
+        from sixc_models.runtime.matching import match_inputs  # only a device with models imports these
 
         if not (model := self._library.load(candidate.digest)):
             raise DataError("its file was damaged on the device's disk")
@@ -231,13 +253,14 @@ class Deployer:
                     f"the deployed model {name} could not go on ({problem}): remove it from the device first"
                 )
 
-    def _check_speeds(self, plan: Plan) -> None:
-        """Of the models that a config brings or changes, so that it is refused before they take over."""
+    def _check_own(self, swap: Swap) -> None:
+        """The models that a config brings or changes. It is refused if one is slow, fails or hangs."""
         known = [each.fingerprint for each in self._selection.plan.detectors.values()]
-        for detector in plan.unexamined:
+        for detector in swap.plan.unexamined:
             if detector.fingerprint not in known:
-                with (Place(plan.file) / "models" / detector.name).blamed():
-                    detector.check_speed()
+                (host := swap.hosts[Role(detector.name)]).ready.result()
+                if host.problem:
+                    raise (Place(swap.plan.file) / "models" / detector.name).error(host.problem)
 
     def _tidy(self) -> None:
         deployed = self._selection.deployed
@@ -246,8 +269,10 @@ class Deployer:
                 deployed[role].trial = trial.report
                 self._library.save()
         wanted = {candidate.digest: candidate.size_bytes for _, candidate in self._pending()}
-        self._forwarder.post(partial(self._forwarder.fetcher.want, wanted))
+        self._forwarder.post(partial(self._forwarder.fetcher.want, wanted, self))
         self._forwarder.post(partial(self._blobs.abandon_all_but, wanted))
+        self._awaited = {digest: step for digest, step in self._awaited.items() if digest in wanted}
+        self._runner.drop_candidates(but=wanted)
         self._library.tidy_slots(self._selection.plan)
         self._library.tidy_files(wanted, working={each.candidate.digest for each in deployed.values()})
 

@@ -1,7 +1,9 @@
 """The deployed models on disk: files, slots, and the refusals that keep a bad one from returning."""
 
 import logging
+import threading
 from collections.abc import Collection, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,7 @@ from msgspec.structs import replace
 from sixc_core.blobs.store import BlobStore
 from sixc_core.errors import DataError, StorageError, describe
 from sixc_core.protocol.deployment import ModelOrder
+from sixc_core.runtime.workers import in_background
 from sixc_device.config.plan import Plan
 from sixc_device.inference.crashes import clear_trace, culprits
 from sixc_device.inference.slots import Slot, Stored
@@ -30,8 +33,10 @@ class Library:
         self._file = folder / "models.json"
         self._blobs = blobs
         self._loaded: dict[str, Model] = {}
-        self.latencies_ns: dict[str, int] = {}
-        """Of a decision, for each file that has been examined and is not yet installed."""
+        self._hung: dict[str, str] = {}
+        """The problem of each file that has hung while loading. Another try would take as long again."""
+        self.examined: dict[str, Future[int]] = {}
+        self._examining = threading.Lock()
         self.stored = Stored.read(self._file)
         for digest in culprits(folder):
             self.refuse_file(digest, "the agent crashed or hung while it was running this model")
@@ -41,18 +46,23 @@ class Library:
                 del self.stored.loading[digest]
                 self.refuse_file(digest, f"the agent stopped {times} times while it was loading this model")
 
-    def is_examined(self, name: str, digest: str) -> bool:
-        installed = (each.candidate.digest for each in self.stored.slot(name).installed())
-        return digest in self.latencies_ns or digest in installed
-
-    def examine(self, digest: str) -> None:
-        """Try it in a child process. Raises `DataError` if it does not work there."""
+    def examine(self, name: str, digest: str) -> Future[int] | None:
+        """A decision's nanoseconds in a child process, or its `DataError`. None if it has passed before."""
         from sixc_models.runtime.probe import examine  # a device without models does without the interpreter
 
-        self.latencies_ns[digest] = examine(self._blobs.path(digest).read_bytes())
+        def in_turn() -> int:
+            with self._examining:  # a small machine has memory for one child
+                return examine(self._blobs.path(digest).read_bytes())
+
+        installed = (each.candidate.digest for each in self.stored.slot(name).installed())
+        if digest not in self.examined and digest not in installed:
+            self.examined[digest] = in_background("examine model", in_turn)
+        return self.examined.get(digest)
 
     def load(self, digest: str) -> "Model | None":
         """None if the file is missing or damaged."""
+        if digest in self._hung:
+            raise DataError(self._hung[digest])
         if digest not in self._loaded and self._blobs.verify(digest):
             self._loaded[digest] = self._load_guarded(digest)
         return self._loaded.get(digest)
@@ -107,7 +117,7 @@ class Library:
 
     def tidy_files(self, wanted: Collection[str], working: Collection[str]) -> None:
         self._loaded = {digest: model for digest, model in self._loaded.items() if digest in working}
-        self.latencies_ns = {digest: each for digest, each in self.latencies_ns.items() if digest in wanted}
+        self.examined = {digest: each for digest, each in self.examined.items() if digest in wanted}
         installed = {
             each.candidate.digest for slot in self.stored.slots.values() for each in slot.installed()
         }
@@ -123,13 +133,16 @@ class Library:
     def _load_guarded(self, digest: str) -> "Model":
         """Counts the try on disk, so that a file which kills the agent here is known at the next start."""
         from sixc_models import Model
+        from sixc_models.runtime.worker import HangError, within_limit
 
         self.stored.loading[digest] = self.stored.loading.get(digest, 0) + 1
         self.save()
         try:
-            model = Model(self._blobs.path(digest).read_bytes())
-            model.self_test()
+            model = within_limit(lambda: Model(self._blobs.path(digest).read_bytes()))
+            within_limit(model.self_test)
         except Exception as error:  # noqa: BLE001 (the agent must start without it)
+            if isinstance(error, HangError):
+                self._hung[digest] = describe(error)
             raise DataError(describe(error)) from None
         finally:
             del self.stored.loading[digest]

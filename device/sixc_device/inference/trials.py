@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,16 +13,10 @@ from sixc_core.protocol.deployment import TRIAL_REPORTS, Trial
 
 if TYPE_CHECKING:
     from sixc_models.runtime.detector import Detector
+    from sixc_models.runtime.host import Outcome
 
 _CUSTOM_TOLERANCE = 0.1
 _TIMED_DECISIONS = 255
-
-
-class Incumbent(NamedTuple):
-    """The model in charge, with its latest decisions."""
-
-    detector: "Detector"
-    decisions: list[Batch]
 
 
 class TrialCounter:
@@ -40,7 +34,7 @@ class TrialCounter:
         return self.report.windows >= self._windows
 
     def count(
-        self, detector: "Detector", decisions: Batch, cost_ns: int, incumbent: Incumbent | None
+        self, detector: "Detector", decisions: Batch, cost_ns: int, incumbent: "Outcome | None"
     ) -> None:
         self._costs_ns.append(cost_ns // len(decisions))
         counts = self._counts
@@ -49,7 +43,7 @@ class TrialCounter:
             return
         alarms = counts.alarms + _alarms(detector, decisions)
         self._counts = replace(counts, windows=counts.windows + len(decisions), alarms=alarms)
-        if incumbent and incumbent.detector.model.task == detector.model.task:
+        if incumbent and incumbent.latest and incumbent.detector.model.task == detector.model.task:
             self._compare(detector, decisions, incumbent)
         if self._step(self._counts) > self._step(self.report):
             latency_ns = sorted(self._costs_ns)[len(self._costs_ns) // 2]
@@ -59,8 +53,8 @@ class TrialCounter:
     def _step(self, trial: Trial) -> int:
         return trial.windows * TRIAL_REPORTS // self._windows
 
-    def _compare(self, detector: "Detector", decisions: Batch, incumbent: Incumbent) -> None:
-        other, standing = incumbent.detector, Batch.join(incumbent.decisions)
+    def _compare(self, detector: "Detector", decisions: Batch, incumbent: "Outcome") -> None:
+        other, standing = incumbent.detector, Batch.join(incumbent.latest)
         which = np.searchsorted(standing.times, decisions.times, side="right") - 1
         stood = (which >= 0) & (decisions.times - standing.times[which] <= other.stands_ns)
         ours, theirs, counts = decisions[stood], standing[which[stood]], self._counts

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from math import inf, nan
@@ -19,10 +19,9 @@ from sixc_core.protocol.wire import Command, Control, SensorState
 from sixc_core.rules.engine import LIVE, Engine
 from sixc_core.rules.incidents import Incidents, sensor_alert
 from sixc_core.rules.rule import Rule
-from sixc_device.config.plan import Plan, Role
+from sixc_device.config.plan import Plan
 from sixc_device.drivers.coil import wait_for_closed_coils
 from sixc_device.inference.runner import Runner, Swap
-from sixc_device.inference.trials import TrialCounter
 from sixc_device.outputs.bank import OutputBank
 from sixc_device.outputs.output import Output
 from sixc_device.processing.rule_book import CONFIG_MISSING, Lockout, RuleBook
@@ -32,7 +31,7 @@ from sixc_device.sensors.configured import ConfiguredSensor
 from sixc_device.uplink.send_buffer import SendBuffer
 
 if TYPE_CHECKING:
-    from sixc_models.runtime.detector import Outcome
+    from sixc_models.runtime.host import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -77,14 +76,12 @@ class Pipeline:
         )
         self._echoes: deque[Batch] = deque()
 
-    def apply(
-        self, plan: Plan, trials: Mapping[Role, TrialCounter] | None = None, *, on_trial: bool = False
-    ) -> None:
+    def apply(self, plan: Plan, swap: Swap | None = None, *, on_trial: bool = False) -> None:
         """Follow a plan. What it leaves unchanged keeps its state, and its pins do not move.
 
         Until it is confirmed, one `on_trial` takes away no latch, interlock or alert.
         """
-        swap = self.models.prepare(plan, trials or {})
+        swap = swap or Swap(plan, self.models.prepare(plan))
         with self._step():
             self._rules.on_trial = on_trial
             self._rules.trial_lasts = any(
@@ -246,7 +243,7 @@ class Pipeline:
 
     def _take_outcome(self, outcome: "Outcome") -> None:
         self._judge([], [outcome], LIVE)
-        self._engine.resume(self.models.channels_of(outcome.name))
+        self._engine.resume(self.models.channels_of(outcome.detector.name))
 
     def _judge(self, measured: list[Batch], outcomes: list["Outcome"], timeline: str) -> None:
         batches = measured + [result for outcome in outcomes for result in outcome.results]
@@ -256,8 +253,8 @@ class Pipeline:
                 self.buffer.add(result, recorded=timeline != LIVE)
             for report in outcome.reports:
                 self.buffer.add_event(report, recorded=timeline != LIVE)
-            if outcome.drift_memory:
-                self.state.drift[outcome.name] = outcome.drift_memory
+            if outcome.drift_state:
+                self.state.drift[outcome.detector.name] = outcome.drift_state
                 self._remember()
         if self._incidents.firing or self.faults or self.signals.rejects.problems:
             self._review(batches, timeline)

@@ -20,8 +20,6 @@ class BlobCache:
         self._tell = tell
         self._waiting: dict[str, Fetch] = {}
         """Each device's request, until we have what it asks for."""
-        fetcher.on_progress = self._answer_waiting
-        fetcher.on_failure = self._pass_on_failure
 
     def serve(self, device: str, fetch: Fetch) -> None:
         self._waiting.pop(device, None)
@@ -31,7 +29,7 @@ class BlobCache:
             self._blobs.verify(fetch.digest)
         if not self._answer(device, fetch):
             self._waiting[device] = fetch
-            self._fetcher.want(self._fetcher.wanted | {fetch.digest: size_bytes})
+            self._fetcher.want(self._fetcher.wanted | {fetch.digest: size_bytes}, self)
 
     def tidy(self) -> None:
         """Call it when the orders have changed."""
@@ -42,9 +40,22 @@ class BlobCache:
             for device, fetch in self._waiting.items()
             if fetch.digest in desired.files_for(device)
         }
-        self._fetcher.want({each: size for each, size in self._fetcher.wanted.items() if each in ordered})
+        self._fetcher.want(
+            {each: size for each, size in self._fetcher.wanted.items() if each in ordered}, self
+        )
         self._blobs.abandon_all_but(ordered)
         self._blobs.keep_only(ordered)
+
+    def fetch_progressed(self, digest: str) -> None:
+        for device, fetch in list(self._waiting.items()):
+            if fetch.digest == digest and self._answer(device, fetch):
+                del self._waiting[device]
+
+    def fetch_failed(self, digest: str, problem: str) -> None:
+        log.warning("model %s: %s", digest[:12], problem)
+        for device, fetch in list(self._waiting.items()):
+            if fetch.digest == digest:
+                self._tell(device, Piece(digest, self._waiting.pop(device).offset, b"", problem))
 
     def _answer(self, device: str, fetch: Fetch) -> bool:
         try:
@@ -56,14 +67,3 @@ class BlobCache:
             return False
         self._tell(device, Piece(fetch.digest, fetch.offset, content))
         return True
-
-    def _answer_waiting(self, digest: str) -> None:
-        for device, fetch in list(self._waiting.items()):
-            if fetch.digest == digest and self._answer(device, fetch):
-                del self._waiting[device]
-
-    def _pass_on_failure(self, digest: str, problem: str) -> None:
-        log.warning("model %s: %s", digest[:12], problem)
-        for device, fetch in list(self._waiting.items()):
-            if fetch.digest == digest:
-                self._tell(device, Piece(digest, self._waiting.pop(device).offset, b"", problem))

@@ -11,7 +11,7 @@ from sixc_gateway.forwarding.local_writer import LocalWriter
 from sixc_gateway.settings import SiteModelSettings
 
 if TYPE_CHECKING:
-    from sixc_models.runtime.detector import Outcome
+    from sixc_models.runtime.host import Outcome
 
 _NOTE = "drift"
 
@@ -19,7 +19,7 @@ _NOTE = "drift"
 class _Watched(NamedTuple):
     device: str
     key: str
-    memory: bytes
+    state: bytes
 
 
 class DriftReporter:
@@ -34,13 +34,12 @@ class DriftReporter:
                 del self._watched[name]
                 outbox.note(_NOTE, self._watched)
 
-    def memory_of(self, name: str) -> bytes:
-        return self._watched[name].memory if name in self._watched else b""
+    def state_of(self, name: str) -> bytes:
+        return self._watched[name].state if name in self._watched else b""
 
-    def look(self, key: str, outcome: "Outcome") -> None:
-        if outcome.drift_memory:
+    def report(self, key: str, outcome: "Outcome") -> None:
+        if outcome.drift_state:
+            name = outcome.detector.name
             self._writer.write_events(key, [replace(each, at_gateway=True) for each in outcome.reports])
-            self._watched[outcome.name] = _Watched(
-                self._models[outcome.name].device, key, outcome.drift_memory
-            )
+            self._watched[name] = _Watched(self._models[name].device, key, outcome.drift_state)
             self._outbox.note(_NOTE, self._watched)

@@ -14,9 +14,10 @@ from sixc_gateway.forwarding.local_writer import LocalWriter
 from sixc_gateway.inference.drift import DriftReporter
 from sixc_gateway.settings import SiteModelSettings
 from sixc_models import Model
-from sixc_models.runtime.detector import Detector, Outcome
+from sixc_models.runtime.detector import Detector
+from sixc_models.runtime.host import Host, Outcome
 from sixc_models.runtime.matching import configured_sources
-from sixc_models.runtime.worker import Worker, stop_all
+from sixc_models.runtime.worker import within_limit
 
 _RETRY_NS = 60 * SECOND
 
@@ -39,8 +40,8 @@ class SiteModel:
         self._drift = drift
         self._channels: dict[str, Channel] = {}
         self._met: set[int] = set()
-        self._model = Model.load(settings.file)
-        self._worker: Worker | None = None
+        self._model = within_limit(lambda: Model.load(settings.file))
+        self._host: Host | None = None
         self._retry_at: int | None = None
         self._problem = f"no device {settings.device!r} has reported"
         self._complain_from = forwarder.clock.ticks() + PATIENCE_NS
@@ -54,11 +55,10 @@ class SiteModel:
             self._met.add(layout.id)
             self._channels |= {channel.name: channel for channel in layout.channels}
             self._connect()
-        return bool(self._worker and self._worker.detector.inputs.lines_in(layout))
+        return bool(self._host and self._host.detector.inputs.lines_in(layout))
 
     def feed(self, device: str, batch: Batch) -> None:
-        worker = self._worker
-        assert worker
+        assert self._host
         # In ticks, which do not jump when the gateway learns the time.
         batch = Batch(batch.layout, batch.times - np.int64(self._forwarder.clock.anchor.offset), batch.values)
         if is_future(front := self._front.get(batch.layout.id, EARLIEST), self._forwarder.clock.ticks()):
@@ -66,32 +66,29 @@ class SiteModel:
         if not (batch := batch[batch.times > front]):
             return
         self._front[batch.layout.id] = int(batch.times[-1])
-        if worker.backlog >= 1:
-            worker.skip_backlog()
-        worker.submit(
-            lambda: worker.detector.outcome([results] if (results := worker.detector.feed(batch)) else []),
-            lambda outcome: self._forwarder.post(partial(self._publish, device, outcome)),
-            values=batch.values.size,
+        self._host.catch_up()
+        self._host.feed(
+            [batch], lambda outcome: self._forwarder.post(partial(self._publish, device, outcome))
         )
 
     def tick(self, now: int) -> None:
-        worker = self._worker
-        if worker and worker.problem:
-            self._problem, self._complain_from = worker.problem, now
+        host = self._host
+        if host and host.problem:
+            self._problem, self._complain_from = host.problem, now
             self._retry_at = self._retry_at or now + _RETRY_NS
-            if now >= self._retry_at and not worker.hangs:  # each try would leave a thread behind
+            if now >= self._retry_at and not host.hangs:  # each try would leave a thread behind
                 self._start()
         problem = self._problem if now >= self._complain_from else ""
-        self._forwarder.show_fault(f"model {self._name}", problem or (worker.lag_problem if worker else ""))
+        self._forwarder.show_fault(f"model {self._name}", problem or (host.lag_problem if host else ""))
 
     def wait(self) -> None:
         """Until it has decided on all that it has been fed."""
-        if self._worker:
-            self._worker.wait()
+        if self._host:
+            self._host.wait()
 
     def close(self) -> None:
-        if self._worker:
-            stop_all([self._worker])
+        if self._host:
+            self._host.close()
 
     def _publish(self, device: str, outcome: Outcome) -> None:
         if self._writer.closed:
@@ -99,25 +96,23 @@ class SiteModel:
         for results in outcome.results:
             self._problem = ""
             self._writer.write(device, results)
-        self._drift.look(device, outcome)
+        self._drift.report(device, outcome)
 
     def _connect(self) -> None:
         """The device's channels become known one message at a time."""
-        inputs = self._worker.detector.inputs.channels if self._worker else []
+        inputs = self._host.detector.inputs.channels if self._host else []
         if not inputs or any(self._channels[each.name] != each for each in inputs):
             self._problem = ""
             self._start()
 
     def _start(self) -> None:
-        if self._worker:
-            self._worker.stop()
-        self._worker = self._retry_at = None
+        if self._host:
+            self._host.stop()
+        self._host = self._retry_at = None
         try:
             sources = configured_sources(self._model, self._settings, self._channels)
             detector = Detector(self._name, self._model, sources, self._channels, paced=True)
-            detector.watch(self._drift.memory_of(self._name))
-            self._worker = Worker(detector, lambda: None)
+            self._host = Host(detector, timed=True)
+            self._host.watch(self._drift.state_of(self._name))
         except SixcError as error:
             self._problem = str(error)
-        else:
-            self._worker.submit(detector.check_speed)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -21,16 +20,6 @@ from sixc_models.runtime.timing import time_decisions
 
 _LONGEST_DECISION_NS = 30 * SECOND
 _SHORTEST_HANG_NS = 10 * SECOND
-
-
-class Outcome(NamedTuple):
-    """What a model made of some batches."""
-
-    name: str
-    results: list[Batch]
-    reports: list[InputReport]
-    drift_memory: bytes | None
-    """If it is worth saving, as it is with every report."""
 
 
 class Detector:
@@ -109,16 +98,14 @@ class Detector:
         self.check_latency(latency_ns)
         return latency_ns
 
-    def watch(self, memory: bytes) -> None:
-        """From now on its inputs are watched for drift, so the caller has to ask for each `outcome`."""
-        if not self._monitor:
+    def watch(self, drift_state: bytes | None) -> None:
+        if drift_state is None:
+            self._monitor = None
+        elif not self._monitor:
             self._monitor = Monitor(
                 self.name, self.model, self.inputs.channels, lambda: self._stream.saturation
             )
-            self._monitor.recall(memory)
-
-    def unwatch(self) -> None:
-        self._monitor = None
+            self._monitor.recall(drift_state)
 
     def feed(self, batch: Batch) -> Batch | None:
         if not (lines := self.inputs.lines_in(batch.layout)):
@@ -136,11 +123,11 @@ class Detector:
             self._monitor.offer(batch.times, values)
         return Batch(self.layout, times, results) if len(times) else None
 
-    def outcome(self, results: list[Batch]) -> Outcome:
+    def drift_news(self) -> tuple[list[InputReport], bytes | None]:
+        """The reports since the last call, and the monitor's state if that is worth saving."""
         monitor = self._monitor
         reports = monitor.collect() if monitor else []
-        memory = monitor.memory() if monitor and (reports or monitor.unsaved) else None
-        return Outcome(self.name, results, reports, memory)
+        return reports, monitor.memory() if monitor and (reports or monitor.unsaved) else None
 
     def causes(self) -> list[str]:
         """The channels behind the latest score, strongest first."""

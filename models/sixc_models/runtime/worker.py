@@ -2,26 +2,41 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Collection
-from concurrent.futures import Future
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
-from time import monotonic, monotonic_ns
+from time import monotonic_ns
 from typing import Any, TypeVar
 
 from sixc_core.data.durations import SECOND, spell
-from sixc_core.errors import ConfigError, describe
+from sixc_core.errors import ConfigError, DataError, describe
+from sixc_core.runtime.workers import in_background
 from sixc_models.runtime.detector import Detector
 
 T = TypeVar("T")
 
 _WATCH_EVERY_S: float = 1
 _STOP_TIMEOUT_S = 2
+_LONGEST_LOAD_S = 60
 _SHORTEST_LAG_NS = 5 * SECOND
 # So that a model which keeps falling behind raises one alert, and not one each time.
 _LAGS_TO_RECOVER = 12
 _MOST_WAITING_VALUES = 1_000_000
 # What a small batch and its job take up, counted in values.
 _OVERHEAD_VALUES = 300
+
+
+class HangError(DataError):
+    pass
+
+
+def within_limit(load: Callable[[], T]) -> T:
+    """For what runs a model before it has a worker, as loading does. It counts seconds as `_watch` does."""
+    loaded = in_background("load model", load)
+    for _ in range(_LONGEST_LOAD_S):
+        if wait([loaded], _WATCH_EVERY_S).done:
+            return loaded.result()
+    raise HangError(f"it hangs: its first decisions have taken more than {spell(_LONGEST_LOAD_S)}")
 
 
 @dataclass(eq=False)
@@ -52,8 +67,10 @@ class Worker:
         self._waiting_values = 0
         self._current: _Job | None = None
         self._working = False
-        self.thread = threading.Thread(target=self._run, name=f"model {detector.name}", daemon=True)
-        self.thread.start()
+        # A fatal signal's trace shows no thread names or variables, only where each frame's code is from.
+        self._call = eval(compile("lambda work: work()", f"<model_{detector.digest}>", "eval"))
+        self._thread = threading.Thread(target=self._run, name=f"model {detector.name}", daemon=True)
+        self._thread.start()
         threading.Thread(target=self._watch, name=f"watch {detector.name}", daemon=True).start()
 
     def submit(
@@ -97,8 +114,10 @@ class Worker:
             "readings: use a smaller model, or one that decides less often"
         )
 
-    def skip_backlog(self) -> None:
-        """It begins a new window, since none may span the readings that are left out."""
+    def catch_up(self) -> bool:
+        """Skip a backlog that is too long, and say so. A new window begins, since none may span the gap."""
+        if self.backlog < 1:
+            return False
         self._behind_until = monotonic_ns() + _LAGS_TO_RECOVER * self._longest_lag_ns
         with self._changed:
             for job in self._waiting:
@@ -106,6 +125,7 @@ class Worker:
                     self._end(job, None)
             self._waiting, self._waiting_values = deque(job for job in self._waiting if not job.values), 0
         self.submit(self.detector.start)
+        return True
 
     def stop(self) -> None:
         """It does not wait. A thread that hangs cannot be ended, only left behind."""
@@ -116,13 +136,18 @@ class Worker:
             self._waiting, self._waiting_values = deque(), 0
             self._changed.notify()
 
+    def close(self) -> None:
+        """It waits a little, as a process that ends in the middle of a decision may crash."""
+        self.stop()
+        self._thread.join(_STOP_TIMEOUT_S)
+
     def _run(self) -> None:
         while job := self._next():
             if job.after:
                 job.after.result()
             self._working = True
             try:
-                result = job.work()
+                result = self._call(job.work)
             except BaseException as error:  # noqa: BLE001 (sensors, rules and other models have to go on)
                 plain = isinstance(error, ConfigError)
                 self._fail(describe(error) if plain else f"it failed while running: {describe(error)}")
@@ -160,12 +185,3 @@ class Worker:
             self.problem = problem
             self._on_failure()
             self.stop()
-
-
-def stop_all(workers: Collection[Worker]) -> None:
-    """It waits a little, as a process that ends in the middle of a decision may crash."""
-    for worker in workers:
-        worker.stop()
-    deadline = monotonic() + _STOP_TIMEOUT_S
-    for worker in workers:
-        worker.thread.join(max(0, deadline - monotonic()))

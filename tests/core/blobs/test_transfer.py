@@ -4,6 +4,7 @@ import errno
 import os
 import random
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -30,8 +31,13 @@ class Supply(Chain):
 
     def start_device(self):
         super().start_device()
-        self.device.fetcher.want({DIGEST: len(FILE)})
-        self.device.fetcher.on_failure = lambda _, problem: self.failures.append(problem)
+        self.fetch()
+
+    def fetch(self):
+        listener = SimpleNamespace(
+            fetch_progressed=lambda _: None, fetch_failed=lambda _, problem: self.failures.append(problem)
+        )
+        self.device.fetcher.want({DIGEST: len(FILE)}, listener)
 
     def order(self, models, key=KEY):
         self.deliver(self.from_cloud, wire.encode(wire.Desired(key, models=models)))
@@ -61,7 +67,7 @@ def test_file_crosses_the_uplink_once_and_leaves_with_its_order(supply):
     supply.flow(1)
     assert supply.arrived()
     supply.device.fetcher.blobs.keep_only(())
-    supply.device.fetcher.want({DIGEST: len(FILE)})
+    supply.fetch()
     supply.flow(1, uplink=False)
     assert supply.arrived()
     assert supply.served_bytes == len(FILE)
@@ -110,7 +116,7 @@ def test_device_gets_only_what_it_is_ordered_to_have(supply):
     supply.order(ORDERS, "d2")
     supply.order({})
     supply.device.fetcher.blobs.keep_only(())
-    supply.device.fetcher.want({DIGEST: len(FILE)})
+    supply.fetch()
     supply.flow(6)
     assert supply.gateway.fetcher.blobs.has(DIGEST)
     assert not supply.device.fetcher.blobs.read(DIGEST, 0, 1)

@@ -29,9 +29,9 @@ def start(tmp_path, monkeypatch):
 def _examine_each_file_once(monkeypatch, examine=probe.examine, passed={}):  # noqa: B006
     """A child process takes longer than the rest of most tests."""
 
-    def remembering(content):
+    def remembering(content, *patience_s):
         if content not in passed:
-            passed[content] = examine(content)
+            passed[content] = examine(content, *patience_s)
         return passed[content]
 
     monkeypatch.setattr(probe, "examine", remembering)

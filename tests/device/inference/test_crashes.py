@@ -14,7 +14,8 @@ import os, resource, signal, sys, threading
 from hashlib import sha256
 from pathlib import Path
 from sixc_device.agent import run_agent
-from sixc_models import Model, worker
+from sixc_models import Model
+from sixc_models.runtime import worker
 from sixc_models.runtime.detector import Detector
 
 folder, doomed, trouble = Path(sys.argv[1]), *sys.argv[2:]

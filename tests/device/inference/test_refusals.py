@@ -96,14 +96,15 @@ def test_model_that_could_not_be_told_from_a_hung_one_is_refused_however_seldom_
 
 
 def test_child_has_a_memory_limit():
-    script = "from sixc_models import probe; import numpy; probe._confine(); numpy.ones(300 * 2**20, 'u1')"
+    script = (
+        "from sixc_models.runtime import probe; import numpy; probe._confine(); numpy.ones(300 * 2**20, 'u1')"
+    )
     assert b"MemoryError" in subprocess.run([sys.executable, "-c", script], capture_output=True).stderr
 
 
-def test_child_has_a_time_limit(monkeypatch):
-    monkeypatch.setattr(probe, "_PATIENCE_S", 0.001)
+def test_child_has_a_time_limit():
     with pytest.raises(DataError, match="takes more than"):
-        probe.examine(detector(99))
+        probe.examine(detector(99), 0.001)
 
 
 @pytest.mark.parametrize("where", [(BlobStore, "append"), (slots.Stored, "write")])
@@ -175,6 +176,71 @@ def test_model_that_hangs_on_recent_readings_is_refused_and_holds_up_nothing(sta
     assert (state.active.attempt, state.reason) == (0, "it hangs: a decision has taken more than 10 s")
     assert not device.configure('flush = "2s"').reason
     over.set()
+
+
+@pytest.fixture
+def hang(monkeypatch):
+    """Makes a function hang for one file, which is not noticed until the test speeds up the watch."""
+    over = threading.Event()
+    monkeypatch.setattr(worker, "_WATCH_EVERY_S", 3600)
+
+    def hang(owner, name, applies):
+        calls, function = [], getattr(owner, name)
+
+        def hanging(first, *others, **options):
+            if applies(first):
+                calls.append(first)
+                over.wait()
+            return function(first, *others, **options)
+
+        monkeypatch.setattr(owner, name, hanging)
+        return calls
+
+    yield hang
+    over.set()
+
+
+def test_config_and_other_models_pass_one_that_hangs_while_it_is_primed(start, hang):
+    device = start(configured=detector())
+    device.feed(30)
+    calls = hang(Detector, "feed", lambda self: self.digest == digest_of(detector(2)))
+    device.tell(device.offer(detector(2), 2))
+    wait_for(lambda: device.agent.forwarder.post(device._supply) or calls)
+    assert not device.configure('flush = "2s"').reason
+    device.tell(device.offer(detector(3), 3), name="other")
+    wait_for(lambda: device.agent.forwarder.post(device._supply) or device.state("other").active)
+    assert (device.state().active.attempt, device.state().fetched_percent, len(calls)) == (0, 100, 1)
+    assert device.deploy(detector(4), 4).active.attempt == 4
+
+
+def test_config_passes_a_model_that_hangs_while_it_is_examined(start, hang):
+    device, calls = start(), hang(probe, "examine", lambda _: True)
+    device.tell(device.offer(detector(), 1))
+    wait_for(lambda: device.agent.forwarder.post(device._supply) or calls)
+    assert not device.configure('flush = "2s"').reason
+    assert (device.state().fetched_percent, len(calls)) == (100, 1)
+
+
+@pytest.mark.parametrize("where", [(Model, "load"), (detectors, "time_decisions")])
+def test_pushed_config_whose_model_hangs_is_refused(start, hang, monkeypatch, where):
+    device = start(configured=detector())
+    with monkeypatch.context() as patch:
+        calls = hang(*where, lambda _: not calls)
+        patch.setattr(worker, "_WATCH_EVERY_S", 0.03)
+        assert "models.health: it hangs" in device.configure('sensors.pump.stale_after = "2h"').reason
+    assert not device.configure('sensors.pump.stale_after = "3h"').reason
+
+
+def test_installed_model_that_hangs_while_it_is_loaded_is_tried_once(start, hang, monkeypatch):
+    device = start()
+    for attempt in (1, 2):
+        device.deploy(detector(attempt), attempt)
+    calls = hang(Model, "self_test", lambda self: self.content == detector(2))
+    monkeypatch.setattr(worker, "_WATCH_EVERY_S", 0.03)
+    device.restart()
+    assert not device.configure('flush = "2s"').reason
+    assert (device.state().active.attempt, len(calls)) == (1, 1)
+    assert "it hangs" in device.state().reason
 
 
 def test_pushed_config_that_brings_a_slow_model_is_refused(start, monkeypatch):
