@@ -6,11 +6,11 @@ import shlex
 import signal
 import subprocess
 import sys
-import sysconfig
 import threading
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from sixc_core.releases.source import wheel_name
@@ -19,8 +19,8 @@ from sixc_core.version import VERSION
 CHECKOUT = Path(__file__).parents[2]
 
 
-def build_wheel(folder):
-    return Path(next(WheelBuilder(str(CHECKOUT)).build(directory=str(folder), versions=["standard"])))
+def build_wheel(folder, checkout=CHECKOUT):
+    return Path(next(WheelBuilder(str(checkout)).build(directory=str(folder), versions=["standard"])))
 
 
 def vary_wheel(wheel, version, prefixes=None):
@@ -40,7 +40,7 @@ def vary_wheel(wheel, version, prefixes=None):
 def offline_pip(folder):
     """Variables with which a new environment finds the libraries of this one, but not its sixc."""
     folder.mkdir()
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+    for entry in Path(pytest.__file__).parents[1].iterdir():
         if "sixc" not in entry.name:
             (folder / entry.name).symlink_to(entry)
     return {
