@@ -23,7 +23,7 @@ from sixc_cloud.readings.tables import chunks
 from sixc_core.data.batch import Batch, Layout
 from sixc_core.data.durations import DAY
 from sixc_core.data.encoding import Label, decode_events, encode_rows
-from sixc_core.data.events import Event, RunEnd, RunStart
+from sixc_core.data.events import Event, RunEnd, RunStart, UnknownEvent
 from sixc_core.data.instants import LATEST, check_times, clamp, is_future
 from sixc_core.errors import DamagedError, DataError, NewerFormatError
 from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
@@ -48,6 +48,8 @@ class Stored:
 
     batches: list[Batch] = field(default_factory=list)
     happenings: list[Happening] = field(default_factory=list)
+    held: str = ""
+    """Why its sender is to keep it all the same, for the rest of its rows."""
 
 
 class Ingest:
@@ -80,9 +82,7 @@ class Ingest:
             if parcel.body and layout:
                 return Stored(batches=self._add_rows(device_id, parcel, layout, tally, lane, void))
             if parcel.body:
-                happenings = self._add_events(device_id, parcel, tally)
-                counted = [each for each in happenings if not any(each.event.time in span for span in void)]
-                return Stored(happenings=counted)
+                return self._add_events(device_id, parcel, tally, void)
         except NewerFormatError as error:
             raise HeldError(str(error)) from None
         except (DamagedError, DataError) as error:
@@ -124,20 +124,26 @@ class Ingest:
             tally.last_time = last if tally.last_time is None else max(last, tally.last_time)
         return batches
 
-    def _add_events(self, device_id: int, parcel: Parcel, tally: Tally) -> list[Happening]:
+    def _add_events(self, device_id: int, parcel: Parcel, tally: Tally, void: Sequence[range]) -> Stored:
         events, unseen = decode_events(parcel.body, parcel.rows), tally.seen.missing(parcel.first, parcel.end)
-        tally.seen.add(parcel.first, parcel.end)
-        happenings = []
-        for event in (events[number - parcel.first] for span in unseen for number in range(*span)):
+        stored = Stored()
+        for number in (number for span in unseen for number in range(*span)):
+            event = events[number - parcel.first]
+            if isinstance(event, UnknownEvent):  # its row stays unseen, so an upgraded cloud will take it
+                stored.held = f"it cannot read an event of the kind {event.type[:40]!r}: upgrade the cloud"
+                continue
+            tally.seen.add(number, number + 1)
             if isinstance(event, RunStart):
                 self._start(device_id, event.earlier, tally, clamp(event.time + parcel.offset))
             if isinstance(event, RunEnd):
                 tally.ended = True
                 for layout_id, rows in event.rows.items():
                     self._expect(device_id, parcel.run, layout_id, rows)
-            else:
-                happenings.append(self._place(device_id, event, parcel))
-        return happenings
+                continue
+            happening = self._place(device_id, event, parcel)
+            if not any(happening.event.time in span for span in void):
+                stored.happenings.append(happening)
+        return stored
 
     def _place(self, device_id: int, event: Event, parcel: Parcel) -> Happening:
         """One from the far future counts from its arrival. A nearer one stays beside its readings."""

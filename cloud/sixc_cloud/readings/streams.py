@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.readings.spans import SPANS_S, finest_span_s
 from sixc_cloud.readings.tables import streams
+from sixc_core.data import extensible
 from sixc_core.data.batch import HEALTH, Batch, Channel, Layout, Times, Values
 from sixc_core.data.instants import CLOCK_SLACK_NS, EARLIEST, LATEST, is_future
 from sixc_core.data.names import suggest
@@ -178,4 +179,4 @@ def _stream(row: sa.Row[*tuple[Any, ...]]) -> Stream:
 
 @lru_cache(maxsize=4096)
 def _layout(encoded: bytes) -> Layout:
-    return msgspec.msgpack.decode(encoded, type=Layout)
+    return extensible.decode(msgspec.msgpack.Decoder(Layout), encoded)

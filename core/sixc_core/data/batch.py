@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import blake2b
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from sixc_core.data.durations import SECOND
+from sixc_core.data.extensible import Extensible
 from sixc_core.data.names import MAX_CHANNEL_LENGTH, MAX_NAME_LENGTH
 
 MAX_CHANNELS = 1024
@@ -23,14 +24,15 @@ Times = NDArray[np.int64]
 Values = NDArray[np.float64]
 """One line per channel, one column per row. NaN is a missing value."""
 
-Kind = Literal["value", "state", "output", "score"]
+KINDS = ("value", "state", "output", "score")
+"""A newer sixc may send others."""
 _Word = Annotated[str, msgspec.Meta(max_length=MAX_NAME_LENGTH)]
 
 
-class Channel(msgspec.Struct, frozen=True, omit_defaults=True):
+class Channel(msgspec.Struct, Extensible, frozen=True, omit_defaults=True):
     name: Annotated[str, msgspec.Meta(max_length=MAX_CHANNEL_LENGTH)]
     unit: _Word = ""
-    kind: Kind = "value"
+    kind: _Word = "value"
     """A `state` or `output` is 0 or 1, or an index into `labels`; it holds until the next reading."""
     period_ns: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
     """The usual time between readings; 0 for a channel that reports only on change."""

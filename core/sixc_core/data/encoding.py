@@ -4,6 +4,7 @@
 
 The same bytes rest in the outboxes, cross both links and lie in the cloud's store. There a label
 of the same shape may stand before them, to say which rows they are.
+Every version keeps the first five bytes, so a tier can check and pass on a body that it cannot read.
 """
 
 import struct
@@ -16,7 +17,7 @@ import numpy as np
 from pcodec import ChunkConfig, standalone
 
 from sixc_core.data.batch import Times, Values
-from sixc_core.data.events import Event
+from sixc_core.data.events import Event, UnknownEvent
 from sixc_core.errors import DamagedError, NewerFormatError
 
 VERSION = 1
@@ -30,7 +31,8 @@ _PACK_FROM_ROWS = 12
 _QUICK, _DENSE = ChunkConfig(compression_level=4), ChunkConfig(compression_level=7)
 
 _columns_decoder = msgspec.msgpack.Decoder(list[memoryview])
-_events_decoder = msgspec.msgpack.Decoder(list[Event])
+_list_decoder = msgspec.msgpack.Decoder(list[msgspec.Raw])
+_event_decoder: msgspec.msgpack.Decoder[Event] = msgspec.msgpack.Decoder(Event)
 
 
 class Label(NamedTuple):
@@ -90,10 +92,10 @@ def encode_events(events: Sequence[Event]) -> bytes:
     return _wrap(_EVENTS + msgspec.msgpack.encode(events))
 
 
-def decode_events(body: bytes, count: int) -> list[Event]:
+def decode_events(body: bytes, count: int) -> list[Event | UnknownEvent]:
     form, payload = unwrap(body)
     try:
-        events = _events_decoder.decode(payload)
+        events = list(map(_decode_event, _list_decoder.decode(payload)))
     except (ValueError, RecursionError) as error:
         raise DamagedError(f"an event does not decode: {error}") from None
     if form != _EVENTS or len(events) != count:
@@ -101,18 +103,30 @@ def decode_events(body: bytes, count: int) -> list[Event]:
     return events
 
 
-def unwrap(body: bytes | memoryview) -> tuple[memoryview, memoryview]:
-    """Check version and checksum; give the form and the payload."""
+def verify(body: bytes | memoryview) -> int:
+    """Check the checksum, and give the version."""
     if len(body) <= _HEAD.size:
         raise DamagedError("a batch is cut short")
     version, checksum = _HEAD.unpack_from(body)
-    if version > VERSION:
+    if not version or zlib.crc32(memoryview(body)[_HEAD.size :]) != checksum:
+        raise DamagedError("a batch fails its checksum")
+    return int(version)
+
+
+def _decode_event(content: msgspec.Raw) -> Event | UnknownEvent:
+    try:
+        return _event_decoder.decode(content)
+    except msgspec.ValidationError:
+        return msgspec.msgpack.decode(content, type=UnknownEvent)
+
+
+def unwrap(body: bytes | memoryview) -> tuple[memoryview, memoryview]:
+    """The form and the payload."""
+    if (version := verify(body)) > VERSION:
         raise NewerFormatError(
             f"a batch has format {version}, and this sixc reads up to {VERSION}: upgrade it"
         )
     content = memoryview(body)[_HEAD.size :]
-    if version != VERSION or zlib.crc32(content) != checksum:
-        raise DamagedError("a batch fails its checksum")
     return content[:1], content[1:]
 
 

@@ -108,4 +108,10 @@ class InputReport(msgspec.Struct, tag="inputs", omit_defaults=True):
     at_gateway: bool = False
 
 
+class UnknownEvent(msgspec.Struct):
+    """A kind, or a form of a kind, that only a newer sixc can read."""
+
+    type: Name
+
+
 Event = Alert | RunStart | RunEnd | CommandResult | Notice | LocalConfig | InputReport

@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from sixc_core.data import extensible
 from sixc_core.data.batch import Layout, digest63
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import ConfigError, StorageError
@@ -97,7 +98,9 @@ class Outbox:
 
     def recall(self, key: str, kind: type[T], default: T) -> T:
         try:
-            return msgspec.msgpack.decode(self._notes.get(key) or self._file.notes[key], type=kind)
+            return extensible.decode(
+                msgspec.msgpack.Decoder(kind), self._notes.get(key) or self._file.notes[key]
+            )
         except (KeyError, ValueError):
             return default
 

@@ -67,7 +67,8 @@ class OutputBank:
         self.steer([name for name, output in self.by_name.items() if output.due <= now])
 
     def obey(self, command: Command) -> None:
-        """A `set` or a `release`."""
+        if command.action not in ("set", "release"):
+            raise ConfigError(f"this sixc cannot {command.action!r}: upgrade the device")
         if not (output := self.by_name.get(command.target)):
             raise ConfigError(f"no output {command.target!r}; {suggest(command.target, self.by_name)}")
         if not command.rule:

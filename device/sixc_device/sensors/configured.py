@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
-from sixc_core.data.batch import MAX_CHANNELS, Channel, Layout
+from sixc_core.data.batch import KINDS, MAX_CHANNELS, Channel, Layout
 from sixc_core.data.config import Place
 from sixc_core.data.names import channel_name, suggest
 from sixc_core.errors import ConfigError, describe
@@ -94,6 +94,8 @@ def _check_encoding(layout: Layout) -> None:
     for channel in layout.channels:
         try:
             msgspec.msgpack.decode(msgspec.msgpack.encode(replace(channel, name="")), type=Channel)
+            if channel.kind not in KINDS:
+                raise ConfigError(f"`kind` must be one of {', '.join(KINDS)}")
         except (TypeError, ValueError, OverflowError, msgspec.MsgspecError) as error:
             raise ConfigError(f"the driver describes {channel.name} wrongly: {describe(error)}") from None
 

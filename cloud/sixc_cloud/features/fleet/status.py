@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from math import isfinite
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -16,7 +16,6 @@ from sixc_cloud.machines.tables import machines
 from sixc_cloud.machines.tags import tags_by_machine, tags_of
 from sixc_cloud.platform.times import Instant
 from sixc_cloud.readings.streams import Latest, Stream, latest_readings, streams_by_device
-from sixc_core.data.batch import Kind
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import InputReport
 from sixc_core.protocol.wire import Health
@@ -27,7 +26,8 @@ _Tags = defaultdict[int, list[str]]
 @dataclass(slots=True)
 class ChannelStatus:
     unit: str
-    kind: Kind
+    kind: str
+    """`value`, `state`, `output` or `score`."""
     labels: tuple[str, ...]
     threshold: float | None
     simulated: bool
@@ -54,7 +54,8 @@ class ChannelStatus:
 @dataclass(slots=True)
 class OutputStatus:
     dimmable: bool
-    decided_by: Literal["safe", "rule", "manual", "interlock"]
+    decided_by: str
+    """`safe`, `rule`, `manual` or `interlock`."""
     rule: str
 
 
