@@ -22,6 +22,9 @@ from sixc_core.data.names import check_part_name, suggest
 from sixc_core.errors import ConfigError
 from sixc_core.protocol.deployment import MAX_DEPLOYED_MODELS
 
+_ON_TRIAL = -1
+"""In place of an attempt, since a model that has not passed yet cannot count as done."""
+
 
 def start(
     connection: sa.Connection,
@@ -47,7 +50,10 @@ def start(
         check_target(device, name)
     rollout_id = _create(connection, name, author, now, inputs)
     theirs = (of_name(name), rollout_steps.c.device_id.in_(digests_by_device))
-    unfinished = [step for step in ROLLOUTS.load(connection, now, *theirs, IS_OPEN) if not _took_charge(step)]
+    in_charge = (rollout_steps.c.state == "watched", *theirs)
+    repeated = _repeated(connection, ROLLOUTS.load(connection, now, *in_charge), digests_by_device, inputs)
+    unfinished = ROLLOUTS.load(connection, now, *theirs, IS_OPEN)
+    unfinished = [step for step in unfinished if step in repeated or not _took_charge(step)]
     ROLLOUTS.end(connection, unfinished, "superseded", f"roll-out {rollout_id} took over", now)
     windows = {digest: trial_windows(version.summary, trial_s) for digest, version in versions.items()}
     rows = [
@@ -55,6 +61,7 @@ def start(
         for device_id, digest in digests_by_device.items()
     ]
     ROLLOUTS.add_steps(connection, rollout_id, rows, now)
+    _continue_trials(connection, rollout_id, repeated, now)
     _skip_unchanged(connection, rollout_id, name, inputs, now)
     resolve_alerts(connection, name, digests_by_device, now)
     return rollout_id
@@ -106,10 +113,32 @@ def _took_charge(step: ModelStep) -> bool:
     return step.state == "watched" and step.running is not None
 
 
+def _repeated(
+    connection: sa.Connection, steps: list[ModelStep], digests: Mapping[int, str], inputs: dict[str, str]
+) -> list[ModelStep]:
+    """Those whose devices are to get once more what they have on trial."""
+    return [
+        step
+        for step in steps
+        if step.digest == digests[step.machine_id]
+        and ROLLOUTS.find(connection, step.change_id).inputs == inputs
+    ]
+
+
+def _continue_trials(connection: sa.Connection, rollout_id: int, repeated: list[ModelStep], now: int) -> None:
+    """A canary stays one, so repeating a deploy neither ends its trial nor gets around its silence."""
+    canary = {step.machine_id: step.canary for step in repeated}
+    theirs = (rollout_steps.c.rollout_id == rollout_id, rollout_steps.c.device_id.in_(canary))
+    for step in (steps := ROLLOUTS.load(connection, now, *theirs)):
+        step.canary = canary[step.machine_id]
+    ROLLOUTS.end(connection, steps, "watched", "", now)
+
+
 def _skip_unchanged(
     connection: sa.Connection, rollout_id: int, name: str, inputs: dict[str, str], now: int
 ) -> None:
-    holders = sa.select(rollout_steps.c.device_id, rollouts.c.attempt).join(rollouts)
+    passed = sa.case((rollout_steps.c.state == "active", rollouts.c.attempt), else_=_ON_TRIAL)
+    holders = sa.select(rollout_steps.c.device_id, passed).join(rollouts)
     wanted: dict[int, int] = dict(
         connection.execute(holders.where(rollouts.c.name == name, IS_IN_CHARGE)).all()
     )

@@ -166,3 +166,24 @@ def test_a_canary_that_restarts_for_its_upgrade_is_not_yet_silent(fleet, office)
     fleet.play(4, each_s=40)
     office.hello("plant", wire.Site())
     assert (office.call("GET", "upgrades/1")["halted"], fleet.alerts()) == ("", [])
+
+
+@each_kind
+def test_starting_the_same_change_again_does_not_get_around_a_silent_canary(fleet, office, kind):
+    silence_canary(fleet, kind, "hangs")
+    route = fleet.start(kind)
+    fleet.play(6, each_s=1000)
+    assert (fleet.offered(), fleet.verdicts(route)) == ("a", ["pending"] * 3)
+    assert fleet.alerts() == [("a", f"halted:{SUBJECTS[kind]}")]
+    fleet.devices["a"].hangs = False
+    fleet.play()
+    assert (fleet.verdicts(route), fleet.alerts()) == (["passed"] * 3, [])
+
+
+def test_a_model_that_fails_its_repeated_trial_is_taken_off_the_canary(fleet, office):
+    silence_canary(fleet, "model", "hangs")
+    route = fleet.start("model")
+    fleet.devices["a"].hangs, fleet.devices["a"].refuses = False, True
+    fleet.play()
+    assert (office.call("GET", route)["state"], fleet.offered()) == ("failed", "a")
+    assert fleet.devices["a"].health.models == {}
