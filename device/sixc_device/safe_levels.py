@@ -9,7 +9,7 @@ import msgspec
 from sixc_core.data.config import Place, Table, located
 from sixc_core.errors import StorageError
 from sixc_core.runtime.ram_copies import ram_copy, write_or_keep_in_ram
-from sixc_core.runtime.stored import read_stored
+from sixc_core.runtime.stored import read_stored, spare_of
 from sixc_device.config.plan import DeviceSettings, Plan, load_outputs
 from sixc_device.drivers.coil import wait_for_closed_coils
 
@@ -29,7 +29,8 @@ class _Record(msgspec.Struct):
 def record_outputs(folder: Path, plan: Plan) -> None:
     """Before they are claimed. By the time of a crash, device.toml may be half edited or say other things."""
     tables = {name: _plain(plan.settings.outputs[name]) for name in plan.outputs}
-    _write(folder / _OUTPUTS, _Record(VERSION, tables))
+    for file in (folder / _OUTPUTS, spare_of(folder / _OUTPUTS)):
+        _write(file, _Record(VERSION, tables))
 
 
 def record_boot_levels(folder: Path, plan: Plan) -> None:

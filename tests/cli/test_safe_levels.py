@@ -64,6 +64,13 @@ def test_every_output_of_file_and_layers_is_driven_to_its_safe_level(recorded, p
     assert json.loads((recorded / "boot-levels.json").read_text()) == {"17": False, "22": True, "23": True}
 
 
+def test_damaged_record_leaves_no_output_unsafe(recorded, pins):
+    (recorded / "outputs.json").write_bytes(b"\0" * 100)
+    pins.pin(17).output_with_state(True)
+    make_safe(recorded)
+    assert not pins.pin(17).state
+
+
 def test_an_output_that_fails_does_not_keep_the_others_unsafe(tmp_path, pins):
     dead = f'[outputs.pump]\ncoil = 1\nlink = {{ host = "127.0.0.1", tcp_port = {free_port()} }}\n'
     (tmp_path / "device.toml").write_text(dead + CONFIG)

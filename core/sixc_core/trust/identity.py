@@ -13,7 +13,7 @@ import msgspec
 from sixc_core.errors import RefusedError, StorageError, UnreachableError
 from sixc_core.runtime.addresses import Address
 from sixc_core.runtime.folders import write_private
-from sixc_core.runtime.stored import read_stored
+from sixc_core.runtime.stored import read_stored, write_with_spare
 from sixc_core.trust.https import Peer, fetch_ca
 from sixc_core.trust.tls import cloud_context, gateway_context
 from sixc_core.trust.tokens import VERIFIER_PATTERN, JoinToken, verifier
@@ -77,7 +77,7 @@ class IdentityFile:
             raise StorageError(f"cannot read {self._file} ({error}): delete it and join again") from None
 
     def save(self, identity: Identity) -> None:
-        write_private(self._file, msgspec.json.encode(identity))
+        write_with_spare(self._file, identity)
 
     def joined_with(self, token: JoinToken) -> bool:
         """A service keeps its `--join` across restarts, which must not join again."""

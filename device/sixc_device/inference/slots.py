@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from sixc_core.data.batch import Channel
 from sixc_core.protocol.deployment import Candidate, ModelOrder, Trial
-from sixc_core.runtime.folders import write_private
-from sixc_core.runtime.stored import read_stored
+from sixc_core.runtime.stored import read_stored, write_with_spare
 
 log = logging.getLogger(__name__)
 
@@ -85,4 +84,4 @@ class Stored(msgspec.Struct):
             return cls()
 
     def write(self, file: Path) -> None:
-        write_private(file, msgspec.json.encode(self))
+        write_with_spare(file, self)

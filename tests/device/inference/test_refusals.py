@@ -308,6 +308,11 @@ def test_damaged_record_is_replaced_and_a_newer_one_is_left_alone(start):
     device.deploy(detector(2), 2)
     (record := device.folder / "models.json").write_bytes(b"\0" * 100)
     device.restart()
+    assert device.state().active.attempt == 2
+    device.stop()
+    for file in device.folder.glob("models.json*"):
+        file.write_bytes(b"\0" * 100)
+    device.start()
     assert (device.state().active.attempt, device.health().model_orders) == (0, 0)
     assert device.deploy(detector(2), 2).active.attempt == 2
     record.write_text('{"version": 2, "slots": []}')
