@@ -2,9 +2,6 @@
 
 import gc
 import logging
-import select
-import socket
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -17,17 +14,21 @@ from sixc_core.releases.upgrader import Upgrader
 from sixc_core.runtime.addresses import Address
 from sixc_core.runtime.clock import SystemTime
 from sixc_core.runtime.folders import claimed
+from sixc_core.runtime.http_server import serve_http
 from sixc_core.runtime.watchdog import FEED_EVERY_S, Watchdog
 from sixc_core.runtime.workers import Workers
-from sixc_core.trust.https import Peer
 from sixc_core.trust.tokens import JoinToken
 from sixc_gateway.brokers import Broker
 from sixc_gateway.brokers.access import Access
+from sixc_gateway.brokers.mosquitto import Mosquitto
 from sixc_gateway.brokers.site_link import SiteLink, SiteListener
 from sixc_gateway.credentials import Credentials, obtain
-from sixc_gateway.devices.latest_values import LatestValues
+from sixc_gateway.faults import Faults
 from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.forwarding.uplink import Uplink
+from sixc_gateway.http.enrolment import MAX_CONNECTIONS, build_app
+from sixc_gateway.http.routes import LocalPages
+from sixc_gateway.http.snapshot import request_snapshot
 from sixc_gateway.http.token import TOKEN_FILE, local_token
 from sixc_gateway.services import Services
 from sixc_gateway.settings import GatewaySettings
@@ -89,74 +90,40 @@ class Gateway:
         self, credentials: Credentials, outbox: Outbox, cleanup: ExitStack
     ) -> tuple[GatewayForwarder, Upgrader]:
         identity, start = credentials.identity, self._workers.start
-        access = Access(self._mqtt, identity)
-        uplink, site = Uplink(identity), SiteLink(access)
-        blobs = BlobStore(self._folder / "models")
+        access, faults = Access(self._mqtt, identity), Faults()
+        broker = self._open_broker(credentials, access, faults)
+        uplink, site, blobs = Uplink(identity), SiteLink(access, broker), BlobStore(self._folder / "models")
         forwarder = GatewayForwarder(
-            outbox, uplink, site, self._entrance, self._settings, blobs, uplink.meter
+            outbox, uplink, site, self._entrance, self._settings, blobs, uplink.meter, faults
         )
         upgrader = Upgrader(
             self._workers, forwarder, lambda: {"broker": site.problem} if site.problem else {}
         )
-        forwarder.on_desired = lambda desired: upgrader.want(desired.release)
-        services = Services(self._settings, forwarder, access, identity.admission.key)
-        broker = self._start_broker(credentials, access, forwarder)
-        forwarder.on_roster = lambda verifiers: broker.admit(verifiers | site.account)
-        forwarder.on_roster(forwarder.desired.verifiers)
-        for close in (
-            broker.close,
-            uplink.close,
-            site.close,
-            start("forwarder", forwarder.run).join,
-            forwarder.stop,
-        ):
+        forwarder.dispatcher.add_task(lambda _now: upgrader.want(forwarder.wanted_release))
+        services = Services(self._settings, forwarder, faults, access, identity.admission.key)
+        site.admit(forwarder.devices.desired.verifiers)  # now that the services have their grants
+        for close in (broker.close, uplink.close, site.close, start("forwarder", forwarder.run).join):
             cleanup.callback(close)
+        cleanup.callback(forwarder.stop)
         services.start(self._workers, cleanup)
         start("site", partial(site.run, SiteListener(forwarder.from_device)))
         start("uplink", partial(uplink.run, forwarder))
         start("upgrade", upgrader.run)
         start("discovery", partial(self._answer_discovery, identity.admission.key))
-        door = partial(
-            self._open_door,
-            credentials,
-            uplink.cloud,
-            forwarder,
-            services.dispatcher.latest,
-            local_token(self._folder),
-        )
-        # A release on trial must show at once that it can.
-        start("door", door if upgrader.on_trial else partial(_at_first_knock, self._https_listener, door))
+        snapshot = partial(request_snapshot, forwarder)
+        pages = LocalPages(identity.admission.name, local_token(self._folder), outbox.clock.utc, snapshot)
+        app = build_app(identity.ca, self._mqtt.port, uplink.cloud, site, pages.routes())
+        tls = credentials.certificate_file, credentials.key_file
+        serve_http(app, self._https_listener, tls, self._workers, MAX_CONNECTIONS, ws="none", lifespan="off")
         return forwarder, upgrader
 
-    def _open_door(
-        self,
-        credentials: Credentials,
-        cloud: Peer,
-        forwarder: GatewayForwarder,
-        latest: LatestValues,
-        token: str,
-    ) -> None:
-        from sixc_core.runtime.http_server import serve_http
-        from sixc_gateway.http.enrolment import MAX_CONNECTIONS, build_door
-        from sixc_gateway.http.routes import LocalSite
-
-        local = LocalSite(credentials.identity.admission.name, token, forwarder, latest)
-        door = build_door(credentials.identity.ca, self._mqtt.port, cloud, forwarder, local.routes())
-        tls = credentials.certificate_file, credentials.key_file
-        serve_http(door, self._https_listener, tls, self._workers, MAX_CONNECTIONS, ws="none", lifespan="off")
-
-    def _start_broker(self, credentials: Credentials, access: Access, forwarder: GatewayForwarder) -> Broker:
+    def _open_broker(self, credentials: Credentials, access: Access, faults: Faults) -> Broker:
         if self._settings.broker == "mosquitto":
-            from sixc_gateway.brokers.mosquitto import Mosquitto
-
             self._mqtt_listener.close()
-            child = Mosquitto(
-                self._mqtt, credentials, self._folder, self._workers, access.grants, self._plain
+            show = partial(faults.show, "broker")
+            return Mosquitto(
+                self._mqtt, credentials, self._folder, self._workers, show, access.grants, self._plain
             )
-            child.on_problem = lambda problem: forwarder.post(
-                partial(forwarder.show_fault, "broker", problem)
-            )
-            return child
         from sixc_gateway.brokers.embedded import EmbeddedBroker
 
         return EmbeddedBroker(self._mqtt_listener, credentials.server_context(), self._workers)
@@ -166,9 +133,3 @@ class Gateway:
             discovery.answer(key, self._entrance)
         except OSError as error:
             log.info("devices cannot search for this gateway if it moves: %s", error.strerror)
-
-
-def _at_first_knock(listener: socket.socket, open_door: Callable[[], object]) -> None:
-    """An HTTP server takes 7 MB, and most gateways have no visitor from one start to the next."""
-    select.select([listener], [], [])
-    open_door()

@@ -1,10 +1,9 @@
-"""Puts together what gateway.toml asks for. What a site does not use is never imported."""
+"""Puts together what gateway.toml asks for, and gives each part what it needs of the forwarder."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sixc_core.data import config
 from sixc_core.data.durations import SECOND
@@ -12,33 +11,32 @@ from sixc_core.forwarding.link import Dialer, Listener, Unconcerned
 from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tokens import verifier
 from sixc_gateway.brokers.access import Access, Grant
-from sixc_gateway.dispatcher import Dispatcher
+from sixc_gateway.faults import Faults
 from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.inference.drift import DriftReporter
+from sixc_gateway.publishing.publisher import Publisher
 from sixc_gateway.rules.cross_device import CrossDeviceRules, compile_rule
 from sixc_gateway.settings import GatewaySettings, PublishSettings, SourceSettings
-
-if TYPE_CHECKING:
-    from sixc_gateway.sources.places import Places
-    from sixc_gateway.sources.subscriber import Burst
+from sixc_gateway.sources.collector import Collector
+from sixc_gateway.sources.context import SourceContext
+from sixc_gateway.sources.formats import format_for
+from sixc_gateway.sources.places import Places, report_removed
+from sixc_gateway.sources.subscriber import Burst, Subscriber
 
 # A broker that starts together with the gateway is up within this.
 _STARTING_NS = 10 * SECOND
-_SOURCES_NOTE = "source names"
 
 
 def load_settings(file: Path) -> GatewaySettings:
     """With the checks that need more than the settings' types, so that they come before a token is spent."""
     settings, place = config.load(file, GatewaySettings), config.Place(file)
     for name, source in settings.sources.items():
-        from sixc_gateway.sources.formats import format_for
-
         with (place / "sources" / name).blamed():
             format_for(source)
     for name, rule in settings.rules.items():
         compile_rule(name, rule, {}, file)
     for name, model in settings.models.items():
-        from sixc_models import Model
+        from sixc_models import Model  # a site without models does without their libraries
 
         with (place / "models" / name).blamed():
             Model.load(model.file)
@@ -47,87 +45,88 @@ def load_settings(file: Path) -> GatewaySettings:
 
 class Services:
     def __init__(
-        self, settings: GatewaySettings, forwarder: GatewayForwarder, access: Access, site: str
+        self, settings: GatewaySettings, forwarder: GatewayForwarder, faults: Faults, access: Access, key: str
     ) -> None:
-        """`site` is the gateway's key."""
-        self.dispatcher = dispatcher = Dispatcher(forwarder)
+        """`key` is the gateway's."""
         self._settings = settings
         self._forwarder = forwarder
+        self._dispatcher = forwarder.dispatcher
+        self._faults = faults
         self._access = access
         self._links: dict[str, tuple[Dialer, Listener]] = {}
         self._filters: dict[str, tuple[str, ...]] = {}
-        self._places: list[Places] = []
         self._model_closers: list[Callable[[], object]] = []
         self._patient_until = forwarder.clock.ticks() + _STARTING_NS
-        for name, source in settings.sources.items():
-            self._add_source(name, source, site)
-        self._report_removed_sources(site)
-        drift = DriftReporter(settings.models, forwarder.outbox, dispatcher.writer)
-        for name, model in settings.models.items():
-            from sixc_gateway.inference.models import SiteModel
-
-            dispatcher.add_consumer(consumer := SiteModel(name, model, forwarder, dispatcher.writer, drift))
-            self._model_closers.append(consumer.close)
+        self._add_sources(key)
+        self._add_models()
         # Even with no rules, since it resolves the alerts of those that have been removed.
-        rules = CrossDeviceRules(settings.rules, forwarder, dispatcher.latest, dispatcher.writer)
+        rules = CrossDeviceRules(settings.rules, forwarder.devices, forwarder.writer, faults, forwarder.tell)
         if settings.rules:
-            dispatcher.add_consumer(rules)
+            self._dispatcher.add_rules(rules)
         if settings.publish:
             self._add_publisher(settings.publish)
-        if self._links:
-            dispatcher.tasks.append(self._show_links)
+        self._dispatcher.add_task(self._show_links)
         self._admit_clients()
 
     def start(self, workers: Workers, cleanup: ExitStack) -> None:
         """`cleanup` must come to this while the forwarder still runs."""
-        cleanup.callback(self._forwarder.post, self.dispatcher.writer.close)
+        cleanup.callback(self._forwarder.post, self._forwarder.writer.close)
         for close in self._model_closers:
             cleanup.callback(close)
         for name, (link, listener) in self._links.items():
             cleanup.callback(link.close)
             workers.start(name, partial(link.run, listener))
 
-    def _add_source(self, name: str, settings: SourceSettings, site: str) -> None:
-        from sixc_gateway.sources.collector import Collector
-        from sixc_gateway.sources.formats import format_for
-        from sixc_gateway.sources.subscriber import Subscriber
+    def _add_sources(self, key: str) -> None:
+        forwarder, publish, at_site = self._forwarder, self._settings.publish, list[Places]()
+        published = (f"{publish.prefix}/", f"{publish.discovery_prefix}/device/") if publish else ()
+        context = SourceContext(
+            key,
+            forwarder.devices,
+            forwarder.writer,
+            self._faults,
+            forwarder.cloud_rules.watches,
+            forwarder.after_commit,
+            ("sixc/", *published),
+        )
+        for name, settings in self._settings.sources.items():
+            self._subscribe(name, settings, Collector(name, settings, context, at_site))
+        report_removed(self._settings.sources.keys(), context)
 
-        forwarder, reader = self._forwarder, format_for(settings)
-        collector = Collector(name, settings, reader, forwarder, self.dispatcher.writer, site)
-        self._places.append(collector.places)
-        collector.places.at_site = self._places
-        collector.places.has_alerts = lambda key: bool(self.dispatcher.latest[key].firing)
-        if publish := self._settings.publish:
-            collector.ignored += (f"{publish.prefix}/", f"{publish.discovery_prefix}/device/")
-        account = self._access.account(f"source.{name}", settings, [(each, 1) for each in reader.filters])
+    def _subscribe(self, name: str, settings: SourceSettings, collector: Collector) -> None:
+        forwarder, filters = self._forwarder, collector.format.filters
+        account = self._access.account(f"source.{name}", settings, [(each, 1) for each in filters])
 
-        def deliver(burst: "Burst") -> None:
+        def deliver(burst: Burst) -> None:
             forwarder.post(partial(collector.take, burst))
 
         mqtt5 = settings.protocol == "5" and not account.is_own
         link = Subscriber(
             f"the broker of source {name}", account, forwarder.clock.ticks, deliver, mqtt5=mqtt5
         )
-        self._links[f"source {name}"], self._filters[name] = (link, Unconcerned()), reader.filters
-        self.dispatcher.tasks.append(collector.tick)
+        self._links[f"source {name}"], self._filters[name] = (link, Unconcerned()), filters
+        self._dispatcher.add_task(collector.tick)
         forwarder.reports.sources[name] = collector.report
 
-    def _report_removed_sources(self, site: str) -> None:
-        outbox, now = self._forwarder.outbox, self._settings.sources.keys()
-        ever = outbox.recall(_SOURCES_NOTE, set[str], set())
-        if now - ever:
-            outbox.note(_SOURCES_NOTE, sorted(now | ever))
-        for name in ever - now:
-            from sixc_gateway.sources.places import report_removed
+    def _add_models(self) -> None:
+        forwarder, directory = self._forwarder, self._forwarder.devices.directory
+        drift = DriftReporter(self._settings.models, forwarder.outbox, forwarder.writer)
+        for name, settings in self._settings.models.items():
+            from sixc_gateway.inference.models import SiteModel
 
-            report_removed(name, self._forwarder, self.dispatcher.writer.run, site)
+            model = SiteModel(
+                name, settings, directory, forwarder.writer, self._faults, forwarder.post, drift
+            )
+            self._dispatcher.add_consumer(model)
+            self._model_closers.append(model.close)
 
     def _add_publisher(self, settings: PublishSettings) -> None:
-        from sixc_gateway.publishing.publisher import Publisher
-
-        publisher = Publisher(settings, self._access, self._forwarder, self.dispatcher.latest)
+        forwarder = self._forwarder
+        publisher = Publisher(
+            settings, self._access, forwarder.outbox, forwarder.devices, forwarder.post, forwarder.command
+        )
         self._links["publishing"] = publisher.link, publisher
-        self.dispatcher.on_news = publisher.publish
+        self._dispatcher.add_subscriber(publisher.publish)
 
     def _admit_clients(self) -> None:
         publish = self._settings.publish
@@ -140,4 +139,4 @@ class Services:
     def _show_links(self, now: int) -> None:
         if now >= self._patient_until:
             for name, (link, _) in self._links.items():
-                self._forwarder.show_fault(name, link.problem and f"no link to its broker: {link.problem}")
+                self._faults.show(name, link.problem and f"no link to its broker: {link.problem}")

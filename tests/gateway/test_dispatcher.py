@@ -13,11 +13,9 @@ from sixc_core.rules.incidents import Incident
 from sixc_core.rules.rule import RuleSettings
 from sixc_core.runtime.clock import UTC
 from sixc_device.outputs.output import Manual, Output, OutputSettings
-from sixc_gateway.dispatcher import Dispatcher
 from sixc_gateway.rules.cross_device import CrossDeviceRules
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.collector import Collector
-from sixc_gateway.sources.formats import format_for
 from sixc_gateway.sources.subscriber import Burst
 
 from support.chain import KEY, Chain
@@ -29,7 +27,6 @@ MODE = Layout((Channel("mode", kind="state", labels=("idle", "run")),))
 @pytest.fixture
 def chain(tmp_path):
     chain = Chain(tmp_path)
-    chain.dispatcher = Dispatcher(chain.gateway)
     chain.gateway.link_message("", wire.encode(wire.Names({KEY: "cold-room"})))
     chain.connect_device()
     chain.flow(1, uplink=False)
@@ -39,8 +36,8 @@ def chain(tmp_path):
 
 def add_source(chain, **settings):
     source = SourceSettings(format="json", topic="m/{device}", **settings)
-    collector = Collector("m", source, format_for(source), chain.gateway, chain.dispatcher.writer, "g1")
-    chain.dispatcher.tasks.append(collector.tick)
+    collector = Collector("m", source, chain.source_context(), [])
+    chain.gateway.dispatcher.add_task(collector.tick)
 
     def publish(device, content, packet_id=0, resumed=None):
         message = (f"m/{device}", json.dumps(content).encode(), False, packet_id)
@@ -54,9 +51,9 @@ def add_source(chain, **settings):
 def add_rule(chain, **settings):
     """Gives a function for the leases that the device has been sent since its last call."""
     rule = RuleSettings(**{"set": {"cold-room.siren": True}} | settings)
-    chain.dispatcher.add_consumer(
-        CrossDeviceRules({"r": rule}, chain.gateway, chain.dispatcher.latest, chain.dispatcher.writer)
-    )
+    gateway = chain.gateway
+    rules = CrossDeviceRules({"r": rule}, gateway.devices, gateway.writer, chain.faults, gateway.tell)
+    gateway.dispatcher.add_rules(rules)
     leases = []
     chain.device._obey = lambda command: leases.append(command.hold_s)
 
@@ -99,9 +96,9 @@ def test_long_list_gives_the_same_rows_as_its_samples_one_by_one(chain, odd):
 
     def keep(key, batch, **_):
         lines = zip(batch.times.tolist(), batch.values.T.tolist(), strict=True)
-        rows[chain.gateway.directory.names[key]] += [repr((batch.layout, *line)) for line in lines]
+        rows[chain.gateway.devices.directory.names[key]] += [repr((batch.layout, *line)) for line in lines]
 
-    chain.dispatcher.writer.write = keep
+    chain.gateway.writer.write = keep
     for _ in range(2):  # the first list introduces its fields
         source.publish("list", samples)
         for sample in samples:
@@ -139,17 +136,17 @@ def test_timed_message_that_a_device_sends_again_to_a_restarted_broker_counts_on
 
 def test_found_device_goes_offline_when_its_readings_go_stale(chain):
     add_source(chain, stale_after=Duration(20)).publish("a", {"x": 1})
-    (key,) = chain.gateway.directory.names.keys() - {KEY}
+    (key,) = chain.gateway.devices.directory.names.keys() - {KEY}
     chain.flow(15, uplink=False)
-    assert chain.dispatcher.latest.presence(key)
+    assert chain.gateway.devices.latest.presence(key)
     chain.flow(10, uplink=False)
-    assert not chain.dispatcher.latest.presence(key)
+    assert not chain.gateway.devices.latest.presence(key)
 
 
 def test_source_can_take_neither_the_name_nor_the_key_of_an_enrolled_device(chain):
     source = add_source(chain)
     source.publish("cold-room", {"door": True})
-    names = chain.gateway.directory.names
+    names = chain.gateway.devices.directory.names
     (key,) = names.keys() - {KEY}
     assert names == {KEY: "cold-room", key: key}
     chain.gateway.link_message("", wire.encode(wire.Roster({KEY: "verifier", key: "a Pi's"})))
@@ -163,8 +160,10 @@ def test_backlog_shows_only_its_end_and_fires_no_rule_for_what_is_over(chain):
     for is_open in (0, 1, 0, 1, 1, 0):
         report(chain, DOOR, is_open, site=False)
         chain.device.save()
-    shown, latest = [], chain.dispatcher.latest
-    chain.dispatcher.on_news = lambda news: shown.extend(latest[each].readings["door"].value for each in news)
+    shown, latest = [], chain.gateway.devices.latest
+    chain.gateway.dispatcher.add_subscriber(
+        lambda news: shown.extend(latest[each].readings["door"].value for each in news)
+    )
     chain.connect_device()
     chain.flow(10, uplink=False)
     assert (shown, any(leases())) == ([0], False)
@@ -199,13 +198,13 @@ def test_rule_lets_go_of_its_output_and_keeps_its_alert_without_an_input(chain, 
         chain.device._pipeline.faults["door"] = "unplugged"
     chain.flow(45, uplink=False)
     assert leases()[-1] == 0
-    assert [alert.rule for alert in chain.dispatcher.latest[KEY].firing.values()] == ["r"]
+    assert [alert.rule for alert in chain.gateway.devices.latest[KEY].firing.values()] == ["r"]
 
 
 @pytest.mark.parametrize("pace", [{"period_ns": 20 * SECOND}, {"stale_ns": 305 * SECOND}], ids=str)
 def test_rule_lets_go_as_soon_as_the_agent_has_lost_its_input(chain, pace):
     leases, level = add_rule(chain, when="cold_room.level < 5"), Layout((Channel("level", **pace),))
-    latest = chain.dispatcher.latest
+    latest = chain.gateway.devices.latest
     report(chain, level, 1)
     chain.flow(18, uplink=False)
     assert leases()[-1] == 30
@@ -231,7 +230,6 @@ def test_rule_lets_go_when_a_source_says_that_it_has_no_value(chain, word):
 def test_rule_that_is_given_an_alert_while_it_fires_raises_it_after_the_restart(chain):
     add_rule(chain, when="cold_room.door")
     report(chain, DOOR, 1)
-    chain.dispatcher = Dispatcher(chain.gateway)
     add_rule(chain, when="cold_room.door", alert="warning")
     report(chain, DOOR, 1)
     assert open_alerts(chain) == ["r"]
@@ -255,7 +253,7 @@ def test_name_that_matches_nothing_shows_as_a_fault(chain, when, fault):
 
 
 def open_alerts(chain):
-    return [rule for _, rule, _ in chain.gateway.open_incidents()]
+    return [rule for _, rule, _ in chain.gateway.dispatcher.open_incidents()]
 
 
 @pytest.mark.parametrize(
@@ -278,7 +276,7 @@ def test_rule_that_can_no_longer_run_says_so_ends_its_alert_and_lets_go(chain, n
     chain.flow(20, uplink=False)
     leases()
     chain.flow(20, uplink=False)
-    assert (open_alerts(chain), leases(), chain.dispatcher.latest[KEY].firing) == ([], [], {})
+    assert (open_alerts(chain), leases(), chain.gateway.devices.latest[KEY].firing) == ([], [], {})
     assert fault in chain.gateway.health().faults["rule r"]
 
     chain.device._pipeline.channel_names = lambda: ("door",)
@@ -310,7 +308,7 @@ def test_output_goes_back_when_the_gateway_stops_repeating_itself(monkeypatch):
 
 def open_at_gateway(chain):
     chain.flow(12, uplink=False)
-    return [alert.rule for alert in chain.dispatcher.latest[KEY].firing.values()]
+    return [alert.rule for alert in chain.gateway.devices.latest[KEY].firing.values()]
 
 
 def test_gateway_follows_the_agent_when_an_alerts_start_or_end_is_lost(chain):
@@ -322,7 +320,7 @@ def test_gateway_follows_the_agent_when_an_alerts_start_or_end_is_lost(chain):
 
 
 def test_gateway_drops_an_alert_of_its_own_that_no_rule_has_and_names_the_others(chain):
-    chain.dispatcher.writer.write_events(KEY, [Alert(0, 7, "gone", "warning", True)])
+    chain.gateway.writer.write_events(KEY, [Alert(0, 7, "gone", "warning", True)])
     add_rule(chain, when="cold_room.door", alert="critical")
     report(chain, DOOR, 1)
     assert open_at_gateway(chain) == ["r"]
@@ -332,7 +330,7 @@ def test_gateway_drops_an_alert_of_its_own_that_no_rule_has_and_names_the_others
 @pytest.mark.parametrize("error_s", [365 * 86_400, -3600])
 @pytest.mark.parametrize("wrong", ["device", "cloud"])
 def test_latest_values_and_their_age_outlast_a_wrong_clock(chain, wrong, error_s):
-    latest, level = chain.dispatcher.latest, Layout((Channel("level", period_ns=SECOND),))
+    latest, level = chain.gateway.devices.latest, Layout((Channel("level", period_ns=SECOND),))
     chain.device_system.is_synchronised = wrong == "device"
     for value, error in enumerate([0, error_s * SECOND, 0]):
         chain.device_system.error, chain.cloud_error = (error, 0) if wrong == "device" else (0, error)

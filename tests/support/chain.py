@@ -28,9 +28,11 @@ from sixc_device.processing.state import PipelineState
 from sixc_device.uplink.forwarder import DeviceForwarder
 from sixc_device.uplink.runs import note_run
 from sixc_device.uplink.send_buffer import SendBuffer
+from sixc_gateway.faults import Faults
 from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.forwarding.metering import Meter
 from sixc_gateway.settings import GatewaySettings
+from sixc_gateway.sources.context import SourceContext
 
 from support.clocks import FakeSystem
 
@@ -53,6 +55,9 @@ class Wire:
     def publish(self, topic, payload):
         if topic == down_topic(KEY):
             self.send(payload)
+
+    def admit(self, verifiers):
+        """There is no broker to keep anyone out."""
 
     def drop(self):
         self.dropped = True
@@ -112,7 +117,7 @@ class Chain:
     def start_gateway(self):
         outbox = Outbox(self.folder / "gateway.sqlite", self.limits[1], self.gateway_system)
         entrance = wire.Entrance(("127.0.0.1",), 1, 2)
-        self.meter = Meter()
+        self.meter, self.faults = Meter(), Faults()
         self.gateway = GatewayForwarder(
             outbox,
             self.to_cloud,
@@ -121,9 +126,17 @@ class Chain:
             self.settings,
             BlobStore(self.folder / "gateway-models"),
             self.meter,
+            self.faults,
         )
         self.gateway.link_message("", wire.encode(wire.Roster({KEY: "verifier"})))
         self.step()
+
+    def source_context(self):
+        gateway = self.gateway
+        watches = gateway.cloud_rules.watches
+        return SourceContext(
+            "g1", gateway.devices, gateway.writer, self.faults, watches, gateway.after_commit
+        )
 
     def add_device(self, key):
         """Another one at the site, whose messages the test makes up."""

@@ -27,7 +27,9 @@ from sixc_core.runtime.http_server import serve_http
 from sixc_core.runtime.workers import Workers
 from sixc_core.trust.identity import JoinRequest
 from sixc_core.trust.tokens import JoinToken, verifier
+from sixc_gateway.faults import Faults
 from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.forwarding.metering import Meter
 from sixc_gateway.settings import GatewaySettings
 
 from support.chain import Wire
@@ -73,8 +75,11 @@ class Gateway:
         outbox, entrance = Outbox(self.file, 10**9, self.system), wire.Entrance(("127.0.0.1",), 1, 2)
         settings = GatewaySettings(flush=Duration(1))
         self.forwarder = GatewayForwarder(
-            outbox, self.up, self, entrance, settings, BlobStore(self.file.with_suffix(""))
+            outbox, self.up, self, entrance, settings, BlobStore(self.file.with_suffix("")), Meter(), Faults()
         )
+
+    def admit(self, verifiers):
+        """There is no broker to keep anyone out."""
 
     def publish(self, topic, payload):
         order = wire.read_downward(payload)

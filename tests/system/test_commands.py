@@ -148,7 +148,7 @@ def test_retained_command_does_not_reach_the_agent(site, tmp_path):
     identity = file.join(JoinToken.parse(site.enroll("device", "relay", gateway="annex"), "device"))
     gateway.stop()
     key, credentials = identity.admission.key, obtain(gateway.folder, None, threading.Event())
-    broker = Mosquitto(Address("127.0.0.1", gateway.mqtt_port), credentials, gateway.folder, Workers())
+    broker = Mosquitto(Address("127.0.0.1", gateway.mqtt_port), credentials, gateway.folder, Workers(), print)
     broker.admit({key: verifier(identity.secret), GATEWAY_USER: verifier("secret")})
     link, up, heard = GatewayLink(file, None), threading.Event(), queue.SimpleQueue()
 

@@ -17,6 +17,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import starmap
 from pathlib import Path
 
@@ -59,10 +60,15 @@ class Mosquitto:
         credentials: Credentials,
         folder: Path,
         workers: Workers,
+        show_problem: Callable[[str], object],
         grants: Mapping[str, Grant] = {},
         plain: Address | None = None,
     ) -> None:
-        """`grants` are for the users that are not sixc's devices. `plain` is a second port, without TLS."""
+        """`show_problem` is called from any thread with why a change is not in force, and with "" once it is.
+
+        `grants` are for the users that are not sixc's devices, and count as they are at the first `admit`.
+        `plain` is a second port, without TLS.
+        """
         program = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/local/sbin")
         if not program:
             raise ConfigError(
@@ -70,18 +76,16 @@ class Mosquitto:
             )
         self._program = program
         self._folder = folder
-        self._others = {user: grant.verifier for user, grant in grants.items()}
+        self._grants = grants
         self._lock = threading.Lock()
         self._running: subprocess.Popen[str] | None = None
         self._child: subprocess.Popen[str] | None = None
         self._closed = threading.Event()
-        self._config = _config(address, credentials, plain, bool(grants))
-        self._access = _ACCESS + "".join(starmap(_rules, grants.items()))
+        self._config = partial(_config, address, credentials, plain)
         self._config_file = self._started_with = ""
         self._workers = workers
         self._thread: threading.Thread | None = None
-        self.on_problem: Callable[[str], object] = lambda _: None
-        """Called from any thread with why a change is not in force, and with "" once it is."""
+        self._show_problem = show_problem
         self._verifiers: Mapping[str, str] | None = None
         # Its password opens nothing, so it need not check whom it gives it to.
         self._probe = Login(*own_address(address), unverified_context(), _PROBE_USER, "", "")
@@ -115,11 +119,14 @@ class Mosquitto:
             self._thread.join(5)
 
     def _write_files(self) -> None:
-        users = {**self._others, **(self._verifiers or {}), _PROBE_USER: verifier(self._probe.password)}
+        users = {user: grant.verifier for user, grant in self._grants.items()}
+        users |= {**(self._verifiers or {}), _PROBE_USER: verifier(self._probe.password)}
+        config = self._config(shared=bool(self._grants))
+        access = _ACCESS + "".join(starmap(_rules, self._grants.items()))
         try:
             passwords = self._write("passwords", "".join(f"{user}:{each}\n" for user, each in users.items()))
-            files = f"password_file {passwords}\nacl_file {self._write('acl', self._access)}\n"
-            self._config_file, self._write_error = self._write("conf", self._config + files), ""
+            files = f"password_file {passwords}\nacl_file {self._write('acl', access)}\n"
+            self._config_file, self._write_error = self._write("conf", config + files), ""
         except OSError as error:
             self._write_error = f"cannot write its files in {self._folder}: {error.strerror or error}"
 
@@ -139,12 +146,12 @@ class Mosquitto:
             while not self._insist() and not self._closed.is_set():
                 child = None if self._write_error else self._running
                 cause = "it is being restarted" if child else "it does not start: see the gateway's log"
-                self.on_problem(
+                self._show_problem(
                     f"Mosquitto lacks the latest joins and revocations; {self._write_error or cause}"
                 )
                 if child:
                     _end(child)  # it reads the file at its start, and all its clients must log in again
-            self.on_problem("")
+            self._show_problem("")
 
     def _insist(self) -> bool:
         """Ask for reloads until the newest passwords are in force. False if that takes too long."""

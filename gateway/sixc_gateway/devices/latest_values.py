@@ -4,7 +4,7 @@ It decodes only the newest parcel of each stream, now and then, so its cost does
 """
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -15,13 +15,14 @@ from sixc_core.data.encoding import decode_events
 from sixc_core.data.events import Alert, RunStart
 from sixc_core.data.instants import CLOCK_SLACK_NS, LATEST, clamp, is_future
 from sixc_core.errors import DamagedError
-from sixc_core.protocol.open_alerts import MAX_OPEN_ALERTS, open_alert, start_of
+from sixc_core.forwarding.outbox import Outbox
+from sixc_core.protocol.open_alerts import MAX_OPEN_ALERTS, Raised, open_alert, start_of
 from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
 from sixc_core.protocol.wire import OpenAlert, Presence
 from sixc_core.rules.site_rule import Reading
 from sixc_core.runtime.clock import ESTIMATED, UTC
-from sixc_gateway.devices.presence import lateness_ns
-from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.devices.desired_state import DesiredStates
+from sixc_gateway.devices.presence import Presences, lateness_ns
 
 
 class DeviceState(msgspec.Struct, array_like=True):
@@ -37,13 +38,15 @@ class DeviceState(msgspec.Struct, array_like=True):
 
 
 class LatestValues:
-    def __init__(self, forwarder: GatewayForwarder) -> None:
-        self._forwarder = forwarder
-        self._outbox = forwarder.outbox
+    def __init__(self, outbox: Outbox, presences: Presences, desired: DesiredStates) -> None:
+        self._outbox = outbox
+        self._clock = outbox.clock
+        self._presences = presences
+        self._desired = desired
         self._states: dict[str, DeviceState] = {}
         self._unread: dict[str, dict[tuple[int, Lane], Parcel]] = defaultdict(dict)
         self._alerted: set[str] = set()
-        self._clock_steps, self._own_offset = forwarder.clock.steps, forwarder.clock.anchor.offset
+        self._clock_steps, self._own_offset = self._clock.steps, self._clock.anchor.offset
 
     def __getitem__(self, device: str) -> DeviceState:
         if device not in self._states:
@@ -52,7 +55,7 @@ class LatestValues:
 
     def presence(self, device: str) -> Presence | None:
         """None unless it is online."""
-        presence = self._forwarder.presences.devices.get(device)
+        presence = self._presences.devices.get(device)
         return presence if presence and presence.online else None
 
     def is_behind(self, device: str) -> bool:
@@ -64,7 +67,7 @@ class LatestValues:
         return lateness_ns(presence.health) if presence else 0
 
     def is_current(self, device: str, reading: Reading) -> bool:
-        lasts_ns, age_ns = reading.channel.stale_after_ns, self._forwarder.clock.utc() - reading.time
+        lasts_ns, age_ns = reading.channel.stale_after_ns, self._clock.utc() - reading.time
         is_fresh = lasts_ns is None or age_ns <= lasts_ns + self.lateness_ns(device)
         return is_fresh and not self.is_lost(device, reading)
 
@@ -73,7 +76,7 @@ class LatestValues:
         presence, period_ns = self.presence(device), reading.channel.period_ns
         if not presence or reading.channel.name not in presence.health.lost:
             return False
-        return not period_ns or self._forwarder.clock.utc() >= reading.time + period_ns
+        return not period_ns or self._clock.utc() >= reading.time + period_ns
 
     def take(self, parcel: Parcel, lane: Lane) -> None:
         if parcel.layout != EVENTS:
@@ -95,11 +98,11 @@ class LatestValues:
         batch.times = batch.times + np.int64(self._offset(parcel))
         return batch
 
-    def settle(self) -> set[str]:
+    def settle(self, raised_here: Iterable[Raised]) -> set[str]:
         """Gives the devices with news. A backlog counts once it is over, so nobody sees it replayed."""
-        self._reconcile()
+        self._reconcile(raised_here)
         self._follow_clock()
-        now = self._forwarder.clock.utc() if self._forwarder.clock.exact else LATEST
+        now = self._clock.utc() if self._clock.exact else LATEST
         news, self._alerted = self._alerted, set()
         for device in list(self._unread):
             state, unread, behind = self._renewed(device), self._unread[device], self.is_behind(device)
@@ -117,18 +120,18 @@ class LatestValues:
         state, presence = self[device], self.presence(device)
         if presence and not presence.health.source and presence.health.run != state.run:
             state.run, state.readings = presence.health.run, {}
-        if (verifier := self._forwarder.desired.verifiers.get(device, state.verifier)) != state.verifier:
+        if (verifier := self._desired.verifiers.get(device, state.verifier)) != state.verifier:
             state.verifier, state.firing = verifier, {}
         return state
 
-    def _reconcile(self) -> None:
+    def _reconcile(self, raised_here: Iterable[Raised]) -> None:
         """Whoever raised an alert says whether it is open. Its start or its end may have been lost."""
-        now, own = self._forwarder.clock.utc(), defaultdict(list)
-        for device, rule, incident in self._forwarder.open_incidents():
+        now, own = self._clock.utc(), defaultdict(list)
+        for device, rule, incident in raised_here:
             own[device].append(open_alert(rule, incident))
         for device in own.keys() | {key for key, each in self._states.items() if each.firing}:
             self._agree(device, own[device], now, by_agent=False)
-        for device, presence in self._forwarder.presences.devices.items():
+        for device, presence in self._presences.devices.items():
             if presence.online and presence.health.firing is not None:
                 self._agree(device, presence.health.firing.get("", ()), now, by_agent=True)
 
@@ -167,12 +170,12 @@ class LatestValues:
     def _offset(self, parcel: Parcel) -> int:
         if parcel.clock in (UTC, ESTIMATED):
             return -self._skew_ns(parcel)
-        anchor = self._forwarder.clock.resolve(parcel.clock, parcel.device)
+        anchor = self._clock.resolve(parcel.clock, parcel.device)
         return clamp(anchor.offset) if anchor else 0
 
     def _skew_ns(self, parcel: Parcel) -> int:
         """How far its device is ahead of us, if one of the two clocks is wrong."""
-        ours, theirs = self._forwarder.clock, self._forwarder.device_clocks.get(parcel.device)
+        ours, theirs = self._clock, self._presences.clocks.get(parcel.device)
         presence = self.presence(parcel.device)
         if not (
             ours.exact
@@ -187,7 +190,7 @@ class LatestValues:
 
     def _follow_clock(self) -> None:
         """A step of our clock makes no reading older or newer."""
-        clock = self._forwarder.clock
+        clock = self._clock
         step_ns, self._own_offset = clock.anchor.offset - self._own_offset, clock.anchor.offset
         if clock.steps != self._clock_steps:
             self._clock_steps = clock.steps

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sixc_core.data.durations import SECOND
+from sixc_core.protocol.peer_clock import PeerClock
 from sixc_core.protocol.recall import Checkpoint
 from sixc_core.protocol.wire import MAX_MESSAGE_BYTES, Health, Presence, Queue
 from sixc_core.trust.clash import ClashWatch
@@ -26,21 +27,28 @@ def lateness_ns(health: Health) -> int:
 class Presences:
     def __init__(self) -> None:
         self.devices: dict[str, Presence] = {}
+        self.clocks: dict[str, PeerClock] = {}
         self._heard: dict[str, int] = {}
         self._clashes: dict[str, ClashWatch] = defaultdict(ClashWatch)
         self._untold: set[str] = set()
         self._next_check = 0
+        self._has_news = False
 
     def hears(self, device: str, health: Health, now: int, checkpoint: Checkpoint | None = None) -> bool:
-        """Like the other methods, it says whether there is news that should not wait for a heartbeat."""
+        """Like `leaves`, it says whether there is news that should not wait for a heartbeat."""
         self._heard[device] = now
         return self._set(
             device, Presence(True, health, self._clashes[device].sees(health.run, now), checkpoint=checkpoint)
         )
 
-    def vouch(self, device: str, presence: Presence) -> bool:
-        """For a device that a source has found, which says no hello."""
-        return self._set(device, presence)
+    def report_found(self, device: str, presence: Presence) -> None:
+        """A device that a source has found says no hello. The cloud hears of it before its readings."""
+        before = self.devices.get(device, presence)
+        self._set_found(device, presence, before.health.stopped_rules)
+
+    def report_stopped_rules(self, device: str, stopped: dict[str, str]) -> None:
+        if stopped != self.devices[device].health.stopped_rules:
+            self._set_found(device, self.devices[device], stopped)
 
     def still_there(self, device: str, now: int) -> None:
         if device in self._heard:
@@ -50,12 +58,14 @@ class Presences:
         self._heard.pop(device, None)
         return device in self.devices and self._set(device, replace(self.devices[device], online=False))
 
-    def expire(self, now: int) -> bool:
+    def has_news(self, now: int) -> bool:
+        """Whether a device has fallen silent, or a found one has changed, since the last call."""
+        news, self._has_news = self._has_news, False
         if now < self._next_check:
-            return False
+            return news
         self._next_check = now + SECOND
         silent = [device for device, heard in self._heard.items() if now - heard > _SILENCE_NS]
-        return sum(map(self.leaves, silent)) > 0
+        return sum(map(self.leaves, silent)) > 0 or news
 
     def news(self, *, everything: bool) -> dict[str, Presence]:
         """As much as fits a hello. The rest goes with the next."""
@@ -66,6 +76,10 @@ class Presences:
             news[device] = self.devices[device]
             room -= len(msgspec.msgpack.encode(news[device]))
         return news
+
+    def _set_found(self, device: str, presence: Presence, stopped: dict[str, str]) -> None:
+        health = replace(presence.health, stopped_rules=stopped)
+        self._has_news |= self._set(device, replace(presence, health=health))
 
     def _set(self, device: str, presence: Presence) -> bool:
         before = self.devices.get(device)

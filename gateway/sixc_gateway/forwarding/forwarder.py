@@ -1,9 +1,8 @@
 """The gateway's forwarder: commits what devices send, acknowledges it, and forwards it to the cloud."""
 
 import logging
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from msgspec.structs import replace
@@ -15,25 +14,26 @@ from sixc_core.data.encoding import unwrap
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.forwarding.link import Link
-from sixc_core.forwarding.mqtt import MqttLink, down_topic
+from sixc_core.forwarding.mqtt import down_topic
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.forwarding.sender import Sender
 from sixc_core.protocol import wire
-from sixc_core.protocol.open_alerts import Raised, list_open
+from sixc_core.protocol.open_alerts import list_open
 from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
 from sixc_core.protocol.peer_clock import PeerClock
 from sixc_core.runtime.clock import ESTIMATED, UTC
 from sixc_core.runtime.throttle import Throttle
-from sixc_gateway.devices.desired_state import DesiredStates
-from sixc_gateway.devices.directory import Directory
-from sixc_gateway.devices.presence import Presences
+from sixc_gateway.brokers.site_link import SiteLink
+from sixc_gateway.devices.local_writer import LocalWriter
 from sixc_gateway.devices.quotas import MAX_HELLO_BYTES, Quotas
+from sixc_gateway.devices.registry import Devices
+from sixc_gateway.dispatcher import Dispatcher
+from sixc_gateway.faults import Faults
 from sixc_gateway.forwarding.blob_cache import BlobCache
 from sixc_gateway.forwarding.metering import DataBudget, Meter
 from sixc_gateway.forwarding.reports import Reports
 from sixc_gateway.forwarding.row_counts import RowCounter
 from sixc_gateway.rules.cloud_rules import CloudRules
-from sixc_gateway.rules.declared import DeclaredChannels
 from sixc_gateway.settings import GatewaySettings
 
 log = logging.getLogger(__name__)
@@ -51,36 +51,30 @@ class GatewayForwarder(Forwarder):
         self,
         outbox: Outbox,
         uplink: Link,
-        site: MqttLink,
+        site: SiteLink,
         entrance: wire.Entrance,
         settings: GatewaySettings,
         blobs: BlobStore,
-        meter: Meter | None = None,
+        meter: Meter,
+        faults: Faults,
     ) -> None:
         sender = Sender(outbox, flush_ns=settings.flush.ns, last_hop=True)
         fetcher = Fetcher(blobs, "the gateway", patience_ns=30 * SECOND)
         super().__init__(
             outbox, sender, fetcher, uplink, heartbeat_ns=settings.keepalive.ns, stall_ns=30 * SECOND
         )
-        self.desired = DesiredStates(outbox)
-        self.roster_changed = threading.Condition()
-        self.on_roster: Callable[[dict[str, str]], object] = lambda _: None
-        self.on_desired: Callable[[wire.Desired], object] = lambda _: None
-        """Called with what the cloud wants of the gateway itself."""
-        self.on_turn: Callable[[int], int] = lambda now: now + 5 * SECOND
-        """The site's own work. It gives the tick at which it has more."""
-        self.directory = Directory(outbox)
-        self.budget = DataBudget(outbox, sender, meter or Meter(), int(settings.daily_budget))
+        self.devices = Devices(outbox, settings.models)
+        self.cloud_rules = CloudRules(outbox, self.devices.declared)
+        self.writer = LocalWriter(outbox, self.save)
+        self.dispatcher = Dispatcher(self.devices, self.cloud_rules, self.writer)
+        self.wanted_release = ""
+        """What the cloud has ordered for the gateway itself in this run."""
+        self.budget = DataBudget(outbox, sender, meter, int(settings.daily_budget))
         self.reports = Reports(self.budget, self.clock.ticks)
-        self._faults: dict[str, str] = {}
+        self.desired, self.presences = self.devices.desired, self.devices.presences
+        self._faults = faults
         self._site = site
         self._opening = wire.Site(entrance, keepalive_s=float(settings.keepalive))
-        self.presences = Presences()
-        self.device_clocks: dict[str, PeerClock] = {}
-        self.declared = DeclaredChannels(self.clock.ticks, settings.models)
-        self.cloud_rules = CloudRules(outbox, self.declared)
-        self.raisers: list[Callable[[], Iterable[Raised]]] = [self.cloud_rules.open_incidents]
-        """Whatever raises alerts here. The cloud ends those that the gateway does not name."""
         self._told: wire.Health | None = None
         self._confirmations: deque[tuple[int, Callable[[], object]]] = deque()
         """Each with the tick up to which it needs all parcels to be safe."""
@@ -111,22 +105,6 @@ class GatewayForwarder(Forwarder):
             )
         )
 
-    def vouch(self, device: str, presence: wire.Presence) -> None:
-        """For a device that a source has found. The cloud hears of it before it gets its readings."""
-        if self.presences.vouch(
-            device, replace(presence, health=self.cloud_rules.for_cloud(device, presence.health))
-        ):
-            self._hasten_hello()
-
-    def show_fault(self, part: str, problem: str) -> None:
-        """An empty problem ends the fault."""
-        before = self._faults.pop(part, "")
-        if problem:
-            self._faults[part] = problem[:2000]
-        if problem[:2000] != before and self._complaints.allows():
-            log.log(logging.WARNING if problem else logging.INFO, "%s: %s", part, problem or "it works again")
-            self._hasten_hello()
-
     def health(self) -> wire.Health:
         health = super().health()
         spent = {"budget": self.budget.problem} if self.budget.holding else {}
@@ -134,14 +112,11 @@ class GatewayForwarder(Forwarder):
             self._quotas.exceeded.clear()
         return replace(
             health,
-            faults=health.faults | spent | self._faults,
+            faults=health.faults | spent | self._faults.current,
             flush_ns=self.sender.flush_ns,
-            firing=list_open(self.open_incidents()),
+            firing=list_open(self.dispatcher.open_incidents()),
             withheld=tuple(sorted({*health.withheld, *self._quotas.exceeded})),
         )
-
-    def open_incidents(self) -> list[Raised]:
-        return [each for raised in self.raisers for each in raised()]
 
     def turn(self) -> int:
         due, now = super().turn(), self.clock.ticks()
@@ -157,10 +132,10 @@ class GatewayForwarder(Forwarder):
         self._stop_by = self.clock.ticks() + _FAREWELL_NS
 
     def _device_names(self) -> Mapping[str, str]:
-        return self.directory.names
+        return self.devices.directory.names
 
     def _work(self, now: int) -> int | None:
-        due = self.on_turn(now)
+        due = self.dispatcher.turn(now)
         self.budget.apply()
         if self._stop_by is not None:
             self.sender.pace(0, self.sender.last_lane)
@@ -169,9 +144,10 @@ class GatewayForwarder(Forwarder):
             self._with_news.clear()
         if self.outbox.last_id[Lane.URGENT] != self._urgent_seen:
             self._urgent_seen = self.outbox.last_id[Lane.URGENT]
-            if self._told and self._told.firing != list_open(self.open_incidents()):
+            if self._told and self._told.firing != list_open(self.dispatcher.open_incidents()):
                 self._hasten_hello()  # the health that lists the open alerts must not lag behind them
-        if self.presences.expire(now) | self.reports.has_news(now):
+        if self.presences.has_news(now) | self.reports.has_news(now) | self._faults.has_news:
+            self._faults.has_news = False
             self._hasten_hello()
         if self._confirmations and now >= self._commit_due:
             self._confirm(now)
@@ -193,7 +169,7 @@ class GatewayForwarder(Forwarder):
             "devices": self.presences.news(everything=first),
             "report": self.reports.take(first=first),
         }
-        firing = [incident.id for _, _, incident in self.open_incidents()] if first else None
+        firing = [incident.id for _, _, incident in self.dispatcher.open_incidents()] if first else None
         site = replace(self._opening if first else wire.Site(), firing=firing, **changes)
         site.checkpoint = self.desired.provenance if first else None
         news, self._told = health if first or health != self._told else None, health
@@ -201,7 +177,7 @@ class GatewayForwarder(Forwarder):
 
     def _welcome(self, welcome: wire.Welcome) -> None:
         if welcome.recall:
-            orders = [*self.desired.lasting(), self.directory.settled, self.cloud_rules.order]
+            orders = [*self.desired.lasting(), self.devices.directory.settled, self.cloud_rules.order]
             parts = [wire.Recalled(wire.encode(order)) for order in orders]
             parts += [wire.Recalled(rows={key: self._row_counter.of(key)}) for key in self.desired.verifiers]
             for part in (*parts, wire.Recalled(is_last=True)):
@@ -214,17 +190,14 @@ class GatewayForwarder(Forwarder):
             self.desired.take_command(
                 order, self.clock.ticks_at(order.expires) if deadline is None else deadline
             )
-        with self.roster_changed:
-            changed = not isinstance(order, wire.Command) and self.desired.take(order)
-            if changed and isinstance(order, wire.Roster):
-                self.on_roster(order.verifiers)
-                self.roster_changed.notify_all()
-        if changed:
+        elif self.desired.take(order):
+            if isinstance(order, wire.Roster):
+                self._site.admit(order.verifiers)
             self.save()
             self._blob_cache.tidy()
             self.sender.set_aside.hasten()
         if isinstance(order, wire.Desired) and not order.device:
-            self.on_desired(order)
+            self.wanted_release = order.release
         elif not isinstance(order, wire.Roster) and (presence := self.presences.devices.get(order.device)):
             self._pass_orders(order.device, presence.health)
 
@@ -234,9 +207,9 @@ class GatewayForwarder(Forwarder):
                 self.clock.ticks_at(order.until), self.clock.ticks() + _LONGEST_WATCH_NS
             )
         elif isinstance(order, wire.Names):
-            if self.directory.install(order):
+            if self.devices.directory.install(order):
                 self.save()
-        elif self.cloud_rules.install(order, self.desired.verifiers | self.directory.names):
+        elif self.cloud_rules.install(order, self.desired.verifiers | self.devices.directory.names):
             self.save()
 
     def _hear(self, device: str, payload: bytes) -> None:
@@ -262,27 +235,24 @@ class GatewayForwarder(Forwarder):
 
     def _greet(self, device: str, hello: wire.Hello) -> None:
         self.clock.meet(device, hello.anchor, hello.ticks)
-        self.device_clocks[device] = PeerClock.of(hello, self.clock.ticks())
+        self.presences.clocks[device] = PeerClock.of(hello, self.clock.ticks())
         self.tell(
             device, wire.Welcome(hello.ticks, self.clock.utc(), self.clock.exact, self.clock.synchronised)
         )
-        if hello.health:
-            self.declared.take(device, hello.health)
-        if self.cloud_rules.hears(device, hello):
+        if not (health := hello.health):
+            return
+        self.devices.declared.take(device, health)
+        fired = self.cloud_rules.hears(device, hello.ticks, hello.anchor, health)
+        if self.desired.hears(device, health, hello.checkpoint) or fired:
             self.save()
-        if hello.health:
-            if self.desired.hears(device, hello.health, hello.checkpoint):
-                self.save()
-            health, proof = (
-                self.cloud_rules.for_cloud(device, hello.health),
-                self.desired.proof_of_restore(device),
-            )
-            if self.presences.hears(device, health, self.clock.ticks(), proof):
-                self._with_news.add(device)
-            self._pass_orders(device, hello.health)
+        # The cloud needs the rules that cannot run on it, but not the channels that told us so.
+        shown = replace(health, channels=None, stopped_rules=self.cloud_rules.stopped_rules(device))
+        if self.presences.hears(device, shown, self.clock.ticks(), self.desired.proof_of_restore(device)):
+            self._with_news.add(device)
+        self._pass_orders(device, health)
 
     def _pass_orders(self, device: str, health: wire.Health) -> None:
-        if clock := self.device_clocks.get(device):
+        if clock := self.presences.clocks.get(device):
             for order in self.desired.outstanding(device, health, clock):
                 self.tell(device, order)
 
@@ -297,7 +267,8 @@ class GatewayForwarder(Forwarder):
         for position, parcel in enumerate(frame.parcels):
             if reason := self._queue(device, parcel, frame.lane):
                 ack.hold(position, "", reason)
-        if self.cloud_rules.takes(device, frame, ack.held):
+        taken = (parcel for position, parcel in enumerate(frame.parcels) if position not in ack.held)
+        if self.cloud_rules.takes(device, taken, frame.lane):
             self.save()
         self.after_commit(partial(self.tell, device, ack))
 

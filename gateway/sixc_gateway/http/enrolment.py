@@ -14,31 +14,25 @@ from sixc_core.errors import RefusedError, UnreachableError
 from sixc_core.runtime.throttle import Throttle
 from sixc_core.trust.https import Peer
 from sixc_core.trust.identity import Admission, JoinRequest, read_join_request
-from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.brokers.site_link import SiteLink
 
 MAX_CONNECTIONS = 256
-_ROSTER_WAIT_S = 10
 
 
-def build_door(
-    ca: str, mqtt_port: int, cloud: Peer, forwarder: GatewayForwarder, more: Sequence[Route]
-) -> Starlette:
-    # Anyone on the site's network can knock, and each knock costs bytes on the metered link.
-    knocks = Throttle(burst=100, every_s=5)
+def build_app(ca: str, mqtt_port: int, cloud: Peer, site: SiteLink, more: Sequence[Route]) -> Starlette:
+    # Anyone on the site's network can try, and each try costs bytes on the metered link.
+    attempts = Throttle(burst=100, every_s=5)
 
     def admit(request: JoinRequest) -> Admission:
         admission = msgspec.json.decode(cloud.call("POST", "/join/device", request), type=Admission)
         admission.mqtt_port = mqtt_port
-        with forwarder.roster_changed:
-            forwarder.roster_changed.wait_for(
-                lambda: forwarder.desired.verifiers.get(admission.key) == request.verifier, _ROSTER_WAIT_S
-            )
+        site.await_admission(admission.key, request.verifier)
         return admission
 
     async def join(request: Request) -> Response:
         try:
             wish = await read_join_request(request.stream())
-            if not knocks.allows():
+            if not attempts.allows():
                 return _problem(HTTPStatus.TOO_MANY_REQUESTS, "too many attempts to join")
             admission = await run_in_threadpool(admit, wish)
         except RefusedError as error:

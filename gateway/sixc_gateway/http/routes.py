@@ -14,10 +14,9 @@ from starlette.routing import Route
 from sixc_core.data.durations import DAY, SECOND
 from sixc_core.data.instants import is_future
 from sixc_core.errors import StorageError
-from sixc_gateway.devices.latest_values import LatestValues
-from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.http import page
-from sixc_gateway.http.snapshot import Snapshot, take_snapshot
+from sixc_gateway.http.metrics import MEDIA_TYPE, exposition
+from sixc_gateway.http.snapshot import Snapshot
 from sixc_gateway.http.token import TOKEN_FILE
 
 _COOKIE = "__Host-sixc-gateway"
@@ -31,11 +30,13 @@ _HEADERS = {
 }
 
 
-class LocalSite:
-    def __init__(self, name: str, token: str, forwarder: GatewayForwarder, latest: LatestValues) -> None:
+class LocalPages:
+    def __init__(
+        self, name: str, token: str, utc: Callable[[], int], snapshot: Callable[[], Future[Snapshot]]
+    ) -> None:
         self._name = name
-        self._forwarder = forwarder
-        self._latest = latest
+        self._utc = utc
+        self._snapshot = snapshot
         self._token = token
 
     def routes(self) -> list[Route]:
@@ -55,8 +56,6 @@ class LocalSite:
         if not self._is_signed_in(request):
             problem = f"send `Authorization: Bearer TOKEN`, with the token in the gateway's {TOKEN_FILE}"
             return PlainTextResponse(problem, HTTPStatus.UNAUTHORIZED, {"WWW-Authenticate": "Bearer"})
-        from sixc_gateway.http.metrics import MEDIA_TYPE, exposition
-
         return await self._show(lambda state: Response(exposition(state), media_type=MEDIA_TYPE))
 
     async def _sign_in(self, request: Request) -> Response:
@@ -68,7 +67,7 @@ class LocalSite:
         if not _same(typed.strip(), self._token):
             return HTMLResponse(page.sign_in(refused=True), HTTPStatus.UNAUTHORIZED, _HEADERS)
         response = RedirectResponse("/", HTTPStatus.SEE_OTHER)
-        session = self._session(str(self._forwarder.clock.utc() + _SESSION_NS))
+        session = self._session(str(self._utc() + _SESSION_NS))
         response.set_cookie(_COOKIE, session, _SESSION_NS // SECOND, secure=True, httponly=True)
         return response
 
@@ -81,7 +80,7 @@ class LocalSite:
         session = request.cookies.get(_COOKIE, "")
         expires = session.partition(".")[0]
         if _same(session, self._session(expires)):
-            now = self._forwarder.clock.utc()
+            now = self._utc()
             return now < int(expires) and not is_future(int(expires) - _SESSION_NS, now)
         return _same(request.headers.get("Authorization", ""), f"Bearer {self._token}")
 
@@ -89,19 +88,8 @@ class LocalSite:
         return f"{expires}.{hmac.digest(self._token.encode(), expires.encode(), 'sha256').hex()}"
 
     async def _show(self, render: Callable[[Snapshot], Response]) -> Response:
-        taken: Future[Snapshot] = Future()
-        taken.set_running_or_notify_cancel()
-
-        def take() -> None:
-            try:
-                taken.set_result(take_snapshot(self._forwarder, self._latest))
-            except StorageError as error:
-                taken.set_exception(error)
-                raise
-
-        self._forwarder.post(take)
         try:
-            return render(await asyncio.wrap_future(taken))
+            return render(await asyncio.wrap_future(self._snapshot()))
         except StorageError as error:
             return PlainTextResponse(str(error), HTTPStatus.SERVICE_UNAVAILABLE)
 

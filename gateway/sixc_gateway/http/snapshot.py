@@ -1,9 +1,11 @@
 """The site's state at one moment. It is taken in the forwarder's thread, and can then be read in any."""
 
 from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from sixc_core.data.events import Alert
+from sixc_core.errors import StorageError
 from sixc_core.protocol.wire import Queue, SiteReport
 from sixc_core.rules.site_rule import Reading
 from sixc_gateway.devices.latest_values import LatestValues
@@ -35,8 +37,23 @@ class Snapshot:
     devices: list[DeviceView]
 
 
-def take_snapshot(forwarder: GatewayForwarder, latest: LatestValues) -> Snapshot:
-    health, names = forwarder.health(), forwarder.directory.names
+def request_snapshot(forwarder: GatewayForwarder) -> Future[Snapshot]:
+    taken: Future[Snapshot] = Future()
+    taken.set_running_or_notify_cancel()
+
+    def take() -> None:
+        try:
+            taken.set_result(_snapshot(forwarder))
+        except StorageError as error:
+            taken.set_exception(error)
+            raise
+
+    forwarder.post(take)
+    return taken
+
+
+def _snapshot(forwarder: GatewayForwarder) -> Snapshot:
+    health, names, latest = forwarder.health(), forwarder.devices.directory.names, forwarder.devices.latest
     return Snapshot(
         utc=forwarder.clock.utc(),
         clock_exact=health.clock_exact,

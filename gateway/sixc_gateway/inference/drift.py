@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sixc_core.data.events import InputReport
 from sixc_core.forwarding.outbox import Outbox
-from sixc_gateway.forwarding.local_writer import LocalWriter
+from sixc_gateway.devices.local_writer import LocalWriter
 from sixc_gateway.settings import SiteModelSettings
 
 if TYPE_CHECKING:

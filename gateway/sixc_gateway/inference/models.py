@@ -1,5 +1,6 @@
 """Models for devices that cannot run their own. Their results are channels of the device, like any other."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,9 +9,9 @@ from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST, is_future
 from sixc_core.errors import SixcError
-from sixc_gateway.dispatcher import PATIENCE_NS
-from sixc_gateway.forwarding.forwarder import GatewayForwarder
-from sixc_gateway.forwarding.local_writer import LocalWriter
+from sixc_gateway.devices.directory import Directory
+from sixc_gateway.devices.local_writer import LocalWriter
+from sixc_gateway.faults import PATIENCE_NS, Faults
 from sixc_gateway.inference.drift import DriftReporter
 from sixc_gateway.settings import SiteModelSettings
 from sixc_models import Model
@@ -29,13 +30,18 @@ class SiteModel:
         self,
         name: str,
         settings: SiteModelSettings,
-        forwarder: GatewayForwarder,
+        directory: Directory,
         writer: LocalWriter,
+        faults: Faults,
+        post: Callable[[Callable[[], object]], object],
         drift: DriftReporter,
     ) -> None:
         self._name = name
         self._settings = settings
-        self._forwarder = forwarder
+        self._directory = directory
+        self._clock = writer.outbox.clock
+        self._faults = faults
+        self._post = post
         self._writer = writer
         self._drift = drift
         self._channels: dict[str, Channel] = {}
@@ -44,12 +50,12 @@ class SiteModel:
         self._host: Host | None = None
         self._retry_at: int | None = None
         self._problem = f"no device {settings.device!r} has reported"
-        self._complain_from = forwarder.clock.ticks() + PATIENCE_NS
+        self._complain_from = self._clock.ticks() + PATIENCE_NS
         self._front: dict[int, int] = {}
         """The time of each layout's last row. One that is sent again must not be scored again."""
 
     def reads(self, device: str, layout: Layout) -> bool:
-        if self._forwarder.directory.names.get(device) != self._settings.device:
+        if self._directory.names.get(device) != self._settings.device:
             return False
         if layout.id not in self._met:
             self._met.add(layout.id)
@@ -60,16 +66,14 @@ class SiteModel:
     def feed(self, device: str, batch: Batch) -> None:
         assert self._host
         # In ticks, which do not jump when the gateway learns the time.
-        batch = Batch(batch.layout, batch.times - np.int64(self._forwarder.clock.anchor.offset), batch.values)
-        if is_future(front := self._front.get(batch.layout.id, EARLIEST), self._forwarder.clock.ticks()):
+        batch = Batch(batch.layout, batch.times - np.int64(self._clock.anchor.offset), batch.values)
+        if is_future(front := self._front.get(batch.layout.id, EARLIEST), self._clock.ticks()):
             front = EARLIEST  # a wrong clock has put it there
         if not (batch := batch[batch.times > front]):
             return
         self._front[batch.layout.id] = int(batch.times[-1])
         self._host.catch_up()
-        self._host.feed(
-            [batch], lambda outcome: self._forwarder.post(partial(self._publish, device, outcome))
-        )
+        self._host.feed([batch], lambda outcome: self._post(partial(self._publish, device, outcome)))
 
     def tick(self, now: int) -> None:
         host = self._host
@@ -79,7 +83,7 @@ class SiteModel:
             if now >= self._retry_at and not host.hangs:  # each try would leave a thread behind
                 self._start()
         problem = self._problem if now >= self._complain_from else ""
-        self._forwarder.show_fault(f"model {self._name}", problem or (host.lag_problem if host else ""))
+        self._faults.show(f"model {self._name}", problem or (host.lag_problem if host else ""))
 
     def wait(self) -> None:
         """Until it has decided on all that it has been fed."""

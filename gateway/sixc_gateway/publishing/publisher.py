@@ -16,12 +16,12 @@ from sixc_core.data.events import Alert
 from sixc_core.data.instants import iso
 from sixc_core.errors import DataError
 from sixc_core.forwarding.mqtt import Login, MqttLink
+from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol.wire import Command
 from sixc_core.rules.site_rule import Reading
 from sixc_core.runtime.throttle import Throttle
 from sixc_gateway.brokers.access import Access, Account
-from sixc_gateway.devices.latest_values import LatestValues
-from sixc_gateway.forwarding.forwarder import GatewayForwarder
+from sixc_gateway.devices.registry import Devices
 from sixc_gateway.publishing.home_assistant import Description
 from sixc_gateway.publishing.topics import Topics
 from sixc_gateway.settings import PublishSettings
@@ -37,7 +37,7 @@ _COMMAND_VALID_NS = 10 * SECOND
 _NOTE = "published"
 
 
-class _Outlet(MqttLink):
+class _PublishingLink(MqttLink):
     refusal = "it refuses us: check `username` and `password`"
 
     def __init__(self, account: Account, will_topic: str) -> None:
@@ -66,39 +66,47 @@ class _Told:
 
 class Publisher:
     def __init__(
-        self, settings: PublishSettings, access: Access, forwarder: GatewayForwarder, latest: LatestValues
+        self,
+        settings: PublishSettings,
+        access: Access,
+        outbox: Outbox,
+        devices: Devices,
+        post: Callable[[Callable[[], object]], object],
+        command: Callable[[Command], object],
     ) -> None:
+        """`post` runs a job in the forwarder's thread, where `command` is called."""
         self._settings = settings
-        self._forwarder = forwarder
-        self._latest = latest
+        self._outbox = outbox
+        self._directory = devices.directory
+        self._latest = devices.latest
+        self._post = post
+        self._send_command = command
         self._topics = topics = Topics(settings.prefix)
         self._birth = f"{settings.discovery_prefix}/status"
         listened = [(self._birth, 0), (topics.command("+", "+"), 0)]
         written = (f"{settings.prefix}/#", self._config_topic("+"))
-        self.link = _Outlet(access.account("publish", settings, listened, written), topics.gateway)
-        self._published = forwarder.outbox.recall(_NOTE, dict[str, str], {})
+        self.link = _PublishingLink(access.account("publish", settings, listened, written), topics.gateway)
+        self._published = outbox.recall(_NOTE, dict[str, str], {})
         """The name under which each device has retained messages."""
         self._told: dict[str, _Told] = {}
         self._connected = False
         self._complaints = Throttle(burst=10, every_s=60)
 
     def link_up(self) -> None:
-        self._forwarder.post(partial(self._set_connected, True))
+        self._post(partial(self._set_connected, True))
 
     def link_down(self) -> None:
-        self._forwarder.post(partial(self._set_connected, False))
+        self._post(partial(self._set_connected, False))
 
     def link_message(self, topic: str, payload: bytes) -> None:
         if len(payload) < 100:
-            self._forwarder.post(partial(self._hear, topic, payload.decode(errors="replace")))
+            self._post(partial(self._hear, topic, payload.decode(errors="replace")))
 
     def publish(self, news: set[str]) -> None:
         if not self._connected:
             return
-        chosen, now = self._settings.devices, self._forwarder.clock.ticks()
-        names = {
-            key: name for key, name in self._forwarder.directory.names.items() if not chosen or name in chosen
-        }
+        chosen, now = self._settings.devices, self._outbox.clock.ticks()
+        names = {key: name for key, name in self._directory.names.items() if not chosen or name in chosen}
         if names != self._published:
             self._withdraw(names)
         for key, name in names.items():
@@ -127,7 +135,7 @@ class Publisher:
                 self.link.publish(self._config_topic(f"sixc-{key}"), b"", retain=True)
             self._told.pop(key, None)
         self._published = names
-        self._forwarder.outbox.note(_NOTE, names)
+        self._outbox.note(_NOTE, names)
 
     def _publish_device(self, key: str, name: str, told: _Told, now: int) -> None:
         state, presence = self._latest[key], self._latest.presence(key)
@@ -173,7 +181,7 @@ class Publisher:
             return
         name, output, _ = topic.split("/")[-3:]
         try:
-            self._forwarder.command(self._command(name, output, word))
+            self._send_command(self._command(name, output, word))
         except DataError as error:
             if self._complaints.allows():
                 log.warning("ignored a command on %r: %s", topic[:120], error)
@@ -185,7 +193,7 @@ class Publisher:
         presence = self._latest.presence(key)
         if not presence or output not in (each.name for each in presence.health.controls):
             raise DataError("no device that is online has this output")
-        identity, expires = secrets.randbits(53), self._forwarder.clock.utc() + _COMMAND_VALID_NS
+        identity, expires = secrets.randbits(53), self._outbox.clock.utc() + _COMMAND_VALID_NS
         if word.strip().lower() == "auto":
             return Command(key, identity, expires, "release", output)
         if not 0 <= (level := read_word(word)) <= 1:

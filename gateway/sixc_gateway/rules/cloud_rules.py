@@ -1,10 +1,10 @@
-"""The site's rules, device by device. A device that no rule watches costs one look-up a frame.
+"""The cloud's rules, device by device. A device that no rule watches costs one look-up a frame.
 
 Their state is a note in the outbox. It commits together with the alerts that follow from it, so a
 restart neither fires one again nor forgets to resolve it.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -22,8 +22,8 @@ from sixc_core.protocol.parcel import Lane, Parcel
 from sixc_core.rules.incidents import Incident, Incidents
 from sixc_core.rules.site_rule import Reading, SiteRule
 from sixc_core.runtime.clock import ESTIMATED, UTC, Anchor, is_step
+from sixc_gateway.devices.declared import DeclaredChannels
 from sixc_gateway.devices.presence import lateness_ns
-from sixc_gateway.rules.declared import DeclaredChannels
 from sixc_gateway.rules.watch import Inputs, Watch, WatchState
 
 _RULES_NOTE = "rules"
@@ -63,22 +63,19 @@ class CloudRules:
         self._assign(order, roster)
         return True
 
-    def hears(self, key: str, hello: wire.Hello) -> bool:
-        device = self._watched.get(key)
-        return bool(device and hello.health and device.hears(hello, hello.health))
+    def hears(self, key: str, ticks: int, anchor: Anchor, health: wire.Health) -> bool:
+        """The device's time and health, which end holds and show what it lacks."""
+        return key in self._watched and self._watched[key].hears(ticks, anchor, health)
 
     def watches(self, key: str) -> bool:
         return key in self._watched
 
-    def for_cloud(self, key: str, health: wire.Health) -> wire.Health:
-        """With the rules that cannot run on the device, and without the channels that told us so."""
-        stopped = device.stopped_rules() if (device := self._watched.get(key)) else {}
-        return msgspec.structs.replace(health, channels=None, stopped_rules=stopped)
+    def stopped_rules(self, key: str) -> dict[str, str]:
+        """Those that cannot run on the device, each with the reason."""
+        return self._watched[key].stopped_rules() if key in self._watched else {}
 
-    def takes(self, key: str, frame: wire.Frame, held: Container[int]) -> bool:
-        if not (device := self._watched.get(key)):
-            return False
-        return device.takes([each for at, each in enumerate(frame.parcels) if at not in held], frame.lane)
+    def takes(self, key: str, parcels: Iterable[Parcel], lane: Lane) -> bool:
+        return key in self._watched and self._watched[key].takes(parcels, lane)
 
     def open_incidents(self) -> Iterator[Raised]:
         for key, device in self._watched.items():
@@ -122,30 +119,30 @@ class _Device:
         self._alerts += ends if announce else []
         self._conclude(self._clock.exact)
 
-    def hears(self, hello: wire.Hello, health: wire.Health) -> bool:
-        anchor = hello.anchor if hello.anchor.basis == UTC else self._anchor(hello.anchor.boot)
+    def hears(self, ticks: int, anchor: Anchor, health: wire.Health) -> bool:
+        anchor = anchor if anchor.basis == UTC else self._anchor(anchor.boot)
         self._follow_clock(anchor.basis == UTC)
         recordings = {name for name, state in health.sensors.items() if state != "live"}
         before, self._last_anchor = self._last_anchor, anchor
         stepped = before is not None and before.boot == anchor.boot and is_step(before.offset, anchor.offset)
         for watch in self._watches.values():
-            watch.check_clock(clamp(hello.ticks + anchor.offset), recordings, stepped=stepped)
+            watch.check_clock(clamp(ticks + anchor.offset), recordings, stepped=stepped)
         self._hellos_behind = self._hellos_behind + 1 if health.queue.age_s else 0
         for watch in self._watches.values():
             watch.holding = 0 < self._hellos_behind <= _PATIENCE_HELLOS
             if not self._hellos_behind:
-                watch.caught_up(clamp(hello.ticks + anchor.offset - lateness_ns(health)), recordings)
+                watch.caught_up(clamp(ticks + anchor.offset - lateness_ns(health)), recordings)
             elif not watch.holding:
                 watch.release()
             if (lack := self._declared.lack(self._key, watch.spec.channels)) is not None:
-                watch.do_without(lack, clamp(hello.ticks + anchor.offset))
+                watch.do_without(lack, clamp(ticks + anchor.offset))
         return self._conclude(anchor.basis == UTC)
 
     def stopped_rules(self) -> dict[str, str]:
         problems = {name: each.lack or each.mislabelled for name, each in self._state.watches.items()}
         return {name: problem for name, problem in problems.items() if problem}
 
-    def takes(self, parcels: Sequence[Parcel], lane: Lane) -> bool:
+    def takes(self, parcels: Iterable[Parcel], lane: Lane) -> bool:
         if not (parcels := [each for each in parcels if self._is_wanted(each)]):
             return False
         anchors = [self._anchor(parcel.clock) for parcel in parcels]

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import isnan
 from pathlib import Path
 
@@ -22,10 +22,9 @@ from sixc_core.rules.engine import Engine
 from sixc_core.rules.incidents import Incident, Incidents
 from sixc_core.rules.rule import Rule, RuleSettings
 from sixc_core.rules.site_rule import RULE_FAULT
-from sixc_gateway.devices.latest_values import LatestValues
-from sixc_gateway.dispatcher import PATIENCE_NS
-from sixc_gateway.forwarding.forwarder import GatewayForwarder
-from sixc_gateway.forwarding.local_writer import LocalWriter
+from sixc_gateway.devices.local_writer import LocalWriter
+from sixc_gateway.devices.registry import Devices
+from sixc_gateway.faults import PATIENCE_NS, Faults
 
 log = logging.getLogger(__name__)
 
@@ -70,17 +69,19 @@ class CrossDeviceRules:
     def __init__(
         self,
         settings: Mapping[str, RuleSettings],
-        forwarder: GatewayForwarder,
-        latest: LatestValues,
+        devices: Devices,
         writer: LocalWriter,
+        faults: Faults,
+        tell: Callable[[str, Command], object],
     ) -> None:
-        self._forwarder = forwarder
-        self._latest = latest
+        self._devices = devices
+        self._latest = devices.latest
         self._writer = writer
-        self._clock = forwarder.clock
-        self._state = forwarder.outbox.recall(_NOTE, _RulesState, _RulesState())
+        self._faults = faults
+        self._tell = tell
+        self._clock = writer.outbox.clock
+        self._state = writer.outbox.recall(_NOTE, _RulesState, _RulesState())
         self._incidents = Incidents(writer.run, self._state.incidents, self._clock.utc)
-        forwarder.raisers.append(self._open_incidents)
         self._engine = Engine(self)
         self._labels: dict[str, Sequence[str]] = {}
         self._names: Mapping[str, str] | None = None
@@ -149,7 +150,7 @@ class CrossDeviceRules:
     def input_changed(self, channel: str, overdue: bool, time: int, timeline: str) -> None:
         """It shows as a fault of the rule. Silent devices and sensors have alerts of their own."""
 
-    def _open_incidents(self) -> list[Raised]:
+    def open_incidents(self) -> list[Raised]:
         return [(self._state.filed_under[name], name, each) for name, each in self._incidents.firing.items()]
 
     def _install(self, rules: list[Rule]) -> None:
@@ -160,17 +161,17 @@ class CrossDeviceRules:
         self._engine.install(rules, LATEST)
 
     def _follow_names(self) -> None:
-        if (names := self._forwarder.directory.names) is not self._names:
+        if (names := self._devices.directory.names) is not self._names:
             self._names, self._layouts = names, {}
             # Where two names differ only in their punctuation, an enrolled device wins.
-            ranked = sorted(names, key=lambda key: key not in self._forwarder.desired.verifiers)
+            ranked = sorted(names, key=self._devices.is_enrolled, reverse=True)
             self._keys = {alias(names[key]): key for key in reversed(ranked)}
 
     def _renamed(self, device: str, layout: Layout) -> Layout | None:
         self._follow_names()
         late_ns = self._latest.lateness_ns(device)
         if (stream := (device, layout.id, late_ns)) not in self._layouts:
-            owner = alias(self._forwarder.directory.names.get(device, ""))
+            owner = alias(self._devices.directory.names.get(device, ""))
             channels = tuple(_under(owner, each, late_ns) for each in layout.channels)
             wanted = self._keys.get(owner) == device and any(
                 each.name in self._engine.values for each in channels
@@ -206,7 +207,7 @@ class CrossDeviceRules:
             owner, _, channel = name.partition(".")
             if owner not in self._keys:
                 gone[name] = self._no_device(owner)
-            elif (lack := self._forwarder.declared.lack(self._keys[owner], [channel])) is None:
+            elif (lack := self._devices.declared.lack(self._keys[owner], [channel])) is None:
                 gone |= {name: lacking[name]} if name in lacking else {}
             elif lack.gone:
                 gone[name] = lacking[name] = f"{owner} {lack.problem}"
@@ -218,7 +219,7 @@ class CrossDeviceRules:
         """A rule that they leave undecided ends its alert and lets go. With a dead sensor it would wait."""
         before, self._gone = self._gone, self._find_gone()
         if self._gone != before:
-            self._forwarder.outbox.note(_NOTE, self._state)
+            self._writer.outbox.note(_NOTE, self._state)
         self._engine.lose(self._gone)
         for rule in self._engine.rules.values():
             if (
@@ -255,28 +256,26 @@ class CrossDeviceRules:
     def _drive(self, rule: Rule) -> None:
         for target, level in rule.settings.set.items():
             owner, _, output = target.partition(".")
-            if (device := self._keys.get(alias(owner))) in self._forwarder.desired.verifiers:
+            if self._devices.is_enrolled(device := self._keys.get(alias(owner), "")):
                 lease_s = _LEASE_S if rule.drives else 0
-                self._forwarder.tell(
-                    device, Command(device, 0, 0, "set", output, float(level), lease_s, rule.name)
-                )
+                self._tell(device, Command(device, 0, 0, "set", output, float(level), lease_s, rule.name))
 
     def _first_device(self, rule: Rule) -> str | None:
         names = sorted(rule.channels, key=f"{rule.settings.when} {rule.settings.clear}".find)
         return next(filter(None, (self._keys.get(name.partition(".")[0]) for name in names)), None)
 
     def _report(self, name: str, alert: Alert | None) -> None:
-        self._forwarder.outbox.note(_NOTE, self._state)
+        self._writer.outbox.note(_NOTE, self._state)
         # The cloud would refuse one about a device that has left the site, and has ended it by itself.
-        if alert and self._state.filed_under[name] in self._forwarder.directory.names:
+        if alert and self._state.filed_under[name] in self._devices.directory.names:
             self._writer.write_events(self._state.filed_under[name], [alert])
-        self._forwarder.save()
+        self._writer.save()
 
     def _show_problem(self, rule: Rule, now: int) -> None:
         problem = self._mislabelled.get(rule.name) or (
             self._problem(rule) if now >= self._complain_from else ""
         )
-        self._forwarder.show_fault(RULE_FAULT + rule.name, problem)
+        self._faults.show(RULE_FAULT + rule.name, problem)
 
     def _problem(self, rule: Rule) -> str:
         if gone := rule.channels & self._gone.keys():

@@ -19,7 +19,7 @@ from sixc_core.protocol.parcel import Lane
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.rule import Rule
 from sixc_core.rules.site_rule import Reading, SiteRule
-from sixc_gateway.rules.declared import Lack
+from sixc_gateway.devices.declared import Lack
 
 log = logging.getLogger(__name__)
 

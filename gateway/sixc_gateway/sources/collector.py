@@ -12,11 +12,11 @@ from sixc_core.data.instants import LATEST
 from sixc_core.errors import DataError
 from sixc_core.protocol.wire import Rejection, SourceReport
 from sixc_core.runtime.throttle import Throttle
-from sixc_gateway.forwarding.forwarder import GatewayForwarder
-from sixc_gateway.forwarding.local_writer import LocalWriter
 from sixc_gateway.settings import SourceSettings
+from sixc_gateway.sources.context import SourceContext
+from sixc_gateway.sources.formats import format_for
 from sixc_gateway.sources.found_device import FoundDevice
-from sixc_gateway.sources.payloads import Format, LimitError, Route, Rows
+from sixc_gateway.sources.payloads import LimitError, Route, Rows
 from sixc_gateway.sources.places import Places
 from sixc_gateway.sources.receipts import Receipts
 from sixc_gateway.sources.subscriber import Burst, Message
@@ -34,34 +34,26 @@ _LIMIT_SHOWN_NS = 2 * 3600 * SECOND
 
 class Collector:
     def __init__(
-        self,
-        name: str,
-        settings: SourceSettings,
-        reader: Format,
-        forwarder: GatewayForwarder,
-        writer: LocalWriter,
-        site: str,
+        self, name: str, settings: SourceSettings, context: SourceContext, at_site: list[Places]
     ) -> None:
-        """`site` is the gateway's key."""
         self.name = name
-        self.ignored: tuple[str, ...] = ("sixc/",)
-        """The beginnings of the gateway's own topics."""
+        self.format = reader = format_for(settings)
         self._settings = settings
-        self._format = reader
-        self._forwarder = forwarder
-        self._writer = writer
-        self._clock = forwarder.clock
+        self._context = context
+        self._writer = context.writer
+        self._declared = context.devices.declared
+        self._clock = context.writer.outbox.clock
         self._stale_ns = settings.stale_after.ns if settings.stale_after else reader.stale_after_s * SECOND
         if settings.every and not settings.stale_after:
             self._stale_ns = max(3 * settings.every.ns, 5 * SECOND)
         self._route: Callable[[str], Route | None] = lru_cache(4096)(self._find_route)
-        self._receipts = Receipts(forwarder.outbox, name, timed=bool(settings.time))
+        self._receipts = Receipts(context.writer.outbox, name, timed=bool(settings.time))
         self._accepted = self._rejected = self._stamp = 0
         self._rejections: deque[Rejection] = deque(maxlen=5)
         self._complaints = Throttle(burst=5, every_s=600)
         self._over_limit: dict[str, tuple[int, str]] = {}
         """By the kind of limit: until when it shows as a fault, and how."""
-        self.places = Places(name, settings, self._stale_ns, forwarder, writer.run, site)
+        self.places = Places(name, settings, self._stale_ns, context, at_site)
 
     def take(self, burst: Burst) -> None:
         if self._writer.closed:
@@ -82,16 +74,16 @@ class Collector:
             for batch in device.batches():
                 self._writer.write(device.key, batch, recorded=bool(self._settings.time))
         self.places.remember(list(heard.values()))
-        self._forwarder.after_commit(burst.committed.set)
+        self._context.after_commit(burst.committed.set)
 
     def tick(self, now: int) -> None:
         for device in self.places.devices.values():
-            if self._forwarder.declared.is_asked_for(device.key) and self.places.is_ours(device):
-                self._forwarder.declared.take_ceased(device.key, *device.ceased_channels())
+            if self._declared.is_asked_for(device.key) and self.places.is_ours(device):
+                self._declared.take_ceased(device.key, *device.ceased_channels())
         self.places.tick(now)
         self._over_limit = {kind: each for kind, each in self._over_limit.items() if now < each[0]}
         problems = " ".join(text for _, text in self._over_limit.values())
-        self._forwarder.show_fault(f"source {self.name} limits", problems)
+        self._context.faults.show(f"source {self.name} limits", problems)
 
     def report(self) -> SourceReport:
         counts = self.places.taken, self._accepted, self._rejected
@@ -99,8 +91,8 @@ class Collector:
 
     def _find_route(self, topic: str) -> Route | None:
         """The broker may still hold the subscriptions of an earlier config."""
-        wanted = any(topic_matches_sub(each, topic) for each in self._format.filters)
-        return self._format.route(topic) if wanted and not topic.startswith(self.ignored) else None
+        wanted = any(topic_matches_sub(each, topic) for each in self.format.filters)
+        return self.format.route(topic) if wanted and not topic.startswith(self._context.own_topics) else None
 
     def _hear(self, message: Message, now: int) -> FoundDevice | None:
         """Gives the device, if the message had readings of it."""

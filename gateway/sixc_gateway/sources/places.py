@@ -1,22 +1,23 @@
 """The devices that one source has found: which of them have a place, and what the site is told of them."""
 
 import logging
-from collections.abc import Callable, Sequence
-from hashlib import blake2b
+from collections.abc import Sequence, Set
+from typing import Self
 
 from sixc_core.data.durations import SECOND
 from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.errors import DataError
 from sixc_core.protocol.wire import MAX_FOUND_DEVICES, Health, Presence
-from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.activity import Activity, Newcomers
+from sixc_gateway.sources.context import SourceContext
 from sixc_gateway.sources.found_device import FoundDevice, FoundState, device_name
 from sixc_gateway.sources.payloads import LimitError
 
 log = logging.getLogger(__name__)
 
 _NOTE = "sources/"
+_SOURCES_NOTE = "source names"
 # Activity changes with each message, and an SD card must last.
 _ACTIVITY_SAVED_EVERY_NS = 3600 * SECOND
 
@@ -27,42 +28,37 @@ class Places:
         source: str,
         settings: SourceSettings,
         stale_ns: int,
-        forwarder: GatewayForwarder,
-        run: int,
-        site: str,
+        context: SourceContext,
+        at_site: list[Self],
     ) -> None:
-        """`site` is the gateway's key, which a machine that replaces this one inherits."""
-        self.at_site: Sequence[Places] = (self,)
-        """Of all sources, which share the site's limit."""
-        self.has_alerts: Callable[[str], bool] = lambda _key: False
+        """It adds itself to `at_site`, the sources that share the site's limit."""
         self._source = source
         self._settings = settings
         self._stale_ns = stale_ns
-        self._forwarder = forwarder
-        self._run = run
-        self._site = site
+        self._context = context
+        self._directory = context.devices.directory
+        self._outbox = context.writer.outbox
+        self._at_site = at_site
+        at_site.append(self)
         self._note = _NOTE + source
-        self._started, now = forwarder.clock.utc(), forwarder.clock.ticks()
+        self._started, now = self._outbox.clock.utc(), self._outbox.clock.ticks()
         self._save_due = now + _ACTIVITY_SAVED_EVERY_NS
         self._newcomers = Newcomers()
-        self._vouched: dict[str, tuple[bool, bool, bool]] = {}
+        self._reported: dict[str, tuple[bool, bool, bool]] = {}
         self.devices = {
             spelling: self._new_device(spelling, state, now)
-            for spelling, state in forwarder.outbox.recall(self._note, dict[str, FoundState], {}).items()
+            for spelling, state in self._outbox.recall(self._note, dict[str, FoundState], {}).items()
         }
         """By the vendor's spelling, with those that have lost their places."""
         self.taken = len(self._holders())
-        forwarder.directory.propose({each.key: each.state.name for each in self.devices.values()})
-        forwarder.directory.withdraw(
+        self._directory.propose({each.key: each.state.name for each in self.devices.values()})
+        self._directory.withdraw(
             each.key for each in self.devices.values() if each.state.retired and self.is_ours(each)
         )
 
     def is_ours(self, device: FoundDevice) -> bool:
         """A Pi that is enrolled under its name takes over its key, and a source must not speak for that."""
-        return (
-            device.key not in self._forwarder.directory.revoked
-            and device.key not in self._forwarder.desired.verifiers
-        )
+        return device.key not in self._directory.revoked and not self._context.devices.is_enrolled(device.key)
 
     def hear(self, spelling: str, now: int) -> FoundDevice:
         """Raises `DataError` if the device gets no place."""
@@ -78,21 +74,20 @@ class Places:
         self._make_room(activity)
         self.devices[spelling], device.state.retired, device.changed = device, False, True
         self.taken += 1
-        self._forwarder.directory.propose({device.key: device.state.name})
+        self._directory.propose({device.key: device.state.name})
         log.info("source %s has found %s", self._source, device.state.name)
         return device
 
     def set_online(self, device: FoundDevice, online: bool) -> None:
-        state, exact = device.state, self._forwarder.clock.exact
+        state, exact = device.state, self._outbox.clock.exact
         online = online and not state.retired
         device.changed |= online != state.online
         state.online = online
-        if self._vouched.get(device.key) != (told := (online, exact, state.retired)):
-            self._vouched[device.key] = told
-            health = Health(self._run, "", self._started, exact, source=self._source)
-            self._forwarder.vouch(
-                device.key, Presence(online, health, name=state.name, retired=state.retired)
-            )
+        if self._reported.get(device.key) != (told := (online, exact, state.retired)):
+            self._reported[device.key] = told
+            health = Health(self._context.writer.run, "", self._started, exact, source=self._source)
+            presence = Presence(online, health, name=state.name, retired=state.retired)
+            self._context.devices.presences.report_found(device.key, presence)
 
     def tick(self, now: int) -> None:
         devices, self.taken = list(filter(self.is_ours, self.devices.values())), len(self._holders())
@@ -103,11 +98,11 @@ class Places:
             self.set_online(device, device.state.online and not silent)
             device.changed |= is_due and device.state.online
         if self.remember(devices):
-            self._forwarder.save()
+            self._context.writer.save()
 
     def remember(self, devices: Sequence[FoundDevice]) -> bool:
         if changed := any(device.changed for device in devices):
-            self._forwarder.outbox.note(self._note, {name: each.state for name, each in self.devices.items()})
+            self._outbox.note(self._note, {name: each.state for name, each in self.devices.items()})
             for device in devices:
                 device.changed = False
         return changed
@@ -121,8 +116,8 @@ class Places:
                 "devices",
                 f"it is from a device beyond the source's {self.taken}: raise `max_devices`, or revoke some",
             )
-        at_site = sum(key.startswith(FOUND_KEY_PREFIX) for key in self._forwarder.directory.names)
-        if at_site >= MAX_FOUND_DEVICES and not any(each._displace(newcomer) for each in self.at_site):
+        found = sum(key.startswith(FOUND_KEY_PREFIX) for key in self._directory.names)
+        if found >= MAX_FOUND_DEVICES and not any(each._displace(newcomer) for each in self._at_site):
             raise LimitError(
                 "site", f"it is from a device beyond the site's {MAX_FOUND_DEVICES}: revoke some"
             )
@@ -134,7 +129,7 @@ class Places:
             for each in self.devices.values()
             if not each.state.retired
             and self.is_ours(each)
-            and not (self._forwarder.cloud_rules.watches(each.key) or self.has_alerts(each.key))
+            and not (self._context.is_watched(each.key) or self._context.devices.latest[each.key].firing)
         )
         if not device:
             return False
@@ -142,25 +137,26 @@ class Places:
         device.state.retired = device.changed = True
         self.taken -= 1
         self.set_online(device, False)
-        self._forwarder.directory.withdraw([device.key])
+        self._directory.withdraw([device.key])
         self.remember([device])
         return True
 
     def _new_device(self, spelling: str, state: FoundState, now: int) -> FoundDevice:
-        key = _key(self._site, self._source, spelling)
+        key = self._context.key_for(self._source, spelling)
         return FoundDevice(key, state, self._settings, self._stale_ns, now, self._newcomers)
 
 
-def report_removed(source: str, forwarder: GatewayForwarder, run: int, site: str) -> None:
+def report_removed(configured: Set[str], context: SourceContext) -> None:
     """The devices of a source that gateway.toml no longer has will not be heard again."""
-    health = Health(run, "", forwarder.clock.utc(), forwarder.clock.exact, source=source)
-    for spelling, state in forwarder.outbox.recall(_NOTE + source, dict[str, FoundState], {}).items():
-        if (
-            key := _key(site, source, spelling)
-        ) in forwarder.directory.names and key not in forwarder.desired.verifiers:
-            forwarder.declared.without_source.add(key)
-            forwarder.vouch(key, Presence(False, health, name=state.name, retired=state.retired))
-
-
-def _key(site: str, source: str, spelling: str) -> str:
-    return FOUND_KEY_PREFIX + blake2b(f"{site} {source} {spelling}".encode(), digest_size=7).hexdigest()
+    outbox, devices = context.writer.outbox, context.devices
+    ever = outbox.recall(_SOURCES_NOTE, set[str], set())
+    if configured - ever:
+        outbox.note(_SOURCES_NOTE, sorted(configured | ever))
+    for source in ever - configured:
+        health = Health(context.writer.run, "", outbox.clock.utc(), outbox.clock.exact, source=source)
+        for spelling, state in outbox.recall(_NOTE + source, dict[str, FoundState], {}).items():
+            key = context.key_for(source, spelling)
+            if key in devices.directory.names and not devices.is_enrolled(key):
+                devices.declared.without_source.add(key)
+                presence = Presence(False, health, name=state.name, retired=state.retired)
+                devices.presences.report_found(key, presence)

@@ -34,7 +34,7 @@ def test_what_is_published_between_the_brokers_start_and_a_sources_return_waits_
 
     @contextmanager
     def broker():
-        with closing(Mosquitto(tls, credentials, tmp_path, Workers(), grants, plain)) as mosquitto:
+        with closing(Mosquitto(tls, credentials, tmp_path, Workers(), print, grants, plain)) as mosquitto:
             mosquitto.admit({"d1": verifier("secret")})
             wait_for(lambda: mosquitto._running, "Mosquitto")
             yield
@@ -64,9 +64,9 @@ def broker(tmp_path, monkeypatch):
     monkeypatch.setattr(threading, "excepthook", threading.excepthook)
     credentials = Credentials(None, *Authority(tmp_path).certify_cloud(["127.0.0.1"]))
     address = Address("127.0.0.1", free_port())
-    with closing(Mosquitto(address, credentials, tmp_path, Workers())) as broker:
-        broker.problems = []
-        broker.on_problem = broker.problems.append
+    problems = []
+    with closing(Mosquitto(address, credentials, tmp_path, Workers(), problems.append)) as broker:
+        broker.problems = problems
         broker.lets_in = lambda user: module._accepts(Login(*address, unverified_context(), user, user, ""))
         broker.admit({"old": verifier("old")})
         wait_for(lambda: broker.problems == [""], "the start")

@@ -7,7 +7,6 @@ import pytest
 
 from sixc_cloud.features.fleet.status import list_devices
 from sixc_core.protocol import wire
-from sixc_gateway.dispatcher import Dispatcher
 from sixc_gateway.inference.drift import DriftReporter
 from sixc_gateway.inference.models import SiteModel
 from sixc_gateway.settings import SiteModelSettings
@@ -31,11 +30,13 @@ def file(tmp_path_factory):
 @pytest.fixture
 def chain(tmp_path, file):
     chain = Chain(tmp_path)
-    chain.dispatcher = dispatcher = Dispatcher(chain.gateway)
+    gateway = chain.gateway
     settings = SiteModelSettings(file=file, device="pump")
-    drift = DriftReporter({"health": settings}, chain.gateway.outbox, dispatcher.writer)
-    chain.model = SiteModel("health", settings, chain.gateway, dispatcher.writer, drift)
-    dispatcher.add_consumer(chain.model)
+    drift = DriftReporter({"health": settings}, chain.gateway.outbox, gateway.writer)
+    chain.model = SiteModel(
+        "health", settings, gateway.devices.directory, gateway.writer, chain.faults, gateway.post, drift
+    )
+    gateway.dispatcher.add_consumer(chain.model)
     chain.gateway.link_message("", wire.encode(wire.Names({KEY: "pump"})))
     chain.connect_device()
     yield chain
@@ -70,7 +71,7 @@ def test_model_for_an_enrolled_device_adds_its_channels_and_leaves_no_gap(chain)
     assert chain.losses().unended.keys() == {chain.device.outbox.run}
 
     assert status(chain).drifting == {"health": ["serial"]}
-    DriftReporter({}, chain.gateway.outbox, chain.dispatcher.writer)  # as after a restart without the model
+    DriftReporter({}, chain.gateway.outbox, chain.gateway.writer)  # as after a restart without the model
     chain.flow(3)
     assert status(chain).drifting == {}
 

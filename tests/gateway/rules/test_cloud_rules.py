@@ -219,6 +219,7 @@ def test_recording_that_starts_over_is_judged_on_its_new_times(fridge):
 
 def test_readings_that_no_rule_needs_are_never_decoded(fridge, monkeypatch):
     decoded, unpack = [], Parcel.unpack
+    fridge.gateway.devices.latest.unpack = lambda _: None  # it has its own look at the newest, once a second
     monkeypatch.setattr(
         Parcel, "unpack", lambda parcel, layout: decoded.append(layout) or unpack(parcel, layout)
     )

@@ -11,11 +11,9 @@ from sixc_cloud.machines.tables import machines
 from sixc_core.data.durations import SECOND, Duration
 from sixc_core.protocol import wire
 from sixc_core.rules.site_rule import Assignment, SiteRule
-from sixc_gateway.dispatcher import Dispatcher
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources import places
 from sixc_gateway.sources.collector import MAX_PAYLOAD_BYTES, Collector
-from sixc_gateway.sources.formats import format_for
 from sixc_gateway.sources.subscriber import Burst
 
 from support.chain import GATEWAY_ID, Chain
@@ -24,16 +22,13 @@ from support.chain import GATEWAY_ID, Chain
 class Vendors(Chain):
     def start_gateway(self):
         super().start_gateway()
-        self.dispatcher, self.sources = Dispatcher(self.gateway), {}
+        self.sources, self.places = {}, []
 
     def add_source(self, name="m", **settings):
         source = SourceSettings(format="json", topic=f"{name}/{{device}}", **settings)
-        self.sources[name] = Collector(
-            name, source, format_for(source), self.gateway, self.dispatcher.writer, "g"
-        )
-        self.dispatcher.tasks.append(self.sources[name].tick)
-        for each in self.sources.values():
-            each.places.at_site = [other.places for other in self.sources.values()]
+        self.sources[name] = Collector(name, source, self.source_context(), self.places)
+        self.gateway.dispatcher.add_task(self.sources[name].tick)
+        places.report_removed(self.sources.keys(), self.source_context())
 
     def publish(self, topic, content, after_s=1):
         self.gateway_system.now += after_s * SECOND
@@ -44,12 +39,13 @@ class Vendors(Chain):
             found.adopt_found(connection, GATEWAY_ID, self.gateway.presences.devices)
 
     def key(self, name):
-        return {name: key for key, name in self.gateway.directory.names.items()}[name]
+        return {name: key for key, name in self.gateway.devices.directory.names.items()}[name]
 
     def values(self, name):
         self.wait(1)
         return {
-            channel: each.value for channel, each in self.dispatcher.latest[self.key(name)].readings.items()
+            channel: each.value
+            for channel, each in self.gateway.devices.latest[self.key(name)].readings.items()
         }
 
     def fault(self):
@@ -164,10 +160,10 @@ def test_rule_on_a_key_that_ceases_says_so(site, later, stays, problem):
     for content in [{"temp": 9, "rssi": 1}] + [later] * 6:
         site.publish("m/tank", content, after_s=10)
     assert problem in site.gateway.presences.devices[key].health.stopped_rules["warm"]
-    assert bool(site.gateway.open_incidents()) == stays
+    assert bool(site.gateway.dispatcher.open_incidents()) == stays
     site.publish("m/tank", {"temp": 9, "rssi": 1})
     assert site.gateway.presences.devices[key].health.stopped_rules == {}
-    assert len(site.gateway.open_incidents()) == 1
+    assert len(site.gateway.dispatcher.open_incidents()) == 1
 
 
 def test_rule_on_a_device_of_a_removed_source_says_so_and_ends_its_alert(site):
@@ -179,8 +175,8 @@ def test_rule_on_a_device_of_a_removed_source_says_so_and_ends_its_alert(site):
         site.deliver(site.from_cloud, wire.encode(order))
     site.publish("m/tank", {"temp": 9})
     site.crash_gateway()
-    assert len(site.gateway.open_incidents()) == 1
-    places.report_removed("m", site.gateway, site.dispatcher.writer.run, "g")
+    assert len(site.gateway.dispatcher.open_incidents()) == 1
+    places.report_removed(set(), site.source_context())
     site.wait(2)
     assert "no longer in gateway.toml" in site.gateway.presences.devices[key].health.stopped_rules["warm"]
-    assert site.gateway.open_incidents() == []
+    assert site.gateway.dispatcher.open_incidents() == []

@@ -1,6 +1,6 @@
 """Packs what the gateway itself has to say about a device: a source's readings, a model's results, alerts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sixc_core.data.batch import Batch, digest63
 from sixc_core.data.events import Event
@@ -13,11 +13,13 @@ from sixc_core.protocol.parcel import Lane
 class LocalWriter:
     """Times are the gateway's ticks unless they are `recorded`."""
 
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: Outbox, save: Callable[[], object]) -> None:
         # Not the outbox's own run, in which the cloud rules number their alerts about the same devices.
         self.run = digest63(b"scribe %d" % outbox.run)
         self.closed = False
-        self._outbox = outbox
+        self.outbox = outbox
+        self.save = save
+        """Commits the outbox now, for what a crash must not undo."""
         self._packers: dict[str, Packer] = {}
 
     def write(self, device: str, batch: Batch, *, recorded: bool = False) -> None:
@@ -28,7 +30,7 @@ class LocalWriter:
 
     def share_clock(self, device: str) -> None:
         """Ticks that are filed under the device are then placed as soon as we know the time."""
-        if not (clock := self._outbox.clock).exact:
+        if not (clock := self.outbox.clock).exact:
             clock.meet(device, clock.anchor, clock.ticks())
 
     def close(self) -> None:
@@ -39,7 +41,7 @@ class LocalWriter:
     def _packer(self, device: str) -> Packer:
         self.share_clock(device)
         if device not in self._packers:
-            self._packers[device] = Packer(self._outbox, device, self.run)
+            self._packers[device] = Packer(self.outbox, device, self.run)
             if not device.startswith(FOUND_KEY_PREFIX):
                 # Its agent has a run of its own, beside which an open one would show as a gap.
                 self._packers[device].end_run()
