@@ -2,15 +2,16 @@
 
 import logging
 import ssl
-import subprocess
-import sys
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from sixc_core.errors import ConfigError, StorageError, UnreachableError
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from sixc_core.errors import ConfigError, UnreachableError
 from sixc_core.runtime.folders import write_private
 from sixc_core.trust.identity import Identity, IdentityFile
+from sixc_core.trust.keys import private_key
 from sixc_core.trust.tokens import JoinToken
 
 log = logging.getLogger(__name__)
@@ -60,10 +61,5 @@ def _join(file: IdentityFile, token: JoinToken, public_key: str, stopping: threa
 
 
 def _public_key(key_file: Path) -> str:
-    """From a child process: `cryptography` is needed only now, and would keep 10 MB for good."""
-    command = [sys.executable, "-P", "-m", "sixc_gateway.public_key", str(key_file)]
-    child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if child.returncode:
-        reason = child.stderr.strip().rpartition("\n")[2] or f"it ended with status {child.returncode}"
-        raise StorageError(f"cannot make the gateway's key: {reason}")
-    return child.stdout
+    key = private_key(key_file).public_key()
+    return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
