@@ -275,3 +275,17 @@ def test_retention_goes_on_after_a_true_outage_and_catches_up_within_a_week(plan
     assert plant.prune() == 5
     plant.wait(4 * 86_400)
     assert plant.prune() == 0
+
+
+@pytest.mark.parametrize("corrected_after_s", [0, 8 * 86_400], ids=["at once", "when the jump is forgotten"])
+def test_device_that_joined_again_while_the_clock_was_ahead_is_heard(plant, corrected_after_s):
+    plant.call("POST", "devices/fridge/revoke")
+    plant.set_clock(YEAR)
+    plant.report(queue_bytes=100)
+    plant.join("device", "fridge")
+    plant.wait(corrected_after_s)
+    plant.set_clock(0)
+    plant.wait(1)
+    plant.store("fridge", AIR, [plant.now], [4])
+    plant.fire()
+    assert (plant.count(), plant.alerts(device="fridge")) == (1, [("fridge", "too_warm", "firing")])

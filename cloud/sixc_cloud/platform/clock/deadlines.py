@@ -86,3 +86,7 @@ def pull_back_deadlines(connection: sa.Connection, now: int) -> None:
         if longest_ns is not None:
             too_far = column > longest_ns + now + CLOCK_SLACK_NS
             connection.execute(column.table.update().where(where, too_far).values({column: now}))
+    # Nothing counts from a revocation until the next join, so a join in the future would drop all readings.
+    connection.execute(
+        machines.update().where(machines.c.joined_at > now + CLOCK_SLACK_NS).values(joined_at=now)
+    )
