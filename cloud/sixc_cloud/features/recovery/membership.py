@@ -1,6 +1,6 @@
 """Learning again who was revoked, who joined and who left since the backup."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
 
@@ -52,7 +52,11 @@ def follow_roster(
 ) -> None:
     """For the roster that the lost cloud has sealed."""
     concerned = (machines.c.gateway_id == gateway.id) | machines.c.key.in_(verifiers)
-    known = {each.key: each for each in connection.execute(sa.select(machines).where(concerned))}
+    query = sa.select(machines).where(concerned)
+    _follow_names(
+        connection, gateway, connection.execute(query.filter_by(kind="device")).all(), names.devices
+    )
+    known = {each.key: each for each in connection.execute(query)}
     for key, verifier in verifiers.items():
         if not (device := known.get(key)):
             joined = {"verifier": verifier, "joined_at": facts.time}
@@ -66,6 +70,23 @@ def follow_roster(
             gone = {"verifier": None, "online_until": 0}
             connection.execute(machines.update().filter_by(id=device.id).values(gone))
             note(connection, f"Device {device.name} had left {gateway.name}, and is shut out there.")
+
+
+def _follow_names(
+    connection: sa.Connection, gateway: Machine, devices: Sequence[Machine], names: Mapping[str, str]
+) -> None:
+    """The rules in gateway.toml go by these names. A device that the site no longer has makes way."""
+    in_use = set(names.values())
+    wishes = {each.key: f"{each.name}-old" for each in devices if each.name in in_use} | dict(names)
+    renamed = [each for each in devices if wishes.get(each.key, each.name) != each.name]
+    # First all give up their names, since two may have swapped them.
+    keys = [each.key for each in renamed]
+    connection.execute(machines.update().where(machines.c.key.in_(keys)).values(name=machines.c.key))
+    for device in sorted(renamed, key=lambda each: each.key not in names):
+        name = free_name(connection, device.key, wishes[device.key], gateway.name) or device.key
+        connection.execute(machines.update().filter_by(id=device.id).values(name=name))
+        why = "as its gateway calls it" if device.key in names else "since another had taken its name"
+        note(connection, f"Renamed device {device.name} to {name}, {why}.")
 
 
 def _is_settled(device: Machine, facts: Facts) -> bool:
