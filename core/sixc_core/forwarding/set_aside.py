@@ -11,6 +11,9 @@ from sixc_core.data.durations import SECOND
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol.parcel import Parcel
 
+DISK_FULL = "its disk is full"
+"""A reason that passes, so nobody is advised to discard anything."""
+
 _NOTE = "set aside"
 _FIRST_PAUSE_NS = 2 * SECOND
 _LONGEST_PAUSE_NS = 900 * SECOND
@@ -64,10 +67,13 @@ class SetAside:
         for key, reason in sorted(self.reasons.items()):
             devices[reason].append(names.get(key, key) or "this device")
         causes = "; ".join(f"of {', '.join(each[:10])}: {reason}" for reason, each in devices.items())
-        return (
-            f"{peer} has not taken some readings {causes[:1500]}. They are kept and offered again. "
-            f"To export or discard them, stop sixc there and run `sixc set-aside {self._outbox.folder}`"
+        advice = (
+            "They are kept, and follow by themselves once it has room"
+            if DISK_FULL in devices
+            else "They are kept and offered again. To export or discard them, stop sixc there and run "
+            f"`sixc set-aside {self._outbox.folder}`"
         )
+        return f"{peer} has not taken some readings {causes[:1500]}. {advice}"
 
     def _keep(self, reasons: dict[str, str]) -> None:
         if reasons != self.reasons:

@@ -122,3 +122,10 @@ def test_command_lists_exports_and_discards(chain, tmp_path):
     assert rows == [(value, iso(time)[:21]) for value, time in chain.taken.items()]
     assert "Deleted" in run("--discard", answer="y\n")
     assert run() == "Nothing is set aside.\n"
+
+
+def test_nobody_is_advised_to_discard_what_only_waits_for_room(chain):
+    chain.intake._disk_is_full = lambda: True
+    measure_for(chain, 3)
+    fault = chain.gateway.health().faults["set aside"]
+    assert fault.endswith("its disk is full. They are kept, and follow by themselves once it has room")
