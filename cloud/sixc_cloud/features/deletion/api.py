@@ -15,6 +15,7 @@ from sixc_cloud.features.fleet import lifecycle
 from sixc_cloud.machines.lookup import Machine, by_id, find
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.times import iso_times
 from sixc_cloud.platform.web.access import Admin, Caller, TheCloud, Viewer
 from sixc_cloud.platform.web.selection import Moment, time_range
@@ -22,7 +23,7 @@ from sixc_cloud.platform.web.wording import counted
 from sixc_cloud.readings.retention import pruned_before
 from sixc_cloud.readings.streams import Stream, choose_channels, load_streams
 from sixc_core.data.batch import MAX_CHANNELS
-from sixc_core.data.instants import LATEST, iso
+from sixc_core.data.instants import CLOCK_SLACK_NS, LATEST, iso
 from sixc_core.errors import ConfigError
 
 router = APIRouter(prefix="/api", tags=["readings"])
@@ -36,6 +37,9 @@ class DeletionRequest(BaseModel, extra="forbid"):
     start: Moment | None = Field(None, alias="from", min_length=1)
     end: Moment | None = Field(None, alias="to", min_length=1, description="Both ends are included.")
     whole_device: bool = Field(False, description="The device itself, with its identity and all its history.")
+    key: str | None = Field(
+        None, max_length=64, description="Refuses if the name has passed to another device."
+    )
     confirm: bool = Field(
         False, description="Without it nothing is deleted, and the reply says what would be."
     )
@@ -72,7 +76,10 @@ def delete(
         raise ConfigError("a whole device goes with all its readings: leave out the channels and the range")
     with cloud.database.read() as connection:
         device = find(connection, "device", name)
+        if wanted.key not in (None, device.key):
+            raise ConflictError(f"another device is called {name} by now, so nothing was deleted")
         deletion, reply = _plan(connection, device, wanted, caller.at)
+    reply.request |= {"key": device.key, "confirm": True}
     if wanted.confirm:
         if reply.summary:
             _begin(cloud, caller, deletion, reply.summary, whole_device=wanted.whole_device)
@@ -98,17 +105,21 @@ def _plan(
     names = list(dict.fromkeys(wanted.channels or (name for each in streams for name in each.layout.names)))
     sources = [each for each in streams if not set(names).isdisjoint(each.layout.names)]
     start, end = time_range(wanted.start or "", wanted.end or "", now)
+    from_now = wanted.start == "now"
+    start += CLOCK_SLACK_NS * from_now  # only beyond that is a time in the future
     end = min(end, max((each.last_time for each in sources), default=end))
-    deletion = Deletion(device.id, tuple(names), start, LATEST if wanted.whole_device else end)
+    deletion = Deletion(device.id, tuple(names), start, end)
     count = count_readings(connection, sources, deletion) if start <= end else 0
     if wanted.whole_device:
         summary = (
             f"device {device.name} with its {counted(count, 'reading')}, alerts, labels, rules and config"
         )
-        notes = [note] if (note := lifecycle.effect_of_deleting(device)) else []
-        return deletion, DeletionReply(count, summary, notes, {"whole_device": True, "confirm": True})
+        notes = [note] if (note := lifecycle.effect_of_deleting(connection, device, now)) else []
+        return deletion, DeletionReply(count, summary, notes, {"whole_device": True})
     times = dict(zip(("from", "to"), iso_times(np.array([start, max(start, end)])), strict=True))
-    reply = DeletionReply(count, "", [], {"channels": wanted.channels, **times, "confirm": True})
+    if from_now:  # a fixed time would take what is measured while someone reads the question
+        times["from"] = "now"
+    reply = DeletionReply(count, "", [], {"channels": wanted.channels, **times})
     # A channel that has never had a value can be deleted too.
     if count or (sources and all(deletion.covers(each.first_time, each.last_time) for each in sources)):
         first = max(start, min(each.first_time for each in sources))
@@ -134,10 +145,9 @@ def _begin(cloud: Cloud, caller: Caller, deletion: Deletion, summary: str, *, wh
     with cloud.database.write() as connection:
         if (device := by_id(connection, deletion.device_id)).kind != "device":
             return  # a request at the same moment has deleted it
-        if whole_device:
+        if whole_device and lifecycle.delete_device(connection, device, caller.at):
             names = {name for each in load_streams(connection, [device.id]) for name in each.layout.names}
             deletion = Deletion(device.id, tuple(sorted(names)), deletion.first_time, LATEST)
-            lifecycle.delete_device(connection, device, caller.at)
         if record_deletion(connection, deletion) or whole_device:
             audit(connection, caller, "deleted", summary)
 

@@ -12,7 +12,7 @@ from sixc_cloud.features.config.pushes.launch import follow_tags
 from sixc_cloud.features.registry.tables import model_versions
 from sixc_cloud.ingest.ledger import tallies
 from sixc_cloud.machines.found import is_found, runs_sixc
-from sixc_cloud.machines.lookup import DELETED, Machine, lookup
+from sixc_cloud.machines.lookup import DELETED, Machine, by_id, lookup
 from sixc_cloud.machines.tables import former_sites, join_tokens, machines
 from sixc_cloud.machines.tags import set_tags, tags_of
 from sixc_cloud.platform.db.tables import metadata
@@ -65,14 +65,17 @@ def remove(connection: sa.Connection, machine: Machine) -> None:
     connection.execute(machines.delete().where(machines.c.id == machine.id))
 
 
-def delete_device(connection: sa.Connection, device: Machine, now: int) -> None:
+def delete_device(connection: sa.Connection, device: Machine, now: int) -> bool:
     """All but its readings, which take longer. Its row stays under another kind, so that its key is known.
 
     What its queues still hold is then dropped on arrival, and its gateway keeps it out.
+    False for another vendor's device that is sending: it would be found again at once, so it stays.
     """
-    if not _may_return(device):
+    if not is_found(device):
         revoke(connection, device, now)
     _delete_records(connection, device, spared=(streams, channels, tallies, deletions, former_sites))
+    if _is_sending(connection, device, now):
+        return False
     gone = {
         "kind": DELETED,
         "name": f"{device.name} (deleted, {device.key})",
@@ -80,21 +83,22 @@ def delete_device(connection: sa.Connection, device: Machine, now: int) -> None:
         "health": None,
     }
     connection.execute(machines.update().where(machines.c.id == device.id).values(gone))
+    return True
 
 
-def effect_of_deleting(device: Machine) -> str:
+def effect_of_deleting(connection: sa.Connection, device: Machine, now: int) -> str:
     if runs_sixc(device):
         return "It is shut out, and needs a new join token to return. Its own rules go on running, unwatched."
-    if _may_return(device):
-        return "If it sends again, it appears as a new device."
+    if _is_sending(connection, device, now):
+        return "It is still sending, so it stays listed with a new history. To be rid of it, revoke it first."
     return (
-        "It is still sending, so it is also revoked: its gateway will ignore it." if device.verifier else ""
+        "If it sends again, it appears as a new device." if is_found(device) and not device.revoked_at else ""
     )
 
 
-def _may_return(device: Machine) -> bool:
-    """Another vendor's device that has fallen silent."""
-    return is_found(device) and not device.online_until and not device.revoked_at
+def _is_sending(connection: sa.Connection, device: Machine, now: int) -> bool:
+    is_online = is_found(device) and device.online_until > now
+    return bool(is_online and by_id(connection, device.gateway_id).online_until > now)
 
 
 def _delete_records(connection: sa.Connection, machine: Machine, spared: Collection[sa.Table] = ()) -> None:

@@ -248,17 +248,50 @@ def test_a_mistaken_request_deletes_nothing(plant, wanted, cause):
 
 
 @pytest.mark.parametrize("sending", [False, True])
-def test_another_vendors_device_returns_only_if_it_was_silent_and_sends_again(plant, sending):
+@pytest.mark.parametrize("revoked", [False, True])
+def test_another_vendors_device_starts_a_new_history_unless_it_was_revoked(plant, sending, revoked):
+    def is_listed():
+        return "plug" in [each["name"] for each in plant.call("GET", "devices")]
+
     def report(online):
         devices = {"s1": wire.Presence(online, wire.Health(1, "", 1, True, source="z"), name="plug")}
         with plant.cloud.database.write() as connection:
             adopt_found(connection, plant.gateway.id, devices)
         plant.hello("plant", wire.Site(None, devices))
-        return "plug" in [each["name"] for each in plant.call("GET", "devices")]
+        return is_listed()
 
     assert report(sending)
+    plant.keys["plug"] = "s1"
+    plant.store("plug", AIR, [START], [1])
+    if revoked:
+        plant.call("POST", "devices/plug/revoke")
     delete(plant, "plug", whole_device=True)
-    assert not report(False)
-    assert report(True) is not sending
+    stays = sending and not revoked
+    assert (is_listed(), report(False), report(True)) == (stays, stays, not revoked)
+    plant.store("plug", AIR, [plant.now], [2])
     with plant.cloud.database.read() as connection:
-        assert revoked_found(connection, plant.gateway.id) == ("s1",) * sending
+        assert revoked_found(connection, plant.gateway.id) == ("s1",) * revoked
+        assert connection.scalars(sa.select(chunks.c.first_time)).all() == [plant.now] * (not revoked)
+
+
+@pytest.mark.parametrize("wanted", [{}, {"whole_device": True}])
+def test_a_confirmation_spares_a_device_that_has_got_the_name_since(plant, wanted):
+    for device in plant.keys:
+        plant.store(device, AIR, [START], [1])
+    request = ask(plant, **wanted)["request"]
+    plant.call("PATCH", "devices/fridge", {"name": "freezer"})
+    plant.call("PATCH", "devices/pump", {"name": "fridge"})
+    assert "another device is called fridge" in plant.refusal("POST", "devices/fridge/delete", request)
+    assert plant.call("GET", "deletions") == []
+
+
+def test_deleting_the_future_spares_what_is_measured_until_it_is_done(plant):
+    plant.store("fridge", AIR, [plant.now + DAY], [1])
+    request = ask(plant, **{"from": "now"})["request"]
+    plant.wait(120)
+    plant.store("fridge", AIR, [plant.now - SECOND], [2])
+    ask(plant, **request)
+    plant.store("fridge", AIR, [plant.now + SECOND], [3])
+    list(finish_deletions(plant.cloud))
+    lines = plant.admin.get("/api/devices/fridge/export").text.splitlines()[1:]
+    assert [line.partition(",")[2] for line in lines] == ["2.0", "3.0"]
