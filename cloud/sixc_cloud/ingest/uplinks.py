@@ -146,7 +146,7 @@ class _Session:
             elif isinstance(message, wire.Fetch):
                 with suppress(asyncio.QueueFull):  # it asks again
                     self._fetches.put_nowait(message)
-            else:
+            elif isinstance(message, wire.Frame):
                 self._layouts.update((layout.id, layout) for layout in message.layouts)
                 if len(self._layouts) > _MAX_LAYOUTS:
                     raise _EndedError  # a new connection starts with none

@@ -159,9 +159,11 @@ class Intake:
                     layout = delivery.layouts.get(parcel.layout)
                     stored = ingest.add(device.id, parcel, layout, delivery.frame.lane, revoked_spans(device))
                 except HeldError as error:
-                    acks[-1].hold(position, parcel.device, error)
+                    stored = Stored(held=str(error))
                 else:
                     news += self._follow_up(connection, device, stored, delivery.frame.lane)
+                if stored.held:
+                    acks[-1].hold(position, parcel.device, stored.held)
         ingest.finish()
         return acks
 

@@ -146,6 +146,9 @@ class Forwarder(ABC):
     def _adopt(self, order: wire.GatewayOrder) -> None:
         log.warning("%s has sent an order that is meant for a gateway", self.link.peer)
 
+    def _pass_on(self, message: wire.Unknown) -> None:
+        log.debug("%s has sent a message of kind %d, which a newer sixc knows", self.link.peer, message.kind)
+
     def _delivery_faults(self) -> dict[str, str]:
         faults, outbox = {}, self.outbox
         # On a healthy link nothing is written, so the disk has to be asked.
@@ -220,6 +223,8 @@ class Forwarder(ABC):
             self._welcome(message)
         elif isinstance(message, wire.Piece):
             self.fetcher.take(message, self.clock.ticks())
+        elif isinstance(message, wire.Unknown):
+            self._pass_on(message)
         elif isinstance(message, wire.GatewayOrder):
             self._adopt(message)
         else:

@@ -1,11 +1,14 @@
 """The messages of both links. Each is a version byte and a MessagePack array (docs/protocol.md)."""
 
-from typing import Annotated, Generic, Literal, TypeVar
+from contextlib import suppress
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 
+from sixc_core.data import extensible
 from sixc_core.data.batch import Layout
 from sixc_core.data.events import Int63, Name, Nanoseconds, Severity, Text
+from sixc_core.data.extensible import Extensible
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES, Digest, ModelOrder, ModelState
 from sixc_core.protocol.parcel import Lane, Parcel
@@ -14,6 +17,7 @@ from sixc_core.rules.site_rule import Assignment, SiteRule
 from sixc_core.runtime.clock import Anchor
 
 VERSION = 1
+LAST_TAG = 12
 MAX_MESSAGE_BYTES = 1024 * 1024
 MAX_FRAME_PARCELS = 2048
 MAX_FRAME_CELLS = 1_000_000
@@ -49,7 +53,8 @@ class Control(msgspec.Struct, frozen=True, omit_defaults=True):
 
     name: Name
     dimmable: bool = False
-    decided_by: Literal["safe", "rule", "manual", "interlock"] = "safe"
+    decided_by: Name = "safe"
+    """`safe`, `rule`, `manual` or `interlock`, or a newer sixc's word."""
     rule: Name = ""
 
 
@@ -72,7 +77,7 @@ class OpenAlert(msgspec.Struct, frozen=True, array_like=True):
     advice: Text = ""
 
 
-class Health(msgspec.Struct, frozen=True, omit_defaults=True):
+class Health(msgspec.Struct, Extensible, frozen=True, omit_defaults=True):
     """The state that a device or gateway reports. Only the newest matters, so it is not queued."""
 
     run: Int63
@@ -85,7 +90,8 @@ class Health(msgspec.Struct, frozen=True, omit_defaults=True):
     undervoltage: bool = False
     controls: tuple[Control, ...] = ()
     latched: tuple[Name, ...] = ()
-    sensors: dict[Name, SensorState] = {}
+    sensors: dict[Name, Name] = {}
+    """Each one's `SensorState`, or a newer sixc's word."""
     flush_ns: Int63 = 0
     config: Applied = Applied()
     release: Applied = Applied()
@@ -183,6 +189,14 @@ class Message(msgspec.Struct, array_like=True):
     pass
 
 
+class Unknown(Message, Extensible):
+    """A kind that a newer sixc has added. It encodes as it came."""
+
+    kind: Annotated[int, msgspec.Meta(gt=LAST_TAG)]
+    device: Any = None
+    """If its first field is a device's key, a gateway passes it on to that device."""
+
+
 class Hello(Message, tag=0):
     """Opens a connection, then repeats as the sign of life. Its answer carries the time."""
 
@@ -240,7 +254,7 @@ class ConfigLayer(msgspec.Struct, frozen=True):
     toml: str
 
 
-class Desired(Message, tag=5):
+class Desired(Message, Extensible, tag=5):
     """What the cloud wants of a device or, with no key, of the gateway. The newest replaces all before."""
 
     device: Name
@@ -258,11 +272,12 @@ class Deadline(msgspec.Struct, frozen=True, array_like=True):
     ticks: Nanoseconds
 
 
-class Command(Message, tag=6):
+class Command(Message, Extensible, tag=6):
     device: Name
     id: Int63
     expires: Nanoseconds
-    action: Action
+    action: Name
+    """An `Action`. A device refuses any other."""
     target: Name
     """An output; for `reset` a rule, and for `capture` a sensor."""
     level: float = 0.0
@@ -336,7 +351,7 @@ class Reader(Generic[M]):
     def __init__(self, decoder: "msgspec.msgpack.Decoder[M]") -> None:
         self._decoder = decoder
 
-    def __call__(self, raw: bytes) -> M:
+    def __call__(self, raw: bytes) -> M | Unknown:
         if not 0 < len(raw) <= MAX_MESSAGE_BYTES:
             raise DamagedError(f"a message of {len(raw)} bytes is outside the limit of {MAX_MESSAGE_BYTES}")
         if raw[0] > VERSION:
@@ -344,8 +359,10 @@ class Reader(Generic[M]):
                 f"a message has protocol {raw[0]}, and this sixc speaks {VERSION}: upgrade it"
             )
         try:
-            return self._decoder.decode(memoryview(raw)[1:])
+            return extensible.decode(self._decoder, memoryview(raw)[1:])
         except (ValueError, RecursionError) as error:
+            with suppress(ValueError, RecursionError):
+                return extensible.decode(msgspec.msgpack.Decoder(Unknown), memoryview(raw)[1:])
             raise DamagedError(f"a message does not decode: {error}") from None
 
 
