@@ -27,11 +27,6 @@ def health_of(machine: Machine) -> Health:
     return _health_decoder.decode(machine.health) if machine.health else _UNHEARD
 
 
-def refusal(device: Machine, health: Health) -> str:
-    """Why the device does not run the config that is wanted of it now."""
-    return health.config.reason if health.config.refused == device.config_version else ""
-
-
 def joined_machines(connection: sa.Connection, now: int) -> list[Joined]:
     """Gateways first. Without the devices of a gateway that is revoked."""
     rows = connection.execute(sa.select(machines).where(machines.c.verifier.is_not(None))).all()

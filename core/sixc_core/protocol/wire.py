@@ -4,13 +4,14 @@ from contextlib import suppress
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from sixc_core.data import extensible
 from sixc_core.data.batch import Layout
 from sixc_core.data.events import Int63, Name, Nanoseconds, Severity, Text
 from sixc_core.data.extensible import Extensible
 from sixc_core.errors import DamagedError, NewerFormatError
-from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES, Digest, ModelOrder, ModelState
+from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES, Digest, ModelOrder, ModelState, mark_of
 from sixc_core.protocol.parcel import Lane, Parcel
 from sixc_core.protocol.recall import Checkpoint, RowCounts
 from sixc_core.rules.site_rule import Assignment, SiteRule
@@ -59,11 +60,31 @@ class Control(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Applied(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How far a machine has come with what the cloud wants of it."""
+    """How far a machine has come with one part of its `Desired`. The versions of that part tell."""
 
     running: Name = ""
     refused: Name = ""
     reason: Text = ""
+    """Why it was refused."""
+    activity: Name = ""
+    """What it is doing about a version that is neither yet: `installing` or `on trial`."""
+    delay: Text = ""
+    """What holds that up."""
+
+    def __post_init__(self) -> None:
+        # A machine of commit 276e28b has only `reason` for these, and its gateway passes on no more.
+        if not self.activity and not self.refused and self.reason.startswith(("installing", "on trial")):
+            activity, _, delay = self.reason.partition(": ")
+            force_setattr(self, "activity", activity[:200])
+            force_setattr(self, "delay", delay)
+
+    def state_of(self, wanted: str) -> Literal["running", "pending", "refused"]:
+        if wanted == self.running:
+            return "running"
+        return "refused" if wanted == self.refused and (wanted or self.reason) else "pending"
+
+    def refusal_of(self, wanted: str) -> str:
+        return self.reason if self.state_of(wanted) == "refused" else ""
 
 
 class OpenAlert(msgspec.Struct, frozen=True, array_like=True):
@@ -263,6 +284,15 @@ class Desired(Message, Extensible, tag=5):
     release: Name = ""
     models: dict[Name, ModelOrder] = {}
     checkpoint: Checkpoint | None = None
+
+    def is_settled(self, health: Health) -> bool:
+        """Whether the machine runs or has refused each part, so that a repeat would change nothing."""
+        parts = (
+            (self.config_version, health.config),
+            (self.release or health.release.running, health.release),
+            (str(mark_of(self.models)), Applied(str(health.model_orders))),
+        )
+        return all(applied.state_of(wanted) != "pending" for wanted, applied in parts)
 
 
 class Deadline(msgspec.Struct, frozen=True, array_like=True):

@@ -154,7 +154,7 @@ class Upgrader:
                 )
                 break
             except UnreachableError as error:
-                self._report(self._state, f"installing: it tries again every {spell(_RETRY_S)}, as {error}")
+                self._report(self._state, "installing", f"it tries again every {spell(_RETRY_S)}, as {error}")
             if not self._pause(order, _RETRY_S):
                 return False
         if (found := _run(ask_version(folder), _ANSWER_S, "it does not start")) != version:
@@ -184,11 +184,11 @@ class Upgrader:
         except OSError as error:
             log.warning("cannot record that: %s", error.strerror)
 
-    def _report(self, state: State, activity: str = "") -> None:
-        """A reason without a refusal says what the machine is busy with."""
+    def _report(self, state: State, activity: str = "", delay: str = "") -> None:
         self._state = state
         activity = "on trial" if self.on_trial else activity
-        outcome = ("", activity) if activity else (state.refused, state.reason)
+        # The activity stands as the reason too, for a gateway that is not upgraded yet.
+        outcome = ("", activity, activity, delay) if activity else (state.refused, state.reason)
         if self._forwarder.release != (applied := Applied(state.done, *outcome)):
             self._forwarder.release = applied
             self._forwarder.report_soon()

@@ -63,9 +63,9 @@ class RemoteConfig:
 
     def is_new(self, desired: Desired) -> bool:
         """Each reconnect repeats the desired state, which must then change nothing."""
-        state, may_retry = self.applied, self.awaits_disk and not disk_problem(self._file.parent)
-        was_refused = bool(state.reason) and desired.config_version == state.refused
-        return desired.config_version != state.running and (may_retry or not was_refused)
+        state = self.applied.state_of(desired.config_version)
+        may_retry = self.awaits_disk and not disk_problem(self._file.parent)
+        return state == "pending" or (state == "refused" and may_retry)
 
     def try_out(self, desired: Desired, start: Callable[[Sequence[ConfigLayer]], object]) -> bool:
         """`start` raises if the layers do not work."""

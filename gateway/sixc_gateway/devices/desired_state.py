@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from sixc_core.forwarding.outbox import Outbox
-from sixc_core.protocol.deployment import files_of, mark_of
+from sixc_core.protocol.deployment import files_of
 from sixc_core.protocol.peer_clock import PeerClock
 from sixc_core.protocol.recall import Checkpoint
 from sixc_core.protocol.wire import Command, Desired, Health, Roster
@@ -100,7 +100,7 @@ class DesiredStates:
         """Say whether there is now something new to save."""
         self._reported[device] = checkpoint or Checkpoint()
         desired = self._desired.get(device)
-        if device in self._followed or not desired or not _is_settled(desired, health):
+        if device in self._followed or not desired or not desired.is_settled(health):
             return False
         self._followed.add(device)
         self._outbox.note(_FOLLOWED_NOTE, self._followed)
@@ -114,16 +114,9 @@ class DesiredStates:
         """Repeated at each hello. The device ignores what it has seen."""
         desired = self._desired.get(device)
         in_doubt = device in self._maybe_stale or self._is_ahead(device)
-        if desired and not in_doubt and not _is_settled(desired, health):
+        if desired and not in_doubt and not desired.is_settled(health):
             yield desired
         if commands := self._commands.get(device):
             now = self._outbox.clock.ticks()
             self._commands[device] = {target: each for target, each in commands.items() if each[1] >= now}
             yield from (clock.address(*each) for each in self._commands[device].values())
-
-
-def _is_settled(desired: Desired, health: Health) -> bool:
-    config = desired.config_version
-    config_settled = config == health.config.running or (config != "" and config == health.config.refused)
-    release_settled = desired.release in ("", health.release.running, health.release.refused)
-    return config_settled and release_settled and mark_of(desired.models) == health.model_orders

@@ -136,7 +136,7 @@ def test_a_source_that_cannot_be_reached_is_tried_again_until_it_answers(service
     follower, forwarder, workers = upgrader({})
     follower.want("2.1#8")
     thread = workers.start("upgrade", follower.run)
-    wait_for(lambda: "the network failed" in forwarder.release.reason)
+    wait_for(lambda: "the network failed" in forwarder.release.delay)
     assert not forwarder.release.refused
     with HTTPServer(address, partial(SimpleHTTPRequestHandler, directory=service.upgrades)) as server:
         server.handle_request()

@@ -20,7 +20,7 @@ from sixc_cloud.features.recovery.kept import layers_with_kept
 from sixc_cloud.features.staging import job as staging
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.machines.found import check_runs_sixc
-from sixc_cloud.machines.health import health_of, refusal
+from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import Machine, find
 from sixc_cloud.machines.presence import online_among
 from sixc_cloud.platform.auth.audit import audit
@@ -189,8 +189,8 @@ def _progress(device: Machine, online: bool, step: PushProgress | None) -> Confi
         return ConfigProgress(
             device.name, online, "pending" if step.verdict == "pending" else "refused", step.reason
         )
-    health = health_of(device)
-    return ConfigProgress(device.name, online, config.state_of(device, health), refusal(device, health))
+    applied, wanted = health_of(device).config, device.config_version
+    return ConfigProgress(device.name, online, applied.state_of(wanted), applied.refusal_of(wanted))
 
 
 def _is_new(connection: sa.Connection, caller: Caller, layer: Layer, toml: str, based_on: int | None) -> bool:
@@ -209,7 +209,7 @@ def _is_new(connection: sa.Connection, caller: Caller, layer: Layer, toml: str, 
 def _retry_refused(
     connection: sa.Connection, caller: Caller, layer: Layer, *, is_under_way: bool = False
 ) -> None:
-    refusing = [device for device in layer.devices if refusal(device, health_of(device))]
+    refusing = [each for each in layer.devices if health_of(each).config.refusal_of(each.config_version)]
     config.renew(connection, refusing)
     if refusing or is_under_way:
         version, _ = layers.current(connection, layer)

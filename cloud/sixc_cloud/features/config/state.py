@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 import sqlalchemy as sa
@@ -17,12 +16,11 @@ import sqlalchemy as sa
 from sixc_cloud.features.config.layer_check import read_layer, settings_in
 from sixc_cloud.features.config.layers import OWN_LAYER, current_texts, tag_layer_name, tag_texts
 from sixc_cloud.features.config.tables import local_configs
-from sixc_cloud.machines.health import refusal
 from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.database import upsert
 from sixc_core.data.config import Place, Table, located, overlay
-from sixc_core.protocol.wire import ConfigLayer, Health
+from sixc_core.protocol.wire import ConfigLayer
 
 LOCAL_FILE = "local file"
 
@@ -64,12 +62,6 @@ def layers_for(connection: sa.Connection, devices: Sequence[Machine]) -> dict[in
             layers = [ConfigLayer(tag_layer_name(tag), toml) for tag, toml in shared[each].items()]
             found[each] = (*layers, ConfigLayer(OWN_LAYER, own[each])) if each in own else tuple(layers)
     return found
-
-
-def state_of(device: Machine, health: Health) -> Literal["running", "pending", "refused"]:
-    if health.config.running == device.config_version:
-        return "running"
-    return "refused" if refusal(device, health) else "pending"
 
 
 def local_file(connection: sa.Connection, device_id: int) -> str | None:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sixc_cloud.features.drift.reports import drifting_channels, load_reports
 from sixc_cloud.features.fleet.models import in_charge, load_failures
 from sixc_cloud.ingest.ledger import Losses, load_losses
-from sixc_cloud.machines.health import health_of, refusal
+from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import Machine, find
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.machines.tags import tags_by_machine, tags_of
@@ -207,7 +207,7 @@ def _device(
             each.name: OutputStatus(each.dimmable, each.decided_by, each.rule) for each in health.controls
         },
         latched=health.latched,
-        config_refused=refusal(device, health),
+        config_refused=health.config.refusal_of(device.config_version),
         models=in_charge(health),
         failed_rollouts=failures,
         drifting=drifting_channels(reports, health),

@@ -82,9 +82,8 @@ def _phase(step: UpgradeStep, holdup: str) -> tuple[Phase, str]:
             return "failed", step.reason
         case "watched" if step.health.version == step.version:
             return "trying", offline
-        case "watched" if step.activity:
-            _, _, detail = step.activity.partition(": ")
-            return "installing", detail if step.online else "it is restarting, or offline"
+        case "watched" if step.has_begun:
+            return "installing", step.health.release.delay if step.online else "it is restarting, or offline"
         case "watched":
             return "waiting", offline or ("it has not taken up the order" if step.silence else "")
     return "cancelled", step.reason

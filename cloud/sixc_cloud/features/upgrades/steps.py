@@ -27,13 +27,8 @@ class UpgradeStep(Step):
         return f"sixc {self.version}"
 
     @property
-    def activity(self) -> str:
-        """What the machine says it is busy with, such as `installing`."""
-        return "" if self.health.release.refused else self.health.release.reason
-
-    @property
     def has_begun(self) -> bool:
-        return bool(self.activity)
+        return bool(self.health.release.activity)
 
     @property
     def progress(self) -> Hashable:
@@ -52,9 +47,9 @@ class UpgradeStep(Step):
 
     def settle(self, now: int, timers: Timers) -> None:
         release = self.health.release
-        if release.refused == order(self.version, self.change_id):
+        if release.state_of(order(self.version, self.change_id)) == "refused":
             self.enter("failed", now, release.reason)
-        elif self.health.version == self.version and not self.activity:
+        elif self.health.version == self.version and not self.has_begun:
             if self.state == "waiting":
                 self.enter("unchanged", now, "it already had this version")
             else:

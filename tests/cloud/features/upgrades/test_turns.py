@@ -84,3 +84,9 @@ def test_only_a_failure_of_the_first_stops_the_others():
 def test_neither_an_earlier_refusal_nor_a_machine_that_had_the_version_counts():
     fleet = Fleet("a1 a2 a3")
     assert fleet.asked(a1=NEW, a2=replace(OLD, release=Applied("", "2.0#6", "no network"))) == "a2"
+
+
+def test_a_released_machine_says_what_it_does_in_its_reason():
+    old = Applied(reason="installing: it tries again, as: no network")
+    assert (old.activity, old.delay) == ("installing", "it tries again, as: no network")
+    assert not Applied("", "2.0#7", "installing it took too long").activity

@@ -82,7 +82,7 @@ class PushStep(Step):
     def settle(self, now: int, timers: Timers) -> None:
         if self.state != "watched":
             return
-        if self.health.config.refused == self.wanted and not self.has_begun:
+        if self.health.config.state_of(self.wanted) == "refused":
             self.enter("failed", now, self.health.config.reason)
         elif self.has_begun and not self.watch:
             self.succeed(now)
