@@ -31,12 +31,12 @@ from sixc_device.inference.deployer import Deployer
 from sixc_device.inference.runner import Swap
 from sixc_device.processing.latch_store import LatchStore
 from sixc_device.processing.pipeline import Pipeline
+from sixc_device.processing.send_buffer import SendBuffer
 from sixc_device.safe_levels import record_boot_levels, record_outputs, recorded_outputs
 from sixc_device.sensors.threads import Sensors
 from sixc_device.uplink.forwarder import DeviceForwarder
 from sixc_device.uplink.gateway_link import GatewayLink
 from sixc_device.uplink.runs import note_run
-from sixc_device.uplink.send_buffer import SendBuffer
 from sixc_device.uplink.vitals import NoticeHandler
 
 log = logging.getLogger(__name__)
@@ -76,23 +76,28 @@ class Agent:
         self._link = GatewayLink(identity, token)
         self.outbox = outbox = Outbox(folder / "outbox.sqlite", MIN_LIMIT_BYTES, system or SystemTime())
         self._latches = LatchStore(folder, outbox)
-        state = self._latches.recall()
-        self.pipeline = Pipeline(SendBuffer(), outbox.clock.ticks, outbox.run, state, outbox.clock.utc)
-        self.forwarder = DeviceForwarder(outbox, self._link, self.pipeline, BlobStore(folder / "models"))
+        state, clock = self._latches.recall(), outbox.clock
+        buffer = SendBuffer(wake=lambda: self.forwarder.post(lambda: None))
+        self.pipeline = Pipeline(buffer, clock.ticks, outbox.run, state, clock.utc, self._latches.put)
+        blobs = BlobStore(folder / "models")
+        self.forwarder: DeviceForwarder = DeviceForwarder(
+            outbox, self._link, self.pipeline, blobs, self.take_desired
+        )
         self._sensors = Sensors(self.pipeline, workers.fail)
         workers.handle_elsewhere = self._sensors.restart_owners
         self._upgrader = Upgrader(workers, self.forwarder, lambda: dict(self.pipeline.faults))
-        self._wake = threading.Event()
         self._desired: Desired | None = None
         self._news = threading.Event()
         self._models = Deployer(
-            folder, self.pipeline.models, self.forwarder, self._swap_models, self._news.set
+            folder,
+            self.pipeline.models,
+            self.forwarder,
+            self.forwarder.show_models,
+            self._swap_models,
+            self._news.set,
         )
         self._changing = threading.Lock()
-        self.pipeline.on_latches = self._latches.put
-        self.pipeline.on_earlier = self._wake.set
-        self.forwarder.on_desired = self._take_desired
-        workers.on_stop(self._wake.set)
+        workers.on_stop(self.pipeline.wake.set)
         workers.on_stop(self._news.set)
 
     def run(self, *, until_done: bool = False) -> None:
@@ -201,10 +206,10 @@ class Agent:
         while not self._workers.stopping.is_set() and not (until_done and self._sensors.finite_ones_ended):
             self.pipeline.tick()
             watchdog.feed()
-            self._wake.wait(min(FEED_EVERY_S, (self.pipeline.due - self.pipeline.ticks()) / SECOND))
-            self._wake.clear()
+            self.pipeline.wake.wait(min(FEED_EVERY_S, (self.pipeline.due - self.pipeline.ticks()) / SECOND))
+            self.pipeline.wake.clear()
 
-    def _take_desired(self, desired: Desired) -> None:
+    def take_desired(self, desired: Desired) -> None:
         self._desired = desired
         self._news.set()
         self._upgrader.want(desired.release)

@@ -18,11 +18,12 @@ from sixc_device.config.plan import Plan
 from sixc_device.drivers.pins import claiming, pin_factory
 from sixc_device.outputs.output import OutputSettings
 from sixc_device.processing.pipeline import Pipeline
+from sixc_device.processing.send_buffer import SendBuffer
+from sixc_device.processing.signals import Signals, Taken
 from sixc_device.processing.state import PipelineState
 from sixc_device.sensors.configured import ConfiguredSensor
 from sixc_device.sensors.derived import Formula
 from sixc_device.sensors.threads import LONGEST_READ_NS, Sensors
-from sixc_device.uplink.send_buffer import SendBuffer
 
 if TYPE_CHECKING:
     from sixc_models.runtime.detector import Detector
@@ -33,15 +34,17 @@ _CHECK_S = 12
 _STRAGGLERS_S = 2
 
 
-class _Sampler:
+class _Sampler(Signals):
+    """Keeps what a pipeline without models, rules and outputs has measured."""
+
     def __init__(self, plan: Plan) -> None:
-        self.pipeline = Pipeline(SendBuffer(), time.monotonic_ns, 0, PipelineState())
-        self.sensors = Sensors(self.pipeline, self._fail)
+        super().__init__()
+        self.pipeline = Pipeline(SendBuffer(), time.monotonic_ns, 0, PipelineState(), signals=self)
+        self._failures: list[BaseException] = []
+        self.sensors = Sensors(self.pipeline, self._failures.append)
         self._plan = plan
-        self._failure: BaseException | None = None
         self._batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
         self._to_utc = time.time_ns() // 1000 * 1000 - time.monotonic_ns() // 1000 * 1000
-        self.pipeline.on_measured = self._keep
         self.pipeline.apply(Plan(plan.settings, plan.sensors, plan.derivations))
 
     @contextmanager
@@ -52,21 +55,18 @@ class _Sampler:
         finally:
             self.sensors.keep_only({})
 
-    def take(self) -> list[Batch]:
+    def measured(self) -> list[Batch]:
         """What has been measured since the last call, calibrated and in UTC."""
-        if self._failure:
-            raise self._failure
+        if self._failures:
+            raise self._failures[0]
         self.pipeline.buffer.empty()
         return [self._batches.get() for _ in range(self._batches.qsize())]
 
-    def _keep(self, batches: Sequence[Batch], recorded: bool) -> None:
-        for batch in batches:
-            self._batches.put(
-                Batch(batch.layout, batch.times + (0 if recorded else self._to_utc), batch.values)
-            )
-
-    def _fail(self, error: BaseException) -> None:
-        self._failure = error
+    def take(self, sensor: ConfiguredSensor, batch: Batch) -> Taken:
+        taken, to_utc = super().take(sensor, batch), 0 if sensor.driver.keeps_own_times else self._to_utc
+        for each in taken.batches:
+            self._batches.put(Batch(each.layout, each.times + to_utc, each.values))
+        return taken
 
 
 class Finding(NamedTuple):
@@ -83,14 +83,14 @@ def check(plan: Plan) -> list[Finding]:
         while time.monotonic() < deadline:
             time.sleep(_STEP_S)
             faults = dict(sampler.pipeline.faults) | faults
-            for batch in sampler.take():
+            for batch in sampler.measured():
                 values.update(zip(batch.layout.names, batch.values[:, -1].tolist(), strict=True))
             working = [sensor for name, sensor in plan.sensors.items() if name not in faults]
             if all(any(name in values for name in sensor.layout.names) for sensor in working):
                 deadline = min(deadline, time.monotonic() + _STRAGGLERS_S)
             if all(name in values for sensor in working for name in sensor.layout.names):
                 break
-        rejected = set(sampler.pipeline.signals.rejects.runs)
+        rejected = set(sampler.rejects.runs)
     findings = []
     for name, sensor in plan.all_sensors.items():
         if name in faults:
@@ -163,9 +163,9 @@ def record(plan: Plan, channels: Sequence[str], stream: TextIO, over: Callable[[
     together = any(set(channels) <= set(sensor.layout.names) for sensor in plan.all_sensors.values())
     with sampler.running():
         while not over(_RECORD_STEP_S) and not (all_finite and sampler.sensors.finite_ones_ended):
-            sheet.add(sampler.take())
+            sheet.add(sampler.measured())
             sheet.write(0 if together else LONGEST_READ_NS)
-    sheet.add(sampler.take())
+    sheet.add(sampler.measured())
     sheet.write(-inf)
     return sheet.count
 

@@ -1,9 +1,11 @@
 """The whole agent in this process, on simulated pins."""
 
 import threading
+import time
 
 import pytest
 
+from sixc_core.data.durations import DAY
 from sixc_core.forwarding.outbox_file import OutboxFile
 from sixc_core.runtime.workers import Workers
 from sixc_device.agent import Agent
@@ -86,3 +88,12 @@ def test_thread_that_dies_takes_the_agent_down_with_its_outputs_safe(running):
     running.thread.join(60)
     assert [str(error) for error in running.errors] == ["in a library's thread"]
     assert not running.lamp.states[-1].state
+
+
+def test_alert_is_dated_by_the_agents_clock_and_not_the_systems(running):
+    clock = running.agent.outbox.clock
+    clock.learn(clock.ticks(), clock.utc() + 1000 * DAY, True, True)
+    before = clock.utc()
+    running.open_door()
+    assert wait_for(lambda: running.agent.pipeline.state.incidents.get("light")).since >= before
+    assert before > time.time_ns() + 999 * DAY

@@ -24,10 +24,10 @@ from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol import wire
 from sixc_core.protocol.parcel import Lane
 from sixc_device.processing.pipeline import Pipeline
+from sixc_device.processing.send_buffer import SendBuffer
 from sixc_device.processing.state import PipelineState
 from sixc_device.uplink.forwarder import DeviceForwarder
 from sixc_device.uplink.runs import note_run
-from sixc_device.uplink.send_buffer import SendBuffer
 from sixc_gateway.faults import Faults
 from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.forwarding.metering import Meter
@@ -90,6 +90,7 @@ class Chain:
         self.intake = Intake(self.database, Live(), self.cloud_time)
         self.layouts = {}
         self.cloud_error, self.cloud_synchronised, self.cloud_provisional = 0, False, False
+        self.desired_by_device = []
         self.taken = {}
         """The true time of each reading, by its value."""
         self.start_device()
@@ -106,8 +107,9 @@ class Chain:
         self.device = DeviceForwarder(
             outbox,
             self.to_gateway,
-            Pipeline(self.buffer, outbox.clock.ticks, outbox.run, PipelineState()),
+            Pipeline(self.buffer, outbox.clock.ticks, outbox.run, PipelineState(), outbox.clock.utc),
             BlobStore(self.folder / "device-models"),
+            lambda desired: self.desired_by_device.append(desired),
         )
         self.buffer.add_event(
             RunStart(outbox.clock.ticks(), note_run(self.folder, outbox.run, joining=False))

@@ -8,8 +8,8 @@ from sixc_core.protocol.wire import Command
 from sixc_device.config.plan import load_plan
 from sixc_device.drivers.pins import pin_factory
 from sixc_device.processing.pipeline import Pipeline
+from sixc_device.processing.send_buffer import SendBuffer
 from sixc_device.processing.state import STATE_NOTE, PipelineState
-from sixc_device.uplink.send_buffer import SendBuffer
 
 from support.clocks import FakeSystem
 

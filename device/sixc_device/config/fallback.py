@@ -8,7 +8,7 @@ from sixc_core.data import config
 from sixc_core.data.config import Place, Table
 from sixc_core.errors import ConfigError
 from sixc_core.protocol.wire import ConfigLayer
-from sixc_device.processing.rule_book import Lockout, staying_safe
+from sixc_device.outputs.output import Lockout, staying_safe
 
 
 def fallbacks(

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from sixc_core.data.config import Place
 from sixc_core.data.names import check_part_name
 from sixc_core.errors import ConfigError, DataError, StorageError, describe
+from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.protocol.deployment import MAX_DEPLOYED_MODELS, Candidate, ModelOrder, ModelState, mark_of
 from sixc_device.config.plan import DeviceSettings, Plan, Role
 from sixc_device.inference.library import Library
@@ -20,7 +21,6 @@ from sixc_device.inference.runner import Runner, Swap
 from sixc_device.inference.selection import Selection, select
 from sixc_device.inference.slots import Installed, Slot
 from sixc_device.inference.trials import TrialCounter
-from sixc_device.uplink.forwarder import DeviceForwarder
 
 if TYPE_CHECKING:
     from sixc_models.runtime.host import Host
@@ -44,7 +44,8 @@ class Deployer:
         self,
         folder: Path,
         runner: Runner,
-        forwarder: DeviceForwarder,
+        forwarder: Forwarder,
+        show: Callable[[dict[str, ModelState], int], object],
         swap_models: Callable[[Swap], object],
         wake: Callable[[], object],
     ) -> None:
@@ -53,6 +54,7 @@ class Deployer:
         self._stored = self._library.stored
         self._runner = runner
         self._forwarder = forwarder
+        self._show = show
         self._swap_models = swap_models
         self._wake = wake
         self._selection = Selection(Plan(DeviceSettings()), Plan(DeviceSettings()))
@@ -102,7 +104,7 @@ class Deployer:
     def report(self) -> None:
         names = sorted({*self._selection.plan.detectors, *self._stored.slots, *self._stored.orders})
         states = {name: self._state(name) for name in names}
-        self._forwarder.show_models(states, mark_of(self._stored.orders))
+        self._show(states, mark_of(self._stored.orders))
 
     def fetch_progressed(self, digest: str) -> None:
         self._wake()

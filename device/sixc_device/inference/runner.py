@@ -98,9 +98,6 @@ class Runner:
         driven = (d for d in detectors if any(0 in d.inputs.lines_in(batch.layout) for batch in batches))
         return [name for detector in driven for name in detector.layout.names]
 
-    def channels_of(self, name: str) -> Sequence[str]:
-        return self._in_charge[name].detector.layout.names
-
     def offer(self, batches: list[Batch], *, may_skip: bool) -> None:
         """Live readings. Each model in charge comes back to `on_outcome` when it has decided."""
         self._recent.add(batches)

@@ -1,6 +1,6 @@
 """Outputs: who decides each one's level, and how soon its hardware may follow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from math import inf
 from typing import Annotated, NamedTuple, Protocol
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sixc_core.data.batch import Channel, Layout
 from sixc_core.data.config import Settings
 from sixc_core.data.durations import Duration
+from sixc_core.data.events import Severity
 from sixc_core.errors import ConfigError
 from sixc_core.protocol.wire import Control
 from sixc_device.drivers.coil import Coil
@@ -117,6 +118,19 @@ class Demand(NamedTuple):
     interlock: bool = False
     suspended: bool = False
     """The rule fires, but its inputs are unknown. It can only keep the others from another level."""
+
+
+class Lockout(NamedTuple):
+    """Outputs that stay at their safe level because the agent cannot tell what should guard them."""
+
+    outputs: frozenset[str]
+    severity: Severity
+    message: str
+    advice: str
+
+
+def staying_safe(outputs: Collection[str]) -> str:
+    return f"These outputs stay at their safe level: {', '.join(sorted(outputs))}." if outputs else ""
 
 
 class Output:

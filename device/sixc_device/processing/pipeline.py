@@ -1,6 +1,7 @@
 """Readings in; model results, rule decisions and pin levels out. Only models have threads of their own."""
 
 import logging
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,26 +10,25 @@ from math import inf, nan
 from time import time_ns
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from sixc_core.data.batch import Batch, Channel, Layout
-from sixc_core.data.events import Alert
 from sixc_core.data.names import owner_of
 from sixc_core.protocol.parcel import Lane
 from sixc_core.protocol.wire import Command, Control, SensorState
 from sixc_core.rules.engine import LIVE, Engine
-from sixc_core.rules.incidents import Incidents, sensor_alert
+from sixc_core.rules.incidents import Incidents
 from sixc_core.rules.rule import Rule
 from sixc_device.config.plan import Plan
 from sixc_device.drivers.coil import wait_for_closed_coils
 from sixc_device.inference.runner import Runner, Swap
 from sixc_device.outputs.bank import OutputBank
-from sixc_device.outputs.output import Output
-from sixc_device.processing.rule_book import CONFIG_MISSING, Lockout, RuleBook
+from sixc_device.outputs.output import Lockout, Output
+from sixc_device.processing.faults import Faults
+from sixc_device.processing.recorder import Recorder
+from sixc_device.processing.rule_book import CONFIG_MISSING, RuleBook
+from sixc_device.processing.send_buffer import SendBuffer
 from sixc_device.processing.signals import Signals, Taken
-from sixc_device.processing.state import STATE_NOTE, Latches, PipelineState
+from sixc_device.processing.state import Latches, PipelineState
 from sixc_device.sensors.configured import ConfiguredSensor
-from sixc_device.uplink.send_buffer import SendBuffer
 
 if TYPE_CHECKING:
     from sixc_models.runtime.host import Outcome
@@ -47,34 +47,40 @@ class Pipeline:
         run: int,
         state: PipelineState,
         utc: Callable[[], int] = time_ns,
+        store_latches: Callable[[Latches], object] = lambda _: None,
+        signals: Signals | None = None,
     ) -> None:
+        """`store_latches` must not wait for a disk."""
         self.buffer = buffer
         self.ticks = ticks
         self.state = state
-        self.faults: dict[str, str] = {}
-        self._lost: dict[str, list[str]] = {}
-        """For each failed sensor or model: its channels, with those that are computed from them."""
-        self._sensors: dict[str, ConfiguredSensor] = {}
-        self._ended: list[ConfiguredSensor] = []
         self.due: float = inf
-        """The tick at which `tick` must be called; `on_earlier` says when that has moved forward."""
-        self.on_earlier: Callable[[], object] = lambda: None
-        self.on_state: Callable[[], object] = lambda: None
-        self.on_measured: Callable[[list[Batch], bool], object] = lambda _batches, _recorded: None
-        self.on_latches: Callable[[Latches], object] = lambda _: None
-        """It must not wait for a disk."""
+        """The tick at which `tick` must be called."""
+        self.wake = threading.Event()
+        """Set when `due` has moved forward."""
+        self.signals = signals or Signals()
+        self.models = Runner(self._step, self._take_outcome, self._model_out)
         self._engine = Engine(self)
         self._rules = RuleBook(self._engine, state)
-        self._incidents = Incidents(run, state.incidents, utc)
-        self.signals = Signals()
-        self.models = Runner(self._step, self._take_outcome, self._model_out)
-        self._starved: dict[str, str] = {}
-        """For each model whose results are overdue for want of readings: the sensor that has paused."""
-        self._channels: dict[str, Channel] = {}
-        self._outputs = OutputBank(
-            ticks, self._rules.demands, self._output_changed, lambda: self.on_state(), self._output_health
+        self._recorder = Recorder(
+            state, Incidents(run, state.incidents, utc), self._rules, buffer, store_latches
         )
+        self._faults = Faults(self._recorder, self._engine, self.models)
+        self.faults = self._faults.problems
+        self._outputs = OutputBank(
+            ticks, self._rules.demands, self._output_changed, buffer.health_changed, self._output_health
+        )
+        self._sensors: dict[str, ConfiguredSensor] = {}
+        self._ended: list[ConfiguredSensor] = []
+        self._channels: dict[str, Channel] = {}
         self._echoes: deque[Batch] = deque()
+
+    @property
+    def congested(self) -> bool:
+        return self.buffer.congested or self.buffer.full or self.models.congested
+
+    def bookmark(self, sensor: ConfiguredSensor) -> bytes:
+        return self.state.bookmarks.get(sensor.name, b"")
 
     def apply(self, plan: Plan, swap: Swap | None = None, *, on_trial: bool = False) -> None:
         """Follow a plan. What it leaves unchanged keeps its state, and its pins do not move.
@@ -115,11 +121,9 @@ class Pipeline:
 
     def take(self, sensor: ConfiguredSensor, batch: Batch, bookmark: bytes | None = None) -> None:
         """Rules act on live readings at once, and models follow. A recording waits for its models."""
-        recorded = sensor.driver.keeps_own_times
         with self._step():
             taken = self.signals.take(sensor, batch)
-            self.on_measured(taken.batches, recorded)
-            if not recorded:
+            if not sensor.driver.keeps_own_times:
                 self._conclude(sensor, taken, bookmark, [])
                 self.models.offer(taken.batches, may_skip=not sensor.driver.finite)
                 return
@@ -128,10 +132,10 @@ class Pipeline:
     def fail(self, sensor: ConfiguredSensor, problem: str) -> None:
         with self._step():
             now = self.ticks()
-            self._note_fault(sensor.name, problem, now, LIVE)
+            self._faults.begin(sensor.name, problem, now)
             self._engine.advance(now)
             lost = self.signals.lose(sensor)
-            self._lost[sensor.name] = self.models.with_results(lost)
+            self._faults.lost[sensor.name] = self.models.with_results(lost)
             self._revoke_states(lost, now)
             self._engine.lose(lost)
             self.models.lose(lost)
@@ -141,7 +145,7 @@ class Pipeline:
         self.models.wait()
         with self._step():
             self._ended.append(sensor)
-            self.on_state()
+            self.buffer.health_changed()
             self._engine.retire(self.models.with_results(self.signals.lose(sensor)))
 
     def tick(self) -> None:
@@ -173,7 +177,7 @@ class Pipeline:
         return tuple(self._channels)
 
     def lost_channels(self) -> tuple[str, ...]:
-        return tuple(sorted({channel for name in self.faults for channel in self._lost.get(name, ())}))
+        return tuple(sorted({channel for name in self.faults for channel in self._faults.lost.get(name, ())}))
 
     def latched(self) -> tuple[str, ...]:
         return self._rules.latched()
@@ -189,27 +193,16 @@ class Pipeline:
         self._outputs.steer(rule.settings.set)
         if self._rules.note(rule):
             log.info("rule %s %s", rule.name, "fired" if rule.active else "cleared")
-            self.on_state()
+            self.buffer.health_changed()
         if rule.settings.lasting:
-            self._record_latches()
-        alert = self._fire(rule, time) if rule.active else self._incidents.resolve(rule.name, time)
-        self._report(alert, timeline)
+            self._recorder.save_latches()
+        if rule.active:
+            self._fire(rule, time, timeline)
+        else:
+            self._recorder.resolve(rule.name, time, timeline)
 
     def input_changed(self, channel: str, overdue: bool, time: int, timeline: str) -> None:
-        owner = owner_of(channel)
-        if overdue:
-            message = f"{channel} has no valid reading, so the rules that need it cannot decide"
-            if sensor := self._paused_sensor(owner):
-                message = (
-                    f"{sensor} has paused, so the model {owner} and the rules that need it cannot decide"
-                )
-                self._starved[owner], owner = sensor, sensor
-            self._report(self._incidents.fire(sensor_alert(owner), time, "warning", message), timeline)
-            return
-        sensor = None if self._engine.is_overdue(owner) else self._starved.pop(owner, None)
-        for each in filter(None, (owner, sensor)):
-            if each not in self.faults and not self._is_missed(each):
-                self._report(self._incidents.resolve(sensor_alert(each), time), timeline)
+        (self._faults.input_overdue if overdue else self._faults.input_back)(channel, time, timeline)
 
     @contextmanager
     def _step(self) -> Iterator[None]:
@@ -222,7 +215,7 @@ class Pipeline:
             self._echoes.clear()
             before, self.due = self.due, min(self._engine.due(), self._outputs.due)
             if self.due < before:
-                self.on_earlier()
+                self.wake.set()
 
     def _conclude(
         self, sensor: ConfiguredSensor, taken: Taken, bookmark: bytes | None, outcomes: list["Outcome"]
@@ -239,11 +232,11 @@ class Pipeline:
             )
         if bookmark is not None:
             self.state.bookmarks[sensor.name] = bookmark
-            self._remember()
+            self._recorder.save()
 
     def _take_outcome(self, outcome: "Outcome") -> None:
         self._judge([], [outcome], LIVE)
-        self._engine.resume(self.models.channels_of(outcome.detector.name))
+        self._engine.resume(outcome.detector.layout.names)
 
     def _judge(self, measured: list[Batch], outcomes: list["Outcome"], timeline: str) -> None:
         batches = measured + [result for outcome in outcomes for result in outcome.results]
@@ -255,18 +248,9 @@ class Pipeline:
                 self.buffer.add_event(report, recorded=timeline != LIVE)
             if outcome.drift_state:
                 self.state.drift[outcome.detector.name] = outcome.drift_state
-                self._remember()
-        if self._incidents.firing or self.faults or self.signals.rejects.problems:
-            self._review(batches, timeline)
-
-    def _paused_sensor(self, model: str) -> str | None:
-        """The one at the start of the chain, if the model is not at fault itself."""
-        feeder = self._starved.get(model) or self.models.starved_by(model, self.faults)
-        return feeder and (self._paused_sensor(feeder) or feeder)
-
-    def _is_missed(self, owner: str) -> bool:
-        """A sensor's alert lasts until the models that it has starved decide again."""
-        return self._engine.is_overdue(owner) or owner in self._starved.values()
+                self._recorder.save()
+        if (rejected := self.signals.rejects.problems) or self.state.incidents or self.faults:
+            self._faults.review(batches, rejected, timeline)
 
     def _install_rules(self, plan: Plan) -> None:
         self._plan = plan
@@ -274,25 +258,20 @@ class Pipeline:
         self._follow_rules()
 
     def _follow_rules(self) -> None:
-        """Bring outputs, alerts and the memory into line with the rules and lockouts that now stand."""
+        """Bring outputs, alerts and the state into line with the rules and lockouts that now stand."""
         self._outputs.steer(self._outputs.by_name)
-        self._record_latches()
+        self._recorder.save_latches()
+        now = self.ticks()
         for name, lockout in self._rules.lockouts.items():
-            alert = self._incidents.fire(
-                name, self.ticks(), lockout.severity, lockout.message, advice=lockout.advice
-            )
-            self._report(alert, LIVE)
+            self._recorder.fire(name, now, LIVE, lockout.severity, lockout.message, advice=lockout.advice)
         for rule in self._engine.rules.values():
             # Its alert may be lost with the outbox, or new in this config.
             if rule.tripped or (rule.active and not self._rules.on_trial):
-                self._report(self._fire(rule, self.ticks()), LIVE)
-        self._forget_all_but(self._plan)
-
-    def _record_latches(self) -> None:
-        if self._rules.revise_latches():
-            self.on_latches(self.state.latches)
-            self.on_state()
-            self._remember()
+                self._fire(rule, now, LIVE)
+        # Alerts of rules and sensors that are gone would otherwise fire for ever.
+        valid = {*self.state.active, *self._rules.lockouts, *self._faults.follow(self._plan)}
+        for name in self.state.incidents.keys() - valid:
+            self._recorder.resolve(name, now, LIVE)
 
     def _output_changed(self, output: Output) -> None:
         batch = Batch.row(output.layout, self.ticks() // 1000 * 1000, [output.level])
@@ -305,9 +284,9 @@ class Pipeline:
             if self._outputs.by_name.get(name) is not output:
                 return
             if problem:
-                self._note_fault(name, problem, self.ticks(), LIVE)
+                self._faults.begin(name, problem, self.ticks())
             else:
-                self._end_fault(name, self.ticks(), LIVE)
+                self._faults.end(name, self.ticks())
 
     def _revoke_states(self, lost: list[str], now: int) -> None:
         """A channel that reports only on change never goes stale, so the next tiers have to be told."""
@@ -316,88 +295,24 @@ class Pipeline:
                 self.buffer.add(Batch.row(Layout((self._channels[name],)), now, [nan]), Lane.URGENT)
 
     def _model_out(self, name: str, problem: str) -> None:
-        self._starved.pop(name, None)
-        self._note_fault(name, problem, self.ticks(), LIVE)
-        lost = self._lost[name] = [channel for channel in self._channels if owner_of(channel) == name]
+        self._faults.model_failed(name, problem, self.ticks())
+        lost = self._faults.lost[name] = [channel for channel in self._channels if owner_of(channel) == name]
         self._engine.lose(lost)
         self.models.lose(lost)
 
-    def _fire(self, rule: Rule, time: int) -> Alert | None:
-        if not rule.settings.alert:
-            return None
-        if rule.name not in self._incidents.firing:
-            self.signals.capture_for_alert()
+    def _fire(self, rule: Rule, time: int, timeline: str) -> None:
+        if not (severity := rule.settings.alert) or rule.name in self.state.incidents:
+            return
+        self.signals.capture_for_alert()
         values = {channel: self._engine.values[channel] for channel in sorted(rule.channels)}
         owners = dict.fromkeys(owner_of(channel) for channel in values)
         causes = [cause for name in owners for cause in self.models.causes(name)]
-        settings = rule.settings
-        return self._incidents.fire(
-            rule.name,
-            time,
-            rule.settings.alert,
-            settings.when,
-            advice=settings.advice,
-            values=values,
-            causes=causes,
+        when, advice = rule.settings.when, rule.settings.advice
+        self._recorder.fire(
+            rule.name, time, timeline, severity, when, advice=advice, values=values, causes=causes
         )
-
-    def _note_fault(self, owner: str, problem: str, time: int, timeline: str) -> None:
-        if self.faults.get(owner) != problem[:2000]:
-            log.warning("%s %s: %s", self._kind(owner), owner, problem)
-            self.faults[owner] = problem[:2000]
-            self.on_state()
-        self._report(self._incidents.fire(sensor_alert(owner), time, "warning", problem), timeline)
-
-    def _review(self, batches: list[Batch], timeline: str) -> None:
-        """Valid readings end a sensor's fault, also one from before a restart. Invalid ones begin one."""
-        problems = {owner_of(name): text for name, text in self.signals.rejects.problems.items()}
-        problems |= self.models.problems
-        for batch in batches:
-            for owner in {owner_of(name) for name in batch.layout.names}:
-                if self._lost.pop(owner, None):
-                    self.on_state()
-                if owner in problems:
-                    self._note_fault(owner, problems[owner], int(batch.times[-1]), timeline)
-                else:
-                    self._end_fault(owner, int(batch.times[-1]), timeline)
-
-    def _end_fault(self, owner: str, time: int, timeline: str) -> None:
-        if self.faults.pop(owner, None):
-            log.info("%s %s works again", self._kind(owner), owner)
-            self.on_state()
-        if sensor_alert(owner) in self._incidents.firing and not self._is_missed(owner):
-            self._report(self._incidents.resolve(sensor_alert(owner), time), timeline)
 
     def _sensor_state(self, sensor: ConfiguredSensor) -> SensorState:
         if sensor in self._ended:
             return "ended"
         return "recording" if sensor.driver.keeps_own_times else "live"
-
-    def _kind(self, owner: str) -> str:
-        if owner in self._outputs.by_name:
-            return "output"
-        return "sensor" if self.signals.has(owner) else "model"
-
-    def _report(self, alert: Alert | None, timeline: str) -> None:
-        if alert:
-            self.buffer.add_event(msgspec.structs.replace(alert, by_agent=True), recorded=timeline != LIVE)
-            self._remember()
-
-    def _remember(self) -> None:
-        state = msgspec.structs.replace(self.state, active=self._rules.worth_remembering())
-        self.buffer.note(STATE_NOTE, msgspec.msgpack.encode(state))
-
-    def _forget_all_but(self, plan: Plan) -> None:
-        """Alerts of rules and sensors that are gone would otherwise fire for ever."""
-        parts = {
-            *plan.all_sensors,
-            *plan.detectors,
-            *plan.outages,
-            *(name for name, each in plan.outputs.items() if each.link),
-        }
-        self.faults = {name: fault for name, fault in self.faults.items() if name in parts}
-        self._starved = {name: each for name, each in self._starved.items() if self._engine.is_overdue(name)}
-        valid = {*self.state.active, *self._rules.lockouts, *map(sensor_alert, parts)}
-        for name in set(self._incidents.firing) - valid:
-            self._report(self._incidents.resolve(name, self.ticks()), LIVE)
-        self.on_state()

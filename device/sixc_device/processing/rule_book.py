@@ -1,30 +1,19 @@
 """Which rules run on a device and what they ask of its outputs, across restarts and changes of config."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
 
 from sixc_core.data.batch import Channel, digest63
-from sixc_core.data.events import Severity
 from sixc_core.data.names import suggest
 from sixc_core.errors import ConfigError
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.rule import Rule, RuleSettings
 from sixc_device.config.plan import Plan
-from sixc_device.outputs.output import Demand
+from sixc_device.outputs.output import Demand, Lockout, staying_safe
 from sixc_device.processing.state import Latches, PipelineState, Trip
 
 # No rule can have these names.
 LATCHES_UNKNOWN = "agent:latches"
 CONFIG_MISSING = "agent:config"
-
-
-class Lockout(NamedTuple):
-    """Outputs that stay at their safe level because the agent cannot tell what should guard them."""
-
-    outputs: frozenset[str]
-    severity: Severity
-    message: str
-    advice: str
 
 
 class RuleBook:
@@ -137,7 +126,7 @@ class RuleBook:
         return switched
 
     def revise_latches(self) -> bool:
-        """Bring the memory up to date, and say whether that has changed it."""
+        """Bring the state up to date, and say whether that has changed it."""
         before, trips = self._state.latches, self._trips()
         if changed := (trips, self._doubt) != (before.trips, before.doubt):
             self._state.latches = Latches(before.revision + 1, trips, self._doubt)
@@ -207,10 +196,6 @@ class RuleBook:
             "A latch may have tripped unrecorded. Check the machine, then press Reset on the device's page "
             f"or run `sixc reset DEVICE {LATCHES_UNKNOWN}`.",
         )
-
-
-def staying_safe(outputs: Collection[str]) -> str:
-    return f"These outputs stay at their safe level: {', '.join(sorted(outputs))}." if outputs else ""
 
 
 def _has(rules: Mapping[str, Rule], name: str, settings_digest: int) -> bool:

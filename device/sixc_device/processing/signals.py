@@ -71,9 +71,6 @@ class Signals:
             self.rejects.forget(channel)
         return lost
 
-    def has(self, name: str) -> bool:
-        return name in self._sensors
-
     def capture(self, name: str) -> None:
         if name not in self._waveforms:
             raise ConfigError(f"no fast sensor {name!r} to capture; {suggest(name, self._waveforms)}")

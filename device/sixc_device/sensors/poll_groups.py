@@ -16,7 +16,6 @@ from sixc_device.sensors.configured import ConfiguredSensor
 
 _PATIENCE_NS = 25 * MILLISECOND
 _SLOW_READS_TO_LEAVE = 3
-_FIRST_SETTLING_NS = 300 * SECOND
 
 
 def read_twice(read: Read) -> Sequence[float]:
@@ -51,9 +50,7 @@ class Schedule:
 class Member:
     """A sensor's place in a group. Its own thread waits meanwhile, and takes over at any trouble."""
 
-    def __init__(
-        self, sensor: ConfiguredSensor, read: Read, due: int, on_dismissed: Callable[[], object]
-    ) -> None:
+    def __init__(self, sensor: ConfiguredSensor, read: Read, due: int, dismissed: threading.Event) -> None:
         self.sensor = sensor
         self.due = due
         """When its next reading is owed."""
@@ -63,7 +60,7 @@ class Member:
         self._read = read
         self._width = len(sensor.layout.channels)
         self._slow_reads = 0
-        self._on_dismissed = on_dismissed
+        self._dismissed = dismissed
 
     def take_reading(self) -> None:
         with self.reading:
@@ -82,7 +79,7 @@ class Member:
 
     def dismiss(self) -> None:
         self.active = False
-        self._on_dismissed()
+        self._dismissed.set()
 
 
 class _Reader:
@@ -135,10 +132,10 @@ class SharedBatches:
     each time, so sensors that come and go make at most 17 layouts in a year. The rest are sent singly.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, first_settling_ns: int) -> None:
         self._configured = 0
         self._known: list[tuple[list[ConfiguredSensor], ConfiguredSensor]] = []
-        self._settling_ns = _FIRST_SETTLING_NS
+        self._settling_ns = first_settling_ns
         self._present: list[ConfiguredSensor] = []
         self._since = 0
         self._split: list[tuple[ConfiguredSensor, list[int]]] = []
@@ -172,7 +169,11 @@ class SharedBatches:
 
 class PollGroup:
     def __init__(
-        self, schedule: Schedule, now: Callable[[], int], deliver: Callable[[ConfiguredSensor, Batch], object]
+        self,
+        schedule: Schedule,
+        batches: SharedBatches,
+        now: Callable[[], int],
+        deliver: Callable[[ConfiguredSensor, Batch], object],
     ) -> None:
         self._schedule = schedule
         self._now = now
@@ -180,7 +181,7 @@ class PollGroup:
         self._lock = threading.Lock()
         self._members: list[Member] = []
         self._emptied = threading.Event()
-        self._batches = SharedBatches()
+        self._batches = batches
 
     def expect(self, sensors: Collection[ConfiguredSensor]) -> None:
         with self._lock:

@@ -4,9 +4,11 @@ import logging
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from math import inf
 from time import monotonic
 from traceback import walk_tb
+from typing import Protocol
 
 import numpy as np
 
@@ -14,61 +16,55 @@ from sixc_core.data.batch import Batch, Times, Values
 from sixc_core.data.durations import MILLISECOND, SECOND, spell
 from sixc_core.errors import describe
 from sixc_device.drivers.sensor import PolledSensor, Read
-from sixc_device.processing.pipeline import Pipeline
 from sixc_device.sensors.configured import ConfiguredSensor
-from sixc_device.sensors.poll_groups import Member, PollGroup, Schedule, read_twice
+from sixc_device.sensors.poll_groups import Member, PollGroup, Schedule, SharedBatches, read_twice
 
 log = logging.getLogger(__name__)
 
-_FIRST_RETRY_S = 1
 _LONGEST_RETRY_S = 30
 _STOP_TIMEOUT_S = 2
-_WATCH_EVERY_S = 1
 LONGEST_READ_NS = 15 * SECOND
 # A thread that hangs cannot be ended, only left behind, so the tries grow ever rarer.
 _QUICK_TRIES_AFTER_HANGS = 3
-_FIRST_WAIT_AFTER_HANGS_NS = 15 * SECOND
 _LEFT_BEHIND_PER_DOUBLING = 10
-# One that hangs in a group delays the others, so a sensor that has dropped out waits longer.
-_QUICK_READS_TO_JOIN, _QUICK_READS_TO_REJOIN = 3, 30
+_QUICK_READS_TO_JOIN = 3
 _AGENT_PACKAGES = {"sixc_core", "sixc_device", "sixc_models", "paho", "gpiozero", "lgpio"}
 
 
-class Crew:
-    """What the sensors' threads share."""
+@dataclass
+class Timing:
+    first_retry_s: float = 1
+    watch_every_s: float = 1
+    first_wait_after_hangs_ns: int = 15 * SECOND
+    quick_reads_to_rejoin: int = 30
+    """One that hangs in a group delays the others, so a sensor that has dropped out waits longer."""
+    first_settling_ns: int = 300 * SECOND
 
-    def __init__(self, pipeline: Pipeline, on_failure: Callable[[BaseException], None]) -> None:
-        self.pipeline = pipeline
-        self.epoch = 0
-        self._on_failure = on_failure
-        self._groups: dict[Schedule, PollGroup] = {}
 
-    def group(self, schedule: Schedule) -> PollGroup:
-        return self._groups.setdefault(schedule, PollGroup(schedule, self.pipeline.ticks, self.deliver))
+class Sink(Protocol):
+    """What the sensors need of the pipeline."""
 
-    def expect(self, sensors: Iterable[ConfiguredSensor]) -> None:
-        periods: dict[int, list[ConfiguredSensor]] = defaultdict(list)
-        for sensor in sensors:
-            if isinstance(sensor.driver, PolledSensor) and not sensor.summary:
-                periods[sensor.driver.every.ns].append(sensor)
-        for period_ns, members in periods.items():
-            self.group(Schedule(self.epoch, period_ns)).expect(members)
+    ticks: Callable[[], int]
+    wake: threading.Event
 
-    def deliver(self, sensor: ConfiguredSensor, batch: Batch, bookmark: bytes | None = None) -> None:
-        try:
-            self.pipeline.take(sensor, batch, bookmark)
-        except Exception as error:  # noqa: BLE001 (not the sensor's fault: the agent must go safe and stop)
-            self._on_failure(error)
+    @property
+    def congested(self) -> bool: ...
+    def bookmark(self, sensor: ConfiguredSensor) -> bytes: ...
+    def take(self, sensor: ConfiguredSensor, batch: Batch, bookmark: bytes | None) -> None: ...
+    def fail(self, sensor: ConfiguredSensor, problem: str) -> None: ...
+    def finish(self, sensor: ConfiguredSensor) -> None: ...
 
 
 class SensorThread:
     """Supervises one driver, and is its `Feed`."""
 
-    def __init__(self, sensor: ConfiguredSensor, crew: Crew, after: "SensorThread | None" = None) -> None:
+    def __init__(
+        self, sensor: ConfiguredSensor, owner: "Sensors", after: "SensorThread | None" = None
+    ) -> None:
         """`after` is the thread that it replaces, because that one hangs or has lost a thread of its own."""
         self.sensor = sensor
-        self.now = crew.pipeline.ticks
-        self.bookmark = crew.pipeline.state.bookmarks.get(sensor.name, b"")
+        self.now = owner.sink.ticks
+        self.bookmark = owner.sink.bookmark(sensor)
         self.tried = threading.Event()
         """Set by its first reading or its first fault."""
         self.finished = False
@@ -79,15 +75,12 @@ class SensorThread:
         self.patience_ns = _patience_ns(sensor)
         self.left_behind: list[SensorThread] = []
         if after:
-            self.left_behind, after.left_behind = (
-                [each for each in (*after.left_behind, after) if each.alive],
-                [],
-            )
+            self.left_behind = [each for each in (*after.left_behind, after) if each.alive]
+            after.left_behind = []
         self.tries_in_a_row: int = after.tries_in_a_row + 1 if after else 0
         """How many threads before it were replaced since the last reading."""
-        self._crew = crew
-        self._pipeline = crew.pipeline
-        self._retry_s: float = after._retry_s if after else _FIRST_RETRY_S
+        self._owner = owner
+        self._retry_s: float = after._retry_s if after else owner.timing.first_retry_s
         self._reads_to_join: int = after._reads_to_join if after else _QUICK_READS_TO_JOIN
         self._stopping = threading.Event()
         self._abandoned = False
@@ -97,9 +90,7 @@ class SensorThread:
 
     @property
     def congested(self) -> bool:
-        return (
-            self._pipeline.buffer.congested or self._pipeline.buffer.full or self._pipeline.models.congested
-        )
+        return self._owner.sink.congested
 
     @property
     def alive(self) -> bool:
@@ -111,7 +102,7 @@ class SensorThread:
         hanging = sum(each.alive for each in self.left_behind)  # that of a merely silent sensor has ended
         in_a_row = min(hanging, self.tries_in_a_row)
         doublings = max(in_a_row - _QUICK_TRIES_AFTER_HANGS, hanging // _LEFT_BEHIND_PER_DOUBLING - 1)
-        return _FIRST_WAIT_AFTER_HANGS_NS << doublings if doublings >= 0 else 0
+        return self._owner.timing.first_wait_after_hangs_ns << doublings if doublings >= 0 else 0
 
     def sleep(self, seconds: float | None) -> bool:
         return not self._stopping.wait(seconds)
@@ -136,7 +127,7 @@ class SensorThread:
             self._deliver(single, Batch.row(single.layout, time, [value]))
 
     def poll(self, read: Read, period_ns: int) -> None:
-        schedule = Schedule(self._crew.epoch, period_ns)
+        schedule = Schedule(self._owner.epoch, period_ns)
         due, quick_reads = self.now() // MILLISECOND * MILLISECOND, 0
         while self.sleep((due - self.now()) / SECOND):
             began = self.now()
@@ -145,7 +136,7 @@ class SensorThread:
             self.emit_row(values, schedule.stamp(due, began))
             due = schedule.after(max(self.now(), due + period_ns // 2))
             if quick_reads >= self._reads_to_join and not self.sensor.summary:
-                due, quick_reads = self._poll_in(self._crew.group(schedule), read, due), 0
+                due, quick_reads = self._poll_in(self._owner.group(schedule), read, due), 0
             self.expected_by = due + self.patience_ns
 
     def stop(self) -> None:
@@ -163,8 +154,8 @@ class SensorThread:
         self._left_group.clear()
         if self._stopping.is_set():
             return due
-        member = Member(self.sensor, read, due, self._left_group.set)
-        self.expected_by, self._reads_to_join = inf, _QUICK_READS_TO_REJOIN
+        member = Member(self.sensor, read, due, self._left_group)
+        self.expected_by, self._reads_to_join = inf, self._owner.timing.quick_reads_to_rejoin
         group.join(member)
         self._left_group.wait()
         self.expected_by = member.due + self.patience_ns
@@ -182,10 +173,10 @@ class SensorThread:
         if not sensor.driver.keeps_own_times and (ahead_ns := int(batch.times.max()) - self.now()) > SECOND:
             raise ValueError(f"the driver dated a reading {spell(ahead_ns / SECOND)} ahead of `feed.now()`")
         self.expected_by = inf  # a wait for the pipeline is not the sensor's fault
-        self._crew.deliver(sensor, batch, bookmark)
+        self._owner.deliver(sensor, batch, bookmark)
         self.expected_by = self.now() + self.patience_ns
         self.bookmark = bookmark or self.bookmark
-        self._retry_s, self.tries_in_a_row = _FIRST_RETRY_S, 0
+        self._retry_s, self.tries_in_a_row = self._owner.timing.first_retry_s, 0
         if not self.tried.is_set():
             self.tried.set()
 
@@ -199,7 +190,7 @@ class SensorThread:
             except BaseException as error:  # also `sys.exit` in a driver's library
                 log.debug("sensor %s failed", self.sensor.name, exc_info=True)
                 if not self._stopping.is_set():
-                    self._pipeline.fail(self.sensor, describe(error))
+                    self._owner.sink.fail(self.sensor, describe(error))
             else:
                 if self.sensor.driver.finite and not self._stopping.is_set():
                     self._finish()
@@ -213,15 +204,21 @@ class SensorThread:
 
     def _finish(self) -> None:
         log.info("sensor %s has delivered everything", self.sensor.name)
-        self._pipeline.finish(self.sensor)
+        self._owner.sink.finish(self.sensor)
         self.finished = True
         self.tried.set()
-        self._pipeline.on_earlier()
+        self._owner.sink.wake.set()
 
 
 class Sensors:
-    def __init__(self, pipeline: Pipeline, on_failure: Callable[[BaseException], None]) -> None:
-        self._crew = Crew(pipeline, on_failure)
+    def __init__(
+        self, sink: Sink, on_failure: Callable[[BaseException], None], timing: Timing | None = None
+    ) -> None:
+        self.sink = sink
+        self.timing = timing or Timing()
+        self.epoch = 0
+        self._on_failure = on_failure
+        self._groups: dict[Schedule, PollGroup] = {}
         self._threads: dict[str, SensorThread] = {}
         self._changing = threading.Lock()
         self._all_gone = threading.Event()
@@ -243,14 +240,12 @@ class Sensors:
         with self._changing:
             new = [sensor for name, sensor in sensors.items() if name not in self._threads]
             if new and not self._threads:
-                self._crew.epoch = self._crew.pipeline.ticks() // MILLISECOND * MILLISECOND
+                self.epoch = self.sink.ticks() // MILLISECOND * MILLISECOND
                 self._all_gone = threading.Event()
-                threading.Thread(
-                    target=self._watch, args=(self._all_gone,), name="watch", daemon=True
-                ).start()
-            self._crew.expect(sensors.values())
+                threading.Thread(target=self._watch, args=[self._all_gone], name="watch", daemon=True).start()
+            self._expect(sensors.values())
             for sensor in new:
-                self._threads[sensor.name] = SensorThread(sensor, self._crew)
+                self._threads[sensor.name] = SensorThread(sensor, self)
             return {sensor.name: self._threads[sensor.name].tried for sensor in new}
 
     def restart_owners(self, error: BaseException) -> bool:
@@ -269,10 +264,28 @@ class Sensors:
     def finite_ones_ended(self) -> bool:
         return all(thread.finished for thread in list(self._threads.values()) if thread.sensor.driver.finite)
 
+    def group(self, schedule: Schedule) -> PollGroup:
+        batches = SharedBatches(self.timing.first_settling_ns)
+        return self._groups.setdefault(schedule, PollGroup(schedule, batches, self.sink.ticks, self.deliver))
+
+    def deliver(self, sensor: ConfiguredSensor, batch: Batch, bookmark: bytes | None = None) -> None:
+        try:
+            self.sink.take(sensor, batch, bookmark)
+        except Exception as error:  # noqa: BLE001 (not the sensor's fault: the agent must go safe and stop)
+            self._on_failure(error)
+
+    def _expect(self, sensors: Iterable[ConfiguredSensor]) -> None:
+        periods: dict[int, list[ConfiguredSensor]] = defaultdict(list)
+        for sensor in sensors:
+            if isinstance(sensor.driver, PolledSensor) and not sensor.summary:
+                periods[sensor.driver.every.ns].append(sensor)
+        for period_ns, members in periods.items():
+            self.group(Schedule(self.epoch, period_ns)).expect(members)
+
     def _watch(self, all_gone: threading.Event) -> None:
-        while not all_gone.wait(_WATCH_EVERY_S):
+        while not all_gone.wait(self.timing.watch_every_s):
             with self._changing:
-                now = self._crew.pipeline.ticks()
+                now = self.sink.ticks()
                 for thread in list(self._threads.values()):
                     if thread.broken_by or now > thread.expected_by:
                         self._replace(thread, now)
@@ -283,10 +296,10 @@ class Sensors:
         )
         if replacing := thread.broken_by or now > thread.expected_by + thread.grace_ns:
             thread.abandon()
-        self._crew.pipeline.fail(thread.sensor, problem)
+        self.sink.fail(thread.sensor, problem)
         thread.tried.set()
         if replacing:
-            self._threads[thread.sensor.name] = SensorThread(thread.sensor, self._crew, after=thread)
+            self._threads[thread.sensor.name] = SensorThread(thread.sensor, self, after=thread)
 
 
 def _patience_ns(sensor: ConfiguredSensor) -> float:

@@ -41,14 +41,20 @@ _COMMANDS_REMEMBERED = 256
 
 
 class DeviceForwarder(Forwarder):
-    def __init__(self, outbox: Outbox, link: Link, pipeline: Pipeline, blobs: BlobStore) -> None:
+    def __init__(
+        self,
+        outbox: Outbox,
+        link: Link,
+        pipeline: Pipeline,
+        blobs: BlobStore,
+        follow: Callable[[wire.Desired], object],
+    ) -> None:
         fetcher = Fetcher(blobs, "the device", patience_ns=5 * SECOND)
         super().__init__(
             outbox, Sender(outbox), fetcher, link, heartbeat_ns=10 * SECOND, stall_ns=15 * SECOND
         )
         self.flush_ns = SECOND
         self.config = wire.Applied()
-        self.on_desired: Callable[[wire.Desired], object] = lambda _: None
         self.drained = threading.Event()
         """Set once the run has ended and the gateway has confirmed everything."""
         self.parted = threading.Event()
@@ -56,6 +62,7 @@ class DeviceForwarder(Forwarder):
         self._models: dict[str, ModelState] = {}
         self._model_orders = 0
         self._pipeline = pipeline
+        self._follow = follow
         self._buffer = pipeline.buffer
         self._packer = Packer(outbox)
         self._ended = False
@@ -66,8 +73,6 @@ class DeviceForwarder(Forwarder):
         """The commands that were heard last, with their expiry. No clock decides when one is forgotten."""
         self._states, self._clock_steps = HeldStates(), self.clock.steps
         self._checkpoint = outbox.recall(_CHECKPOINT_NOTE, Checkpoint, Checkpoint())
-        self._buffer.on_news = lambda: self.post(lambda: None)
-        pipeline.on_state = self.report_soon
 
     def end_run(self) -> None:
         self.post(self._end_run)
@@ -99,6 +104,9 @@ class DeviceForwarder(Forwarder):
             )
 
     def _work(self, now: int) -> int | None:
+        if self._buffer.health_is_new:
+            self._buffer.health_is_new = False
+            self._hasten_hello()
         if self._ended:
             self._part()
         elif self._clock_steps != self.clock.steps:
@@ -136,18 +144,18 @@ class DeviceForwarder(Forwarder):
         if now >= self._vitals_due:
             self._vitals_due = now + _VITALS_EVERY_NS
             self._buffer.add(vitals.measure(now, self.outbox.queue(self._backlog_age_ns()), _VITALS_EVERY_NS))
-        load = self._buffer.empty()
-        for recorded, events in sorted(load.events.items()):  # live ones first, for the run's start
+        contents = self._buffer.empty()
+        for recorded, events in sorted(contents.events.items()):  # live ones first, for the run's start
             self._packer.pack_events(events, recorded=recorded)
             if any(isinstance(event, Alert) for event in events):
                 self._hasten_hello()  # the health that lists the open alerts must not lag behind them
-        for (_, lane, recorded), batches in load.batches.items():
+        for (_, lane, recorded), batches in contents.batches.items():
             self._packer.pack(Batch.join(batches), lane, recorded=recorded)
             if not recorded:
                 self._states.note(batches[-1])
-        for key, content in load.notes.items():
+        for key, content in contents.notes.items():
             self.outbox.note(key, msgspec.Raw(content))
-        if load.notes:
+        if contents.notes:
             self.save()
 
     def _repeat_states(self) -> None:
@@ -173,7 +181,7 @@ class DeviceForwarder(Forwarder):
                 self._checkpoint = order.checkpoint
                 self.outbox.note(_CHECKPOINT_NOTE, order.checkpoint)
                 self.save()
-            self.on_desired(order)
+            self._follow(order)
         elif isinstance(order, wire.Command) and order.rule:
             with suppress(ConfigError):  # the gateway checks it against our health, and reports the fault
                 if not self._ended:

@@ -10,7 +10,7 @@ from sixc_core.data.durations import SECOND
 from sixc_core.data.events import Notice
 from sixc_core.errors import describe, storable
 from sixc_core.protocol.wire import Queue
-from sixc_device.uplink.send_buffer import SendBuffer
+from sixc_device.processing.send_buffer import SendBuffer
 
 _HWMON = Path("/sys/class/hwmon")
 _NOTICES_PER_HOUR = 30

@@ -186,8 +186,7 @@ def test_pieces_stay_small_on_a_slow_link(supply):
 
 
 def test_orders_are_repeated_until_the_device_has_them(supply):
-    heard = []
-    supply.device.on_desired = heard.append
+    heard = supply.desired_by_device = []
     supply.flow(12)
     assert len(heard) > 1
     supply.device.show_models({}, mark_of(ORDERS))
@@ -216,8 +215,7 @@ def test_gateway_restored_from_a_copy_does_not_take_a_device_back_to_old_orders(
     supply.flow(1)
     supply.crash_gateway()  # its folder is the copy, and the device has had newer orders since
     supply.device.show_models({}, mark_of({"health": ModelOrder(candidate(FILE, 2))}))
-    heard = []
-    supply.device.on_desired = heard.append
+    heard = supply.desired_by_device = []
     supply.connect_device()
     supply.flow(12, uplink=False)
     assert not heard
@@ -233,8 +231,7 @@ def test_roll_back_reaches_a_returning_device_through_a_restart_with_no_cloud(su
     supply.order({})
     supply.flow(1, site=False)
     supply.crash_gateway()
-    heard = []
-    supply.device.on_desired = heard.append
+    heard = supply.desired_by_device = []
     supply.connect_device()
     supply.flow(1, uplink=False)
     assert heard[0].models == {}

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from sixc_device.drivers import pins
-from sixc_device.sensors import threads
+from sixc_device.sensors.threads import Timing
 
 from support.buses import Buses
 from support.rig import Rig
@@ -26,10 +26,8 @@ def mock_pins(monkeypatch):
 
 
 @pytest.fixture
-def rig(tmp_path, monkeypatch, buses, mock_pins):
-    monkeypatch.setattr(threads, "_FIRST_RETRY_S", 0.02)
-    monkeypatch.setattr(threads, "_WATCH_EVERY_S", 0.02)
-    with Rig(tmp_path) as rig:
+def rig(tmp_path, buses, mock_pins):
+    with Rig(tmp_path, Timing(first_retry_s=0.02, watch_every_s=0.02)) as rig:
         yield rig
 
 

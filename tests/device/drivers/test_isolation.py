@@ -53,18 +53,18 @@ class Own(Sensor, frozen=True, kw_only=True):
         {run}
 """
 PERIOD_NS = 30_000_000
-SETTLING_NS = poll_groups._FIRST_SETTLING_NS
+SETTLING_NS = threads.Timing().first_settling_ns
 
 
 @pytest.fixture
-def puppets(tmp_path, monkeypatch):
+def puppets(rig, tmp_path, monkeypatch):
     (tmp_path / "puppet.py").write_text(DRIVER)
     strings = SimpleNamespace(acts={}, opened=[], closed=[], free=threading.Event())
     monkeypatch.setitem(sys.modules, "puppets", strings)
     # Wide enough for a busy test machine.
     monkeypatch.setattr(poll_groups.Schedule, "quick_ns", 20_000_000)
-    monkeypatch.setattr(threads, "_QUICK_READS_TO_REJOIN", 3)
-    monkeypatch.setattr(poll_groups, "_FIRST_SETTLING_NS", PERIOD_NS)
+    rig.sensors.timing.quick_reads_to_rejoin = 3
+    rig.sensors.timing.first_settling_ns = PERIOD_NS
     yield strings
     strings.free.set()
 
@@ -139,7 +139,7 @@ def test_readings_lie_on_one_grid(rig, puppets):
         (raising(UnspeakableError()), "UnspeakableError: (its message cannot be read)"),
     ],
 )
-def test_sensor_that_fails_in_a_round_is_reported_and_retried_alone(rig, puppets, act, fault):
+def test_sensor_that_fails_in_a_group_is_reported_and_retried_alone(rig, puppets, act, fault):
     rig.start(config("abc"))
     wait_for_batch_of(rig, "a", "b", "c")
     puppets.acts["b"] = act
@@ -153,7 +153,7 @@ def test_sensor_that_fails_in_a_round_is_reported_and_retried_alone(rig, puppets
     assert puppets.opened.count("a") == 1
 
 
-def test_sensor_that_turns_slow_leaves_the_round_without_a_fault(rig, puppets):
+def test_sensor_that_turns_slow_leaves_the_group_without_a_fault(rig, puppets):
     rig.start(config("abc"))
     wait_for_batch_of(rig, "a", "b", "c")
     puppets.acts["a"] = lambda: time.sleep(0.022)
@@ -176,8 +176,8 @@ def test_sensor_that_hangs_is_a_fault_and_costs_a_bounded_number_of_threads(rig,
     assert_unbroken(rig, "a", "c")
 
 
-def test_sensor_that_has_hung_many_times_is_still_tried_and_comes_back(rig, puppets, monkeypatch):
-    monkeypatch.setattr(threads, "_FIRST_WAIT_AFTER_HANGS_NS", 20_000_000)
+def test_sensor_that_has_hung_many_times_is_still_tried_and_comes_back(rig, puppets):
+    rig.sensors.timing.first_wait_after_hangs_ns = 20_000_000
     puppets.acts["b"] = lambda: puppets.free.wait() and None
     rig.start(config("b", ', stale_after = "50ms"'))
     wait_for(lambda: puppets.opened.count("b") >= 7)
@@ -187,8 +187,8 @@ def test_sensor_that_has_hung_many_times_is_still_tried_and_comes_back(rig, pupp
     assert not puppets.free.is_set()
 
 
-def test_sensors_that_fail_now_and_then_make_no_new_layouts(rig, puppets, monkeypatch):
-    monkeypatch.setattr(poll_groups, "_FIRST_SETTLING_NS", SETTLING_NS)
+def test_sensors_that_fail_now_and_then_make_no_new_layouts(rig, puppets):
+    rig.sensors.timing.first_settling_ns = SETTLING_NS
     chance, names = random.Random(1), "abcdefgh"
 
     def flaky():
@@ -202,11 +202,10 @@ def test_sensors_that_fail_now_and_then_make_no_new_layouts(rig, puppets, monkey
     assert {batch.layout.names for batch, _ in rig.batches} == {tuple(names), *((name,) for name in names)}
 
 
-def test_sensors_that_come_and_go_for_a_year_make_few_groups(rig, puppets, monkeypatch):
-    monkeypatch.setattr(poll_groups, "_FIRST_SETTLING_NS", SETTLING_NS)
+def test_sensors_that_come_and_go_for_a_year_make_few_layouts(rig, puppets):
     sensors, groups, chance = (
         list(rig.load(config("abcdefgh")).sensors.values()),
-        poll_groups.SharedBatches(),
+        poll_groups.SharedBatches(SETTLING_NS),
         random.Random(1),
     )
     layouts, now = set(), 0
@@ -280,7 +279,7 @@ def test_any_warning_in_a_drivers_log_can_be_sent(rig, arguments):
 
 def test_retries_back_off(rig, puppets, monkeypatch):
     waits, sleep = [], threads.SensorThread.sleep
-    monkeypatch.setattr(threads, "_FIRST_RETRY_S", 1)
+    rig.sensors.timing.first_retry_s = 1
     monkeypatch.setattr(threads.SensorThread, "sleep", lambda it, s: waits.append(s) or sleep(it, 0.001))
     puppets.acts["a"] = lambda: 1 / 0
     rig.start(config("a"))

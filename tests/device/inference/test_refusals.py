@@ -364,7 +364,8 @@ from sixc_core.runtime.workers import Workers
 from sixc_device.agent import Agent
 workers = Workers()
 agent = Agent(Path("device.toml"), Path(), None, workers)
-agent.pipeline.on_measured = lambda *_: workers.stop()
+take = agent.pipeline.take
+agent.pipeline.take = lambda *reading: (take(*reading), workers.stop())
 agent.run()
 assert "sixc_models" not in sys.modules
 """
@@ -385,9 +386,9 @@ def test_tidying_up_cannot_take_a_file_from_under_the_forwarder(start, monkeypat
         if threading.current_thread().name == "forwarder":
             monkeypatch.setattr(os, "fsync", fsync)
             monkeypatch.setattr(Library, "tidy_files", tidy_and_tell)
-            device.agent.forwarder.on_desired(Desired("d1"))
+            device.agent.take_desired(Desired("d1"))
             assert tidied.wait(60)
-            device.agent.forwarder.on_desired(Desired("d1", models=device.orders))
+            device.agent.take_desired(Desired("d1", models=device.orders))
             wait_for(lambda: "health" in slots.Stored.read(device.folder / "models.json").orders)
         fsync(descriptor)
 

@@ -117,7 +117,7 @@ def test_trial_reports_in_a_few_steps_and_then_stays_as_it_is(start):
     device.feed(250)
     counts = trial(device, "active", 200)
     device.feed(100, shift=50)
-    assert len(reports) <= 8 + 1  # and the alert
+    assert len(reports) <= 8
     device.restart()
     assert device.state().active.trial == counts
 

@@ -60,7 +60,7 @@ class Pi:
         wait_for(lambda: "cutout" in self.pipeline.latched(), "the latch")
 
     def push(self, toml, version="1"):
-        self.agent.forwarder.on_desired(Desired("pi", version, (ConfigLayer("layer", toml),)))
+        self.agent.take_desired(Desired("pi", version, (ConfigLayer("layer", toml),)))
         config = lambda: self.agent.forwarder.config  # noqa: E731
         wait_for(lambda: version in (config().running, config().refused), "the config")
 

@@ -9,7 +9,7 @@ from sixc_core.data.batch import Batch
 from sixc_core.data.events import Event
 from sixc_core.protocol.parcel import Lane
 
-# A load this large is packed without waiting for the flush.
+# This much is packed without waiting for the flush.
 _HURRY_AT_CELLS = 100_000
 
 
@@ -26,42 +26,45 @@ class Contents:
 
 
 class SendBuffer:
-    def __init__(self) -> None:
+    def __init__(self, wake: Callable[[], object] = lambda: None) -> None:
+        """`wake` is for the forwarder: when there is something to send, and when that turns urgent."""
         self.lock = threading.RLock()
-        """The pipeline holds it for a whole step, so that a load never has half of one."""
-        self.on_news: Callable[[], object] = lambda: None
-        """Called when a load begins, and when it turns urgent."""
-        self.loaded = self.urgent = False
-        self.congested = False
-        self._load = Contents()
+        """The pipeline holds it for a whole step, so that the forwarder never takes half of one."""
+        self.loaded = self.urgent = self.congested = self.health_is_new = False
+        self._wake = wake
+        self._contents = Contents()
 
     def add(self, batch: Batch, lane: Lane = Lane.LIVE, *, recorded: bool = False) -> None:
         with self.lock:
-            self._load.batches[batch.layout.id, lane, recorded].append(batch)
-            self._load.cells += batch.values.size
+            self._contents.batches[batch.layout.id, lane, recorded].append(batch)
+            self._contents.cells += batch.values.size
             self._announce(urgent=lane is Lane.URGENT or self.full)
 
     def add_event(self, event: Event, *, recorded: bool = False) -> None:
         with self.lock:
-            self._load.events[recorded].append(event)
+            self._contents.events[recorded].append(event)
             self._announce(urgent=True)
 
     def note(self, key: str, content: bytes) -> None:
         with self.lock:
-            self._load.notes[key] = content
+            self._contents.notes[key] = content
             self._announce(urgent=False)
+
+    def health_changed(self) -> None:
+        self.health_is_new = True
+        self._wake()
 
     @property
     def full(self) -> bool:
-        return self._load.cells >= _HURRY_AT_CELLS
+        return self._contents.cells >= _HURRY_AT_CELLS
 
     def empty(self) -> Contents:
         with self.lock:
-            load, self._load = self._load, Contents()
+            contents, self._contents = self._contents, Contents()
             self.loaded = self.urgent = False
-        return load
+        return contents
 
     def _announce(self, *, urgent: bool) -> None:
         if not self.loaded or (urgent and not self.urgent):
             self.loaded, self.urgent = True, urgent
-            self.on_news()
+            self._wake()
