@@ -32,8 +32,7 @@ class Dispatcher:
         self._cloud_rules = cloud_rules
         self._writer = writer
         self._outbox = writer.outbox
-        self._arrivals: list[tuple[Parcel, Lane]] = []
-        self._outbox.on_add = lambda parcel, lane: self._arrivals.append((parcel, lane))
+        self._arrivals = writer.outbox.follow()
         self._tasks: list[Callable[[int], object]] = []
         self._consumers: list[Consumer] = []
         self._subscribers: list[Callable[[set[str]], object]] = []

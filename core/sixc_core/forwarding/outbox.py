@@ -8,7 +8,7 @@ import logging
 import os
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -64,8 +64,7 @@ class Outbox:
         self._file = OutboxFile(path)
         self.folder = path.parent
         self.limit_bytes = limit_bytes
-        self.on_add: Callable[[Parcel, Lane], object] = lambda *_: None
-        """It must not change the outbox."""
+        self._followers: list[list[tuple[Parcel, Lane]]] = []
         self._notes: dict[str, bytes] = {}
         self._unsaved: dict[int, dict[int, Entry]] = {lane: {} for lane in _SECTIONS}
         self.unsaved_bytes = 0
@@ -115,7 +114,13 @@ class Outbox:
 
     def add(self, parcel: Parcel, lane: Lane) -> None:
         self._append(lane, self.clock.boot, self.clock.ticks(), parcel)
-        self.on_add(parcel, lane)
+        for arrivals in self._followers:
+            arrivals.append((parcel, lane))
+
+    def follow(self) -> list[tuple[Parcel, Lane]]:
+        """A list that gets each parcel which is added from now on. The caller empties it."""
+        self._followers.append([])
+        return self._followers[-1]
 
     def set_aside(self, entries: Sequence[Entry]) -> None:
         """Those that are there already go to the end, so that one which is never taken blocks no other."""
