@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sixc_core.data import config
 from sixc_core.data.durations import SECOND
-from sixc_core.forwarding.link import Dialer, Listener, Unconcerned
+from sixc_core.forwarding.link import Link, Listener, Unconcerned
 from sixc_core.runtime.workers import Workers
 from sixc_core.trust.tokens import verifier
 from sixc_gateway.brokers.access import Access, Grant
@@ -53,7 +53,7 @@ class Services:
         self._dispatcher = forwarder.dispatcher
         self._faults = faults
         self._access = access
-        self._links: dict[str, tuple[Dialer, Listener]] = {}
+        self._links: dict[str, tuple[Link, Listener]] = {}
         self._filters: dict[str, tuple[str, ...]] = {}
         self._model_closers: list[Callable[[], object]] = []
         self._patient_until = forwarder.clock.ticks() + _STARTING_NS

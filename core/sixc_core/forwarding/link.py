@@ -31,7 +31,7 @@ class Unconcerned:
     def link_message(self, topic: str, payload: bytes) -> None: ...
 
 
-class Dialer(ABC):
+class Link(ABC):
     """Keeps a connection up. What goes over it is the subclass's business."""
 
     def __init__(self, peer: str, longest_pause_s: float, *, patient: bool = False) -> None:
@@ -63,6 +63,15 @@ class Dialer(ABC):
 
     def close(self) -> None:
         self._closed.set()
+        self.drop()
+
+    @abstractmethod
+    def send(self, payload: bytes) -> None:
+        """Never blocks. While the link is down the message is dropped; the outbox still has it."""
+
+    @abstractmethod
+    def drop(self) -> None:
+        """End the present connection, so that a new one is made."""
 
     @abstractmethod
     def _session(self, listener: Listener) -> None:
@@ -79,19 +88,3 @@ class Dialer(ABC):
         if problem != self.problem and not self._closed.is_set():
             log.warning("no link to %s: %s; trying again", self.peer, problem)
         self.problem = problem
-
-
-class Link(Dialer):
-    """One that we send over."""
-
-    def close(self) -> None:
-        super().close()
-        self.drop()
-
-    @abstractmethod
-    def send(self, payload: bytes) -> None:
-        """Never blocks. While the link is down the message is dropped; the outbox still has it."""
-
-    @abstractmethod
-    def drop(self) -> None:
-        """End the present connection, so that a new one is made."""

@@ -1,22 +1,24 @@
-"""A client of the site broker. Everything goes at QoS 0, since only our own acknowledgement counts."""
+"""The one loop around paho. What sixc publishes goes at QoS 0, since only our own acknowledgement counts."""
 
 import select
 import socket
 import ssl
+import sys
 import threading
 import time
 from abc import abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from sixc_core.errors import UnreachableError
 from sixc_core.forwarding.link import Link, Listener
 
-_KEEPALIVE_S = 30
 _CONNECT_TIMEOUT_S = 15
 # A broker allows half a keep-alive more, so a ping may be this late.
 _IDLE_S = 5
@@ -55,20 +57,15 @@ def connect(client: Client, login: Login, **options: Any) -> socket.socket:
     return connection
 
 
-def has_decrypted(connection: socket.socket) -> bool:
-    """Whether TLS holds bytes that it has taken off the socket, where no `poll` would find them."""
-    return isinstance(connection, ssl.SSLSocket) and connection.pending() > 0
-
-
-class _Connection:
+class Connection:
     """Whoever publishes writes to the socket at once, so the link's thread wakes up only to read.
 
     paho's own thread would be woken through a socket pair for each message, and once a second besides.
     """
 
-    def __init__(self, client: Client, login: Login) -> None:
+    def __init__(self, client: Client, login: Login, options: Mapping[str, Any]) -> None:
         self._client = client
-        self._socket = connect(client, login, keepalive=_KEEPALIVE_S)
+        self._socket = connect(client, login, **options)
         self._descriptor = self._socket.fileno()
         self._bell, self._bell_push = socket.socketpair()
         self._bell_push.setblocking(False)
@@ -83,17 +80,29 @@ class _Connection:
                 with suppress(OSError):
                     self._bell_push.send(b"!")
 
-    def turn(self) -> bool:
-        """Wait for traffic, and deal with it. False once the connection has ended."""
+    def acknowledge(self, packet_ids: Iterable[int]) -> None:
+        """paho writes each singly, and the cork joins them."""
+        with self._lock:
+            self._cork(True)
+            for each in packet_ids:
+                self._client.ack(each, 1)
+            self._client.loop_write()
+            self._cork(False)
+
+    def turn(self, read_on: Callable[[], bool] = lambda: False) -> bool:
+        """Wait for traffic, and read one packet, or more while `read_on`. False once it has ended."""
         client, poll = self._client, select.poll()
         poll.register(self._bell, select.POLLIN)
         with self._lock:
             poll.register(self._descriptor, select.POLLIN | select.POLLOUT * client.want_write())
-            wait_s = 0 if has_decrypted(self._socket) or not client.socket() else _IDLE_S
+            # TLS may hold bytes that it has taken off the socket, where `poll` would not find them.
+            has_decrypted = isinstance(self._socket, ssl.SSLSocket) and self._socket.pending()
+            wait_s = 0 if has_decrypted or not client.socket() else _IDLE_S
         if self._bell.fileno() in dict(poll.poll(wait_s * 1000)):
             self._bell.recv(4096)
         with self._lock:
-            client.loop_read()
+            while not client.loop_read() and read_on():
+                pass
             if client.want_write():
                 client.loop_write()
             client.loop_misc()
@@ -109,15 +118,20 @@ class _Connection:
             for each in (self._socket, self._bell, self._bell_push):
                 each.close()
 
+    def _cork(self, corked: bool) -> None:
+        if sys.platform == "linux" and self._client.socket():
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, corked)
+
 
 class MqttLink(Link):
     refusal = "its broker does not accept this identity, which may have been revoked"
 
     def __init__(self, peer: str, *, patient: bool = False) -> None:
         super().__init__(peer, longest_pause_s=3, patient=patient)
-        self._connection: _Connection | None = None
+        self._connection: Connection | None = None
         self._subscribed = False
         self._topic = ""
+        self._connect_options: dict[str, Any] = {"keepalive": 30}
 
     @abstractmethod
     def _login(self) -> Login:
@@ -138,28 +152,14 @@ class MqttLink(Link):
         login = self._login()
         # A new client for each connection: none of paho's queues outlives the link it was meant for.
         client = self._client_for(login)
-
-        def on_connect(
-            client: Client, _data: None, _flags: object, reason: ReasonCode, _more: object
-        ) -> None:
-            if reason.is_failure:
-                raise UnreachableError(self.refusal)
-            client.subscribe(login.subscribe)
-
-        def on_subscribe(*_: object) -> None:
-            self._topic, self._subscribed = login.publish, True
-            self._established(listener)
-
-        def on_message(_client: Client, _data: None, message: MQTTMessage) -> None:
-            # A retained message is old by definition, and a retained command would flip a relay again.
-            if not message.retain:
-                listener.link_message(message.topic, bytes(message.payload))
-
-        client.on_connect, client.on_subscribe, client.on_message = on_connect, on_subscribe, on_message
-        self._connection = connection = _Connection(client, login)
+        client.user_data_set(listener)
+        client.on_connect = partial(self._on_connect, login)
+        client.on_subscribe, client.on_message = self._on_subscribe, self._on_message
+        self._topic = login.publish
+        self._connection = connection = Connection(client, login, self._connect_options)
         deadline = time.monotonic() + _CONNECT_TIMEOUT_S
         try:
-            while not self._closed.is_set() and connection.turn():
+            while not self._closed.is_set() and self._turn(connection):
                 if not self._subscribed and time.monotonic() > deadline:
                     break
         finally:
@@ -172,3 +172,25 @@ class MqttLink(Link):
         if login.publish:
             client.will_set(login.publish, b"")
         return client
+
+    def _turn(self, connection: Connection) -> bool:
+        return connection.turn()
+
+    def _on_connect(self, login: Login, client: Client, _: Listener, *answer: Any) -> None:
+        self._check_answer(*answer[:2])
+        client.subscribe(login.subscribe)
+
+    def _check_answer(self, flags: ConnectFlags, reason: ReasonCode) -> None:
+        if reason.is_failure:
+            raise UnreachableError(self.refusal)
+
+    def _on_subscribe(
+        self, _: Client, listener: Listener, _id: int, reasons: list[ReasonCode], _more: object
+    ) -> None:
+        self._subscribed = True
+        self._established(listener)
+
+    def _on_message(self, _: Client, listener: Listener, message: MQTTMessage) -> None:
+        # A retained message is old by definition, and a retained command would flip a relay again.
+        if not message.retain:
+            listener.link_message(message.topic, bytes(message.payload))
