@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-# asyncio fills a read buffer of this size for each TLS connection. Its own is 256 kB; a record has 16 kB.
-SSLProtocol.max_size = 32 * 1024
+# A TLS record has at most 16 kB.
+_TLS_BUFFER_BYTES = 32 * 1024
 
 _End = Sequence[Any] | None
 _Ends = tuple[Any, ...]
@@ -32,6 +32,8 @@ class ConnectionLimit(socket.socket):
     def __init__(self, listener: socket.socket, capacity: int) -> None:
         super().__init__(fileno=listener.detach())
         allow_many_files()
+        # asyncio fills a read buffer of 256 kB for each TLS connection, and has no option for its size.
+        SSLProtocol.max_size = _TLS_BUFFER_BYTES
         # Connections inherit it, so a peer that has vanished does not keep its place for good.
         self.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self.capacity = capacity

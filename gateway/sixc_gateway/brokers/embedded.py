@@ -12,7 +12,7 @@ import socket
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from amqtt.adapters import StreamReaderAdapter, StreamWriterAdapter
 from amqtt.broker import Broker
@@ -31,14 +31,17 @@ from sixc_gateway.brokers import GATEWAY_USER
 
 log = logging.getLogger(__name__)
 
-CONNECT_DEADLINE_S = 10
 SPARE_CONNECTIONS = 256
 """Beyond one for each user."""
 _MAX_CONNECT_BYTES = 1024
 _MAX_UNREAD_BYTES = 4 * MAX_MESSAGE_BYTES
-# Three times the keep-alive of our clients, which amqtt does not enforce.
-_SILENCE_S = 90
 _LISTENER = "default"
+
+
+class Timeouts(NamedTuple):
+    connect_s: float = 10
+    silence_s: float = 90
+    """Three times the keep-alive of our clients, which amqtt does not enforce."""
 
 
 class _Reader(StreamReaderAdapter):
@@ -70,9 +73,10 @@ class _Reader(StreamReaderAdapter):
 
 
 class _GuardedBroker(Broker):
-    def __init__(self, limit: ConnectionLimit) -> None:
+    def __init__(self, limit: ConnectionLimit, timeouts: Timeouts) -> None:
         super().__init__({"listeners": {_LISTENER: {"type": "external"}}, "plugins": {}})
         self._limit = limit
+        self._timeouts = timeouts
         self._verifiers: Mapping[str, str] = {}
         self._connections: dict[str, tuple[asyncio.WriteTransport, asyncio.Event]] = {}
 
@@ -86,7 +90,7 @@ class _GuardedBroker(Broker):
         reader, adapter = _Reader(stream, writer.transport), StreamWriterAdapter(writer)
         try:
             with suppress(AMQTTError, MQTTError, NoDataError, OSError, EOFError, ValueError):
-                connect = await asyncio.wait_for(ConnectPacket.from_stream(reader), CONNECT_DEADLINE_S)
+                connect = await asyncio.wait_for(ConnectPacket.from_stream(reader), self._timeouts.connect_s)
                 if self._is_welcome(connect):
                     with self._limit.in_use(*map(writer.get_extra_info, ("peername", "sockname"))):
                         await self._serve(connect, reader, adapter, writer.transport)
@@ -117,7 +121,7 @@ class _GuardedBroker(Broker):
             return
         ended = asyncio.Event()
         self._connections[user] = transport, ended
-        watch = asyncio.create_task(_watch(reader, transport))
+        watch = asyncio.create_task(_watch(reader, transport, self._timeouts.silence_s))
         try:
             reader.rewind()
             await self.external_connected(reader, writer, _LISTENER)
@@ -141,20 +145,22 @@ class _GuardedBroker(Broker):
         """Nothing is retained."""
 
 
-async def _watch(reader: _Reader, transport: asyncio.WriteTransport) -> None:
+async def _watch(reader: _Reader, transport: asyncio.WriteTransport, silence_s: float) -> None:
     while reader.heard:
         reader.heard = False
-        await asyncio.sleep(_SILENCE_S)
+        await asyncio.sleep(silence_s)
     transport.abort()
 
 
 class EmbeddedBroker:
-    def __init__(self, listener: socket.socket, tls: ssl.SSLContext, workers: Workers) -> None:
+    def __init__(
+        self, listener: socket.socket, tls: ssl.SSLContext, workers: Workers, timeouts: Timeouts | None = None
+    ) -> None:
         for chatty in ("amqtt", "transitions"):
             logging.getLogger(chatty).setLevel(logging.CRITICAL)
         self._loop = asyncio.new_event_loop()
         self._limit = ConnectionLimit(listener, SPARE_CONNECTIONS)
-        self._broker = self._loop.run_until_complete(self._start(tls))
+        self._broker = self._loop.run_until_complete(self._start(tls, timeouts or Timeouts()))
         workers.start("broker", self._loop.run_forever)
 
     def admit(self, verifiers: Mapping[str, str]) -> None:
@@ -165,10 +171,10 @@ class EmbeddedBroker:
         self._loop.call_soon_threadsafe(self._server.close)
         self.admit({})
 
-    async def _start(self, tls: ssl.SSLContext) -> _GuardedBroker:
-        broker = _GuardedBroker(self._limit)
+    async def _start(self, tls: ssl.SSLContext, timeouts: Timeouts) -> _GuardedBroker:
+        broker = _GuardedBroker(self._limit, timeouts)
         await broker.start()
         self._server = await asyncio.start_server(
-            broker.accept, sock=self._limit, ssl=tls, ssl_handshake_timeout=CONNECT_DEADLINE_S
+            broker.accept, sock=self._limit, ssl=tls, ssl_handshake_timeout=timeouts.connect_s
         )
         return broker

@@ -19,6 +19,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import starmap
+from math import ceil
 from pathlib import Path
 
 from paho.mqtt.client import Client
@@ -40,10 +41,7 @@ from sixc_gateway.credentials import Credentials
 log = logging.getLogger(__name__)
 
 _PROBE_USER = f"{GATEWAY_USER}.probe"
-_PROBE_TIMEOUT_S = 5
 _FIRST_PAUSE_S = 0.05
-_PATIENCE_S = 8
-"""For a change to take effect, and then for Mosquitto to save its queues and end."""
 
 _ACCESS = f"""\
 pattern write {up_topic("%u")}
@@ -63,11 +61,13 @@ class Mosquitto:
         show_problem: Callable[[str], object],
         grants: Mapping[str, Grant] = {},
         plain: Address | None = None,
+        patience_s: float = 8,
     ) -> None:
         """`show_problem` is called from any thread with why a change is not in force, and with "" once it is.
 
         `grants` are for the users that are not sixc's devices, and count as they are at the first `admit`.
-        `plain` is a second port, without TLS.
+        `plain` is a second port, without TLS. A change has `patience_s` to take effect, and Mosquitto
+        then as long to save its queues and end.
         """
         program = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/local/sbin")
         if not program:
@@ -77,6 +77,7 @@ class Mosquitto:
         self._program = program
         self._folder = folder
         self._grants = grants
+        self._patience_s = patience_s
         self._lock = threading.Lock()
         self._running: subprocess.Popen[str] | None = None
         self._child: subprocess.Popen[str] | None = None
@@ -150,19 +151,21 @@ class Mosquitto:
                     f"Mosquitto lacks the latest joins and revocations; {self._write_error or cause}"
                 )
                 if child:
-                    _end(child)  # it reads the file at its start, and all its clients must log in again
+                    _end(
+                        child, self._patience_s
+                    )  # it reads the file at its start, and all its clients must log in again
             self._show_problem("")
 
     def _insist(self) -> bool:
         """Ask for reloads until the newest passwords are in force. False if that takes too long."""
-        deadline, pause_s = time.monotonic() + _PATIENCE_S, _FIRST_PAUSE_S
+        deadline, pause_s = time.monotonic() + self._patience_s, _FIRST_PAUSE_S
         while not self._closed.wait(pause_s) and time.monotonic() < deadline:
             probe, running = self._probe, self._running
-            accepted = running and not self._write_error and _is_in_force(probe)
+            accepted = running and not self._write_error and _is_in_force(probe, self._patience_s)
             with self._lock:
                 if probe is not self._probe:  # a newer change has asked for a reload of its own
                     if accepted:
-                        deadline = time.monotonic() + _PATIENCE_S
+                        deadline = time.monotonic() + self._patience_s
                 elif accepted:
                     if not self._closed.is_set():
                         self._unconfirmed.clear()
@@ -205,25 +208,26 @@ def _limit_open_files(child: "subprocess.Popen[str]") -> None:
             resource.prlimit(child.pid, resource.RLIMIT_NOFILE, (MAX_CONNECTIONS + 32,) * 2)
 
 
-def _end(child: "subprocess.Popen[str]") -> None:
+def _end(child: "subprocess.Popen[str]", patience_s: float) -> None:
     child.terminate()
     try:
-        child.wait(_PATIENCE_S)
+        child.wait(patience_s)
     except subprocess.TimeoutExpired:
         child.kill()
 
 
-def _is_in_force(probe: Login) -> bool:
+def _is_in_force(probe: Login, patience_s: float) -> bool:
     """One that has lost its password file might accept anyone."""
-    return _accepts(probe) and not _accepts(probe._replace(password="wrong"))
+    timeout_s = ceil(patience_s * 0.6)
+    return _accepts(probe, timeout_s) and not _accepts(probe._replace(password="wrong"), timeout_s)
 
 
-def _accepts(login: Login) -> bool:
+def _accepts(login: Login, timeout_s: int) -> bool:
     answers: list[bool] = []
     client = Client(CallbackAPIVersion.VERSION2, login.user, reconnect_on_failure=False)
     client.on_connect = lambda _client, _data, _flags, reason, _more: answers.append(not reason.is_failure)
     # paho gives up on the handshake and on the answer after one keep-alive each.
-    with suppress(OSError, UnreachableError), connect(client, login, keepalive=_PROBE_TIMEOUT_S):
+    with suppress(OSError, UnreachableError), connect(client, login, keepalive=timeout_s):
         while not answers and not client.loop():
             pass
         client.disconnect()

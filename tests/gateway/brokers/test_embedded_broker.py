@@ -3,7 +3,8 @@
 import socket
 import ssl
 import threading
-from contextlib import suppress
+import tracemalloc
+from contextlib import ExitStack, suppress
 
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
@@ -18,7 +19,7 @@ from sixc_gateway.brokers import embedded
 
 
 @pytest.fixture
-def broker(tmp_path, monkeypatch):
+def broker(tmp_path, monkeypatch, timeouts):
     monkeypatch.setattr(threading, "excepthook", threading.excepthook)
     authority = Authority(tmp_path)
     public = (
@@ -31,7 +32,7 @@ def broker(tmp_path, monkeypatch):
     tls.load_cert_chain(tmp_path / "certificate", tmp_path / "key")
     listener = socket.create_server(("127.0.0.1", 0))
     address = listener.getsockname()
-    broker = embedded.EmbeddedBroker(listener, tls, Workers())
+    broker = embedded.EmbeddedBroker(listener, tls, Workers(), timeouts)
     broker.admit({"d1": verifier("secret")})
     yield address, gateway_context(authority.pem, "g1")
     broker.close()
@@ -40,8 +41,8 @@ def broker(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "opening", [b"", b"\x10", b"\x10\xff\xff\xff\x7f\xff\xff"], ids=["nothing", "half", "huge"]
 )
-def test_connection_without_a_proper_connect_is_ended(broker, monkeypatch, opening):
-    monkeypatch.setattr(embedded, "CONNECT_DEADLINE_S", 0.2)
+@pytest.mark.parametrize("timeouts", [embedded.Timeouts(connect_s=1)])
+def test_connection_without_a_proper_connect_is_ended(broker, opening):
     address, tls = broker
     with tls.wrap_socket(socket.create_connection(address, timeout=30)) as connection:
         connection.sendall(opening)
@@ -49,8 +50,8 @@ def test_connection_without_a_proper_connect_is_ended(broker, monkeypatch, openi
             assert connection.recv(1) == b""
 
 
-def test_silent_client_is_ended(broker, monkeypatch):
-    monkeypatch.setattr(embedded, "_SILENCE_S", 0.2)
+@pytest.mark.parametrize("timeouts", [embedded.Timeouts(silence_s=0.2)])
+def test_silent_client_is_ended(broker):
     address, tls = broker
     events, ended = [], threading.Event()
     client = Client(CallbackAPIVersion.VERSION2, "d1", reconnect_on_failure=False)
@@ -63,3 +64,15 @@ def test_silent_client_is_ended(broker, monkeypatch):
     assert ended.wait(30)
     client.loop_stop()
     assert events == ["Success"]
+
+
+@pytest.mark.parametrize("timeouts", [embedded.Timeouts(connect_s=600)])
+def test_tls_connection_takes_far_less_memory_than_asyncio_would_give_it(broker):
+    """The size of its buffer is no official setting, so a new Python may ignore ours."""
+    address, tls = broker
+    with ExitStack() as opened:
+        tracemalloc.start()
+        opened.callback(tracemalloc.stop)
+        for _ in range(20):
+            opened.enter_context(tls.wrap_socket(socket.create_connection(address, timeout=30)))
+        assert tracemalloc.get_traced_memory()[0] / 20 < 128 * 1024

@@ -59,17 +59,26 @@ def test_what_is_published_between_the_brokers_start_and_a_sources_return_waits_
 
 
 @pytest.fixture
-def broker(tmp_path, monkeypatch):
+def patience_s():
+    return 8
+
+
+@pytest.fixture
+def broker(tmp_path, monkeypatch, patience_s):
     need_mosquitto()
     monkeypatch.setattr(threading, "excepthook", threading.excepthook)
     credentials = Credentials(None, *Authority(tmp_path).certify_cloud(["127.0.0.1"]))
     address = Address("127.0.0.1", free_port())
     problems = []
-    with closing(Mosquitto(address, credentials, tmp_path, Workers(), problems.append)) as broker:
+    broker = Mosquitto(address, credentials, tmp_path, Workers(), problems.append, patience_s=patience_s)
+    with closing(broker):
         broker.problems = problems
-        broker.lets_in = lambda user: module._accepts(Login(*address, unverified_context(), user, user, ""))
+        broker.lets_in = lambda user: module._accepts(
+            Login(*address, unverified_context(), user, user, ""), 5
+        )
         broker.admit({"old": verifier("old")})
-        wait_for(lambda: broker.problems == [""], "the start")
+        wait_for(lambda: problems[-1:] == [""], "the start")
+        del problems[:-1]  # on a busy machine the start can outlast a short patience
         yield broker
 
 
@@ -89,9 +98,8 @@ def test_change_whose_signal_comes_during_a_reload_takes_effect(broker, tmp_path
     assert (broker._child, set(broker.problems)) == (child, {""})
 
 
-def test_mosquitto_that_hangs_is_restarted_with_the_change_and_shows_as_a_fault(broker, monkeypatch):
-    monkeypatch.setattr(module, "_PATIENCE_S", 1)
-    monkeypatch.setattr(module, "_PROBE_TIMEOUT_S", 1)
+@pytest.mark.parametrize("patience_s", [1])
+def test_mosquitto_that_hangs_is_restarted_with_the_change_and_shows_as_a_fault(broker):
     broker._child.send_signal(signal.SIGSTOP)
     broker.admit({"new": verifier("new")})
     wait_for(lambda: len(broker.problems) > 2 and not broker.problems[-1], "the end of the fault")
@@ -109,8 +117,8 @@ def test_change_takes_effect_while_the_data_folder_cannot_be_written(broker, tmp
         assert not broker.lets_in(revoked)
 
 
+@pytest.mark.parametrize("patience_s", [1])
 def test_change_that_cannot_be_written_anywhere_shows_as_a_fault_until_it_can(broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(module, "_PATIENCE_S", 0.5)
     monkeypatch.setenv("RUNTIME_DIRECTORY", str(tmp_path / "missing"))
     (obstacle := tmp_path / "mosquitto.passwords.new").mkdir()
     broker.admit({"new": verifier("new")})

@@ -10,7 +10,6 @@ from sixc_core.data.durations import SECOND
 from sixc_core.protocol import wire
 from sixc_core.protocol.parcel import Lane, Parcel
 from sixc_core.rules.site_rule import Assignment, Reading, SiteRule
-from sixc_gateway.rules import cloud_rules
 
 from support.chain import KEY, Chain
 from support.plant import AIR, DOOR
@@ -140,11 +139,10 @@ def test_backlog_behind_live_readings_is_judged_by_measurement_time(fridge, befo
     assert fridge.incidents() == expected
 
 
-def test_slow_backlog_lets_live_readings_go_first_and_still_fires_nothing_twice(fridge, monkeypatch):
-    monkeypatch.setattr(cloud_rules, "_PATIENCE_HELLOS", 1)
+def test_slow_backlog_lets_live_readings_go_first_and_still_fires_nothing_twice(fridge):
     fridge.order(WARM)
     fridge.play([4, 4])
-    overtaken(fridge, [4] + [9] * 5 + [4] * 2 + [9] * 6, [9] * 8)
+    overtaken(fridge, [4] + [9] * 5 + [4] * 2 + [9] * 6, [9] * 70)  # beyond its patience of a minute
     assert fridge.incidents() == [(6, 8), (19, None)]
 
 
