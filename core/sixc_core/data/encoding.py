@@ -57,7 +57,7 @@ def decode_rows(
 
     The caller bounds `rows` and `width`; nothing in the body decides how much is allocated.
     """
-    form, payload = unwrap(body)
+    form, payload = _unwrap(body)
     if form == _PLAIN and len(payload) == 8 * rows * (width + 1):
         values = np.frombuffer(payload, np.float64, offset=8 * rows).reshape(width, rows)
         return np.frombuffer(payload, np.int64, rows), values if only is None else values[list(only)]
@@ -85,7 +85,7 @@ def detach_label(content: bytes) -> tuple[Label | None, bytes | memoryview]:
     size = _HEAD.size + 1 + _LABEL.size
     if len(content) < size or not content.startswith(_LABELLED, _HEAD.size):
         return None, content
-    return Label(*_LABEL.unpack(unwrap(content[:size])[1])), memoryview(content)[size:]
+    return Label(*_LABEL.unpack(_unwrap(content[:size])[1])), memoryview(content)[size:]
 
 
 def encode_events(events: Sequence[Event]) -> bytes:
@@ -93,7 +93,7 @@ def encode_events(events: Sequence[Event]) -> bytes:
 
 
 def decode_events(body: bytes, count: int) -> list[Event | UnknownEvent]:
-    form, payload = unwrap(body)
+    form, payload = _unwrap(body)
     try:
         events = list(map(_decode_event, _list_decoder.decode(payload)))
     except (ValueError, RecursionError) as error:
@@ -120,7 +120,7 @@ def _decode_event(content: msgspec.Raw) -> Event | UnknownEvent:
         return msgspec.msgpack.decode(content, type=UnknownEvent)
 
 
-def unwrap(body: bytes | memoryview) -> tuple[memoryview, memoryview]:
+def _unwrap(body: bytes | memoryview) -> tuple[memoryview, memoryview]:
     """The form and the payload."""
     if (version := verify(body)) > VERSION:
         raise NewerFormatError(

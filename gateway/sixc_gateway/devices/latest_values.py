@@ -14,7 +14,7 @@ from sixc_core.data.batch import Batch
 from sixc_core.data.encoding import decode_events
 from sixc_core.data.events import Alert, RunStart
 from sixc_core.data.instants import CLOCK_SLACK_NS, LATEST, clamp, is_future
-from sixc_core.errors import DamagedError
+from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol.open_alerts import MAX_OPEN_ALERTS, Raised, open_alert, start_of
 from sixc_core.protocol.parcel import EVENTS, Lane, Parcel
@@ -82,7 +82,7 @@ class LatestValues:
         if parcel.layout != EVENTS:
             self._unread[parcel.device][parcel.layout, lane] = parcel
             return
-        with suppress(DamagedError):
+        with suppress(DamagedError, NewerFormatError):
             for event in decode_events(parcel.body, parcel.rows):
                 if isinstance(event, Alert):
                     self._take_alert(parcel, event)
@@ -93,7 +93,7 @@ class LatestValues:
         """With its times on our own clock."""
         try:
             batch = parcel.unpack(self._outbox.layouts[parcel.layout])
-        except DamagedError:
+        except (DamagedError, NewerFormatError):
             return None
         batch.times = batch.times + np.int64(self._offset(parcel))
         return batch

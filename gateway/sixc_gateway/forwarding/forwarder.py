@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sixc_core.blobs.fetcher import Fetcher
 from sixc_core.blobs.store import BlobStore
 from sixc_core.data.durations import MILLISECOND, SECOND
-from sixc_core.data.encoding import unwrap
+from sixc_core.data.encoding import verify
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.forwarding.link import Link
@@ -212,6 +212,10 @@ class GatewayForwarder(Forwarder):
         elif self.cloud_rules.install(order, self.desired.verifiers | self.devices.directory.names):
             self.save()
 
+    def _pass_on(self, message: wire.Unknown) -> None:
+        if isinstance(message.device, str) and message.device in self.desired.verifiers:
+            self.tell(message.device, message)
+
     def _hear(self, device: str, payload: bytes) -> None:
         self._quotas.has_waited(device, payload)
         if not payload or device not in self.desired.verifiers:
@@ -283,9 +287,7 @@ class GatewayForwarder(Forwarder):
             if len(parcel.body) > wire.MAX_BODY_BYTES:
                 raise DamagedError(f"a batch may have at most {wire.MAX_BODY_BYTES} bytes")
             if parcel.body:
-                unwrap(parcel.body)
-        except NewerFormatError as error:
-            return str(error)
+                verify(parcel.body)
         except DamagedError as error:
             self._complain(device, error)
             parcel = parcel.shed()

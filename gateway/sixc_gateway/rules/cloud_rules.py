@@ -13,7 +13,7 @@ from sixc_core.data.batch import Batch
 from sixc_core.data.events import Alert
 from sixc_core.data.instants import clamp
 from sixc_core.data.ranges import Ranges
-from sixc_core.errors import DamagedError
+from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.forwarding.packer import Packer
 from sixc_core.protocol import wire
@@ -184,7 +184,7 @@ class _Device:
         streams[stream] = seen.edges
         if len(streams) > _STREAMS_REMEMBERED:
             del streams[next(iter(streams))]
-        with suppress(DamagedError):  # the cloud counts its rows as lost
+        with suppress(DamagedError, NewerFormatError):  # the cloud judges it
             for start, end in spans:
                 batch = parcel.unpack(self._outbox.layouts[parcel.layout])
                 batch.times = batch.times + clamp(anchor.offset)
