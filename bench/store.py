@@ -21,7 +21,8 @@ import pyarrow as pa
 
 from bench.measuring import percentile, recordings, report, rss_mb, scratch_site, timed
 from bench.models import public
-from sixc_cloud.ingest.writer import Intake
+from sixc_cloud.app import FEATURES
+from sixc_cloud.ingest.writer import Writer
 from sixc_cloud.machines.lookup import by_id, create
 from sixc_cloud.platform.db.database import Database, local_url
 from sixc_cloud.platform.live.events import Live
@@ -134,10 +135,10 @@ def _frames(parts: Iterator[Batch], each: int = _PARCELS_PER_COMMIT) -> Iterator
 
 
 class _Cloud:
-    """The real intake, in its thread, with one device."""
+    """The real writer, in its thread, with one device."""
 
-    def __init__(self, database: Database, intake: Intake) -> None:
-        self.database, self._intake, self._rows = database, intake, 0
+    def __init__(self, database: Database, writer: Writer) -> None:
+        self.database, self._writer, self._rows = database, writer, 0
         with database.write() as connection:
             self._gateway_id = create(connection, "gateway", "plant")
             self._key = by_id(connection, create(connection, "device", "pump", self._gateway_id)).key
@@ -156,7 +157,7 @@ class _Cloud:
         for message in messages:
             frame = wire.read_upward(message)
             assert isinstance(frame, wire.Frame)
-            assert not self._intake.submit(self._gateway_id, frame, {layout.id: layout}).result().held
+            assert not self._writer.submit(self._gateway_id, frame, {layout.id: layout}).result().held
 
     def settle(self) -> None:
         list(compact(self.database, everything=True))
@@ -165,12 +166,12 @@ class _Cloud:
 @contextmanager
 def _cloud(folder: Path) -> Iterator[_Cloud]:
     with closing(Database(local_url(folder))) as database:
-        intake = Intake(database, Live())
-        (thread := threading.Thread(target=intake.run)).start()
+        writer = Writer(database, FEATURES, Live())
+        (thread := threading.Thread(target=writer.run)).start()
         try:
-            yield _Cloud(database, intake)
+            yield _Cloud(database, writer)
         finally:
-            intake.stop()
+            writer.stop()
             thread.join()
 
 

@@ -27,6 +27,7 @@ from fastapi.routing import APIRoute, iter_route_contexts
 from bench.growth import tour
 from bench.growth.installation import Installation
 from sixc.main import COMMANDS, build_app
+from sixc_cloud.app import FEATURES
 from sixc_cloud.features.alerts.notifier import claim_targets
 from sixc_cloud.ingest.desired_state import orders_for
 from sixc_cloud.readings.compaction import compact
@@ -186,7 +187,7 @@ def _rounds(site: Installation) -> dict[str, Callable[[], object]]:
 
     def load_orders() -> None:
         with cloud.database.read() as connection:
-            orders_for(connection, site.gateway.id, site.now)
+            orders_for(connection, FEATURES, site.gateway.id, site.now)
 
     return {
         "a live reading": lambda: site.store("pump", AIR, [site.now], [20]),

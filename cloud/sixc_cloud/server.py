@@ -9,18 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from sixc_cloud.app import build_app
-from sixc_cloud.features.alerts.job import watch_alerts
-from sixc_cloud.features.staging.job import stage_changes
-from sixc_cloud.features.storage.job import (
-    check_clock,
-    maintain_store,
-    run_deletions,
-    watch_clock,
-    watch_disk,
-)
-from sixc_cloud.features.training.job import run_trainings
+from sixc_cloud.app import FEATURES, build_app
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.jobs.rounds import check_clock, watch_clock, watch_disk
 from sixc_core.protocol.wire import MAX_MESSAGE_BYTES
 from sixc_core.runtime.addresses import Address, check_url, is_loopback
 from sixc_core.runtime.folders import claimed
@@ -50,7 +41,8 @@ def run_cloud(options: CloudOptions) -> None:
     workers.stop_on_signals()
     with claimed(options.folder), ExitStack() as cleanup:
         listener = options.listen.listen("--listen")
-        cloud = Cloud(options.folder, _urls(options, listener.getsockname()[1]), options.database_url)
+        urls = _urls(options, listener.getsockname()[1])
+        cloud = Cloud(FEATURES, options.folder, urls, options.database_url)
         cleanup.callback(cloud.database.close)
         start_cloud(cloud, listener, _certificate(options, cloud), workers, cleanup)
         watchdog.ready()
@@ -74,19 +66,16 @@ def start_cloud(
         Cluster(cloud, workers)
     cloud.disk.check()
     check_clock(cloud)
-    cleanup.callback(workers.start("intake", cloud.intake.run).join)
-    cleanup.callback(cloud.intake.stop)
-    cleanup.callback(workers.start("alerts", partial(watch_alerts, cloud, workers)).join)
-    cleanup.callback(workers.start("staging", partial(stage_changes, cloud, workers.stopping)).join)
-    cleanup.callback(workers.start("trainings", partial(run_trainings, cloud, workers.stopping)).join)
-    cleanup.callback(workers.start("housekeeping", partial(maintain_store, cloud, workers.stopping)).join)
-    cleanup.callback(workers.start("deletions", partial(run_deletions, cloud, workers.stopping)).join)
-    cleanup.callback(workers.start("clock", partial(watch_clock, cloud, workers.stopping)).join)
-    cleanup.callback(workers.start("disk", partial(watch_disk, cloud, workers.stopping)).join)
+    app = build_app(cloud)
+    cleanup.callback(workers.start("ingest", app.state.writer.run).join)
+    cleanup.callback(app.state.writer.stop)
+    jobs = {name: job for feature in cloud.features for name, job in feature.jobs.items()}
+    for name, job in (jobs | {"clock": watch_clock, "disk": watch_disk}).items():
+        cleanup.callback(workers.start(name, partial(job, cloud, workers)).join)
     cleanup.callback(workers.stop)
     # Hellos are the keep-alive.
     links: dict[str, Any] = {"ws_max_size": MAX_MESSAGE_BYTES, "ws_ping_interval": None}
-    cleanup.callback(serve_http(build_app(cloud), listener, tls, workers, lifespan="off", **links).join)
+    cleanup.callback(serve_http(app, listener, tls, workers, lifespan="off", **links).join)
     cleanup.callback(workers.stop)
 
 

@@ -1,13 +1,14 @@
-"""A device's forwarder, a gateway's forwarder and the cloud's intake in one thread, on real SQLite files.
+"""A device's forwarder, a gateway's forwarder and the cloud's writer in one thread, on real SQLite files.
 
 The links are lists that the test empties, so it decides what is lost, repeated or overtaken, and when.
 """
 
 import numpy as np
 
+from sixc_cloud.app import FEATURES
 from sixc_cloud.features.fleet.status import list_devices
 from sixc_cloud.ingest.ledger import load_losses
-from sixc_cloud.ingest.writer import Intake
+from sixc_cloud.ingest.writer import Writer
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.database import Database, local_url
 from sixc_cloud.platform.live.events import Live
@@ -87,7 +88,7 @@ class Chain:
         self.device_system, self.gateway_system = FakeSystem(), FakeSystem()
         self.to_gateway, self.to_device, self.to_cloud, self.from_cloud = Wire(), Wire(), Wire(), Wire()
         self.database = new_database(local_url(folder))
-        self.intake = Intake(self.database, Live(), self.cloud_time)
+        self.writer = Writer(self.database, FEATURES, Live(), self.cloud_time)
         self.layouts = {}
         self.cloud_error, self.cloud_synchronised, self.cloud_provisional = 0, False, False
         self.desired_by_device = []
@@ -257,8 +258,8 @@ class Chain:
             self.from_cloud.send(wire.encode(wire.Welcome(message.ticks, self.cloud_time(), True, *standing)))
             return
         self.layouts |= {layout.id: layout for layout in message.layouts}
-        committed = self.intake.submit(GATEWAY_ID, message, self.layouts)
-        self.intake.stop()
-        self.intake.run()
+        committed = self.writer.submit(GATEWAY_ID, message, self.layouts)
+        self.writer.stop()
+        self.writer.run()
         if not committed.exception():
             self.from_cloud.send(wire.encode(committed.result()))

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from sixc_cloud.features.rollouts.records import reopen_refused
+from sixc_cloud.app import FEATURES
 from sixc_cloud.ingest.desired_state import orders_for
 from sixc_cloud.machines.lookup import find
 from sixc_core.protocol import wire
@@ -86,7 +86,7 @@ class Theatre:
 
     def orders(self):
         with self.office.cloud.database.read() as connection:
-            sent = orders_for(connection, self.gateway_id, self.office.now)
+            sent = orders_for(connection, FEATURES, self.gateway_id, self.office.now)
         desired = {each.device: each.models for each in sent if isinstance(each, wire.Desired)}
         return {
             name: desired.get(each.key, {}).get("health", ModelOrder()) for name, each in self.devices.items()
@@ -101,8 +101,6 @@ class Theatre:
             for each in self.devices.values()
         }
         self.office.hello("plant", wire.Site(devices=presences))
-        with self.office.cloud.database.write() as connection:
-            reopen_refused(connection, self.gateway_id, presences)
 
     def play(self, rounds=8):
         for _ in range(rounds):

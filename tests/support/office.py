@@ -5,7 +5,7 @@ import time
 
 from starlette.testclient import TestClient
 
-from sixc_cloud.app import build_app
+from sixc_cloud.app import FEATURES, build_app
 from sixc_cloud.features.staging.job import move_on
 from sixc_cloud.features.staging.timers import Timers
 from sixc_cloud.machines.enrolment import admit
@@ -34,7 +34,7 @@ class Office:
         self.admin = self.client(self.cloud.admin_token)
 
     def _open_cloud(self, folder):
-        return Cloud(folder, (URL,), chosen_database(folder), lambda: self.now, lambda: self.ticks)
+        return Cloud(FEATURES, folder, (URL,), chosen_database(folder), lambda: self.now, lambda: self.ticks)
 
     def __enter__(self):
         return self
@@ -74,19 +74,19 @@ class Office:
     def join(self, kind, name, gateway="plant"):
         token = self.call("POST", f"{kind}s", {"name": name, "gateway": gateway})["token"]
         request = JoinRequest(JoinToken.parse(token, kind).secret, verifier(token))
-        with self.cloud.database.write() as connection:
-            site = find(connection, "gateway", gateway).id if kind == "device" else None
-            machine = admit(connection, request, site, self.now)
+        with self.cloud.transaction() as context:
+            site = find(context.connection, "gateway", gateway).id if kind == "device" else None
+            machine = admit(context, request, site)
         if kind == "gateway":
             self.hello(name, wire.Site(wire.Entrance(("127.0.0.1",), 1, 2)))
         return machine
 
     def hello(self, gateway, site, queue_bytes=0, **fields):
         health = wire.Health(1, "1", 1, True, wire.Queue(queue_bytes), **fields)
-        with self.cloud.database.write() as connection:
+        with self.cloud.transaction() as context:
             hello, until = wire.Hello(0, Anchor(1, 0, UTC), health, site), self.now + 60 * SECOND
-            gateway_id = find(connection, "gateway", gateway).id
-            record_hello(connection, gateway_id, hello, self.now, until=until, clash=False)
+            machine = find(context.connection, "gateway", gateway)
+            record_hello(context, machine, hello, until=until, clash=False)
 
 
 def with_csrf(client):

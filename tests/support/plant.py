@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 
 from sixc_cloud.features.alerts.conditions import ConditionWatch
-from sixc_cloud.features.alerts.job import SURVEYS
 from sixc_cloud.features.alerts.notifier import claim_targets, serve_target
 from sixc_cloud.features.alerts.reconciliation import Reconciliation
 from sixc_core.data.batch import Batch, Channel, Layout
@@ -33,7 +32,7 @@ class Plant(Office):
         self._start_watching()
 
     def _start_watching(self):
-        self.conditions = ConditionWatch(self.cloud, SURVEYS)
+        self.conditions = ConditionWatch(self.cloud)
         self.reconciliation = Reconciliation(self.cloud)
 
     def restart(self, down_s=0):
@@ -100,10 +99,10 @@ class Plant(Office):
                 Parcel(self.keys[device], 1, layout_id, self.rows[device, layout_id], rows, UTC, 0, body)
             )
             self.rows[device, layout_id] += rows
-        intake = self.cloud.intake
-        done = intake.submit(
+        writer = self.app.state.writer
+        done = writer.submit(
             self.gateway.id, wire.Frame(1, Lane.LIVE, parcels), {each.id: each for each in layouts}
         )
-        intake.stop()
-        intake.run()
+        writer.stop()
+        writer.run()
         assert not done.result().held, done.result().reasons

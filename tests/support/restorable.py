@@ -11,6 +11,7 @@ import numpy as np
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
+from sixc_cloud.app import FEATURES
 from sixc_cloud.features.storage.backup import move_store, restore_backup
 from sixc_cloud.machines.enrolment import admit
 from sixc_cloud.machines.lookup import find
@@ -217,7 +218,7 @@ class Restorable(Office):
         self._close()
         folder, now = self._new_folder(), self.now
         if by_command:
-            restore_backup(backup, folder, lambda: now)
+            restore_backup(FEATURES, backup, folder, lambda: now)
         else:
             shutil.unpack_archive(backup, folder, filter="data")
         if ON_POSTGRES:
@@ -242,22 +243,22 @@ class Restorable(Office):
         listener, self._workers = socket.create_server(("127.0.0.1", 0)), Workers()
         self.port = listener.getsockname()[1]
         self._server = serve_http(self.app, listener, None, self._workers, lifespan="off")
-        self._intake = self._workers.start("intake", self.cloud.intake.run)
+        self._writer = self._workers.start("writer", self.app.state.writer.run)
 
     def _close(self):
         for gateway in self.gateways.values():
             gateway.disconnect()
         self._workers.stop()
         self._server.join()
-        self.cloud.intake.stop()
-        self._intake.join()
+        self.app.state.writer.stop()
+        self._writer.join()
         self.cloud.database.close()
 
     def _admit(self, kind, name, site=None):
         token = self.call("POST", f"{kind}s", {"name": name, "gateway": site})["token"]
         request = JoinRequest(JoinToken.parse(token, kind).secret, verifier(token))
-        with self.cloud.database.write() as connection:
-            return admit(connection, request, site and find(connection, "gateway", site).id, self.now), token
+        with self.cloud.transaction() as context:
+            return admit(context, request, site and find(context.connection, "gateway", site).id), token
 
     def _send(self, name, layout_id, rows, body):
         device = self.devices[name]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from sixc_cloud.app import FEATURES
 from sixc_cloud.features.alerts.conditions import ConditionWatch
 from sixc_cloud.features.staging.job import survey_canaries
 from sixc_cloud.ingest.desired_state import orders_for
@@ -93,7 +94,7 @@ class StagedFleet:
         for _ in range(rounds):
             self.office.move_on()
             with self.office.cloud.database.read() as connection:
-                orders = orders_for(connection, self.gateway_id, self.office.now)
+                orders = orders_for(connection, FEATURES, self.gateway_id, self.office.now)
             desired = {each.device: each for each in orders if isinstance(each, wire.Desired)}
             for device in self.devices.values():
                 order = desired.get(device.key)

@@ -79,7 +79,7 @@ def test_batches_that_unpack_to_far_more_than_they_weigh_are_taken_in_bounded_me
         tracemalloc.stop()
     assert chain.gateway.outbox.queue() == wire.Queue()
     with pytest.raises(DamagedError, match="unpack to at most"):
-        chain.intake.submit(GATEWAY_ID, wire.Frame(1, Lane.LIVE, bombs), {NOISE.id: NOISE})
+        chain.writer.submit(GATEWAY_ID, wire.Frame(1, Lane.LIVE, bombs), {NOISE.id: NOISE})
 
 
 def test_flood_of_urgent_data_does_not_stay_ahead_of_anothers_live_data(chain):

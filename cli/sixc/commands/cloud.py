@@ -95,10 +95,11 @@ def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="From `sixc backup`.")], data: DataFolder = None
 ) -> None:
     """Unpack a backup into a new data folder. At the same address, the fleet reconnects."""
+    from sixc_cloud.app import FEATURES
     from sixc_cloud.features.storage.backup import restore_backup
 
     folder = data or default_folder("cloud")
-    report = restore_backup(file, folder)
+    report = restore_backup(FEATURES, file, folder)
     print(f"Restored to {iso(report.back_to)[:19]}Z." if report.back_to else "Restored.")
     for note in report.notes:
         print(f"  {printable(note)}")

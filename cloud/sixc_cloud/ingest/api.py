@@ -7,6 +7,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Header, Request, Response, WebSocket
 from fastapi.responses import PlainTextResponse
 
+from sixc_cloud.ingest.uplink import Uplink
 from sixc_cloud.machines.enrolment import admit
 from sixc_cloud.machines.lookup import Machine, authenticate_gateway
 from sixc_cloud.platform.cloud import Cloud
@@ -31,8 +32,8 @@ async def certificate_authority(cloud: TheCloud) -> str:
 
 @router.post("/join/gateway")
 def join_gateway(cloud: TheCloud, request: Joiner) -> Response:
-    with cloud.database.write() as connection:
-        gateway = admit(connection, request, None, cloud.now())
+    with cloud.transaction() as context:
+        gateway = admit(context, request, None)
         certificate = cloud.authority.certify_gateway(gateway.key, request.public_key)
     cloud.uplinks.refresh(gateway.id)  # ends the link of the machine that this one replaces
     return _reply(Admission(gateway.key, gateway.name, certificate))
@@ -42,8 +43,8 @@ def join_gateway(cloud: TheCloud, request: Joiner) -> Response:
 def join_device(cloud: TheCloud, request: Joiner, authorization: Annotated[str, Header()] = "") -> Response:
     if not (gateway := _gateway(cloud, authorization)):
         raise RefusedError("the cloud does not accept this gateway, which may have been revoked")
-    with cloud.database.write() as connection:
-        device = admit(connection, request, gateway.id, cloud.now())
+    with cloud.transaction() as context:
+        device = admit(context, request, gateway.id)
     for site in {gateway.id, device.gateway_id}:
         cloud.uplinks.refresh(site)
     return _reply(Admission(device.key, device.name))
@@ -53,7 +54,8 @@ def join_device(cloud: TheCloud, request: Joiner, authorization: Annotated[str, 
 async def uplink(socket: WebSocket, cloud: TheCloud, authorization: Annotated[str, Header()] = "") -> None:
     if gateway := await asyncio.to_thread(_gateway, cloud, authorization):
         await socket.accept()
-        await cloud.uplinks.serve(socket, gateway)
+        state = socket.app.state
+        await Uplink(cloud, state.writer, state.guard(cloud, gateway), socket, gateway).serve()
     else:
         await socket.close()
 

@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, ForeignKey, Index, Integer, LargeBinary, Table, text
 
 from sixc_cloud.platform.db.database import upsert, upsert_for
-from sixc_cloud.platform.db.tables import metadata
+from sixc_cloud.platform.db.tables import Row, metadata
 from sixc_core.data.ranges import Ranges
 from sixc_core.protocol.parcel import EVENTS
 
@@ -136,7 +135,7 @@ def load_losses(connection: sa.Connection, device_ids: Collection[int] | None = 
     return losses
 
 
-def _rows_of(connection: sa.Connection, runs: Collection[tuple[int, int]]) -> list[sa.Row[*tuple[Any, ...]]]:
+def _rows_of(connection: sa.Connection, runs: Collection[tuple[int, int]]) -> list[Row]:
     return [
         row for device, run in runs for row in connection.execute(_OF_RUN, {"device": device, "of_run": run})
     ]

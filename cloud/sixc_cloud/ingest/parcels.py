@@ -37,7 +37,6 @@ class HeldError(Exception):
 
 
 class Happening(NamedTuple):
-    device_id: int
     event: Event
     estimated: bool
 
@@ -140,16 +139,16 @@ class Ingest:
                 for layout_id, rows in event.rows.items():
                     self._expect(device_id, parcel.run, layout_id, rows)
                 continue
-            happening = self._place(device_id, event, parcel)
+            happening = self._place(event, parcel)
             if not any(happening.event.time in span for span in void):
                 stored.happenings.append(happening)
         return stored
 
-    def _place(self, device_id: int, event: Event, parcel: Parcel) -> Happening:
+    def _place(self, event: Event, parcel: Parcel) -> Happening:
         """One from the far future counts from its arrival. A nearer one stays beside its readings."""
         if is_future(time := clamp(event.time + parcel.offset), self._now + DAY):
-            return Happening(device_id, replace(event, time=self._now), True)
-        return Happening(device_id, replace(event, time=time), parcel.clock != UTC)
+            return Happening(replace(event, time=self._now), True)
+        return Happening(replace(event, time=time), parcel.clock != UTC)
 
     def _start(self, device_id: int, earlier: list[int], events: Tally, time: int) -> None:
         events.last_time = time

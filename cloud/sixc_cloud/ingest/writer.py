@@ -10,18 +10,13 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.incidents import publish_alert, record_alert
-from sixc_cloud.features.alerts.stale import resolve_forgotten, resolve_revoked
-from sixc_cloud.features.commands.records import record_result
-from sixc_cloud.features.config.state import record_local_file
-from sixc_cloud.features.drift.reports import record_report
-from sixc_cloud.features.fleet.notices import record_notice
-from sixc_cloud.ingest.parcels import Happening, HeldError, Ingest, Stored
+from sixc_cloud.ingest.parcels import HeldError, Ingest, Stored
+from sixc_cloud.machines.events import Revoked
 from sixc_cloud.machines.lookup import DELETED, Machine, devices_by_site, revoked_spans
 from sixc_cloud.platform.db.database import Database, cause_of
+from sixc_cloud.platform.feature import Context, Feature, transaction
 from sixc_cloud.platform.live.events import Live
 from sixc_core.data.batch import Layout
-from sixc_core.data.events import Alert, CommandResult, InputReport, LocalConfig, Notice, RunStart
 from sixc_core.errors import DamagedError
 from sixc_core.protocol.parcel import EVENTS, Lane
 from sixc_core.protocol.wire import MAX_FRAME_CELLS, Ack, Frame
@@ -39,9 +34,6 @@ _OUTAGES = (
     sa.exc.TimeoutError,
 )
 
-_News = list[Callable[[], object]]
-"""What to tell open pages, once the commit has made it true."""
-
 
 @dataclass
 class _Delivery:
@@ -52,10 +44,11 @@ class _Delivery:
     done: Future[Ack] = field(default_factory=Future)
 
 
-class Intake:
+class Writer:
     def __init__(
         self,
         database: Database,
+        features: Sequence[Feature],
         live: Live,
         now: Callable[[], int] = time.time_ns,
         disk_is_full: Callable[[], bool] = lambda: False,
@@ -64,6 +57,7 @@ class Intake:
         self._disk_is_full = disk_is_full
         self.stored_readings = 0
         self._database = database
+        self._features = features
         self._live = live
         self._waiting: queue.SimpleQueue[_Delivery | None] = queue.SimpleQueue()
 
@@ -124,18 +118,12 @@ class Intake:
         return ack
 
     def _transact(self, group: Sequence[_Delivery]) -> list[Ack]:
-        news: _News = []
         keys = {parcel.device for delivery in group for parcel in delivery.frame.parcels}
-        with self._database.write(*keys) as connection:
-            acks = self._store(connection, group, keys, news)
-        for tell in news:
-            tell()
-        return acks
+        with transaction(self._database, self._features, self._live, self._now, *keys) as context:
+            return self._store(context, group, keys)
 
-    def _store(
-        self, connection: sa.Connection, group: Sequence[_Delivery], keys: set[str], news: _News
-    ) -> list[Ack]:
-        devices = devices_by_site(connection, keys)
+    def _store(self, context: Context, group: Sequence[_Delivery], keys: set[str]) -> list[Ack]:
+        devices = devices_by_site(context.connection, keys)
         owners = [
             [devices.get((each.gateway_id, parcel.device)) for parcel in each.frame.parcels] for each in group
         ]
@@ -145,7 +133,7 @@ class Intake:
             for parcel, device in zip(delivery.frame.parcels, its_owners, strict=True)
             if device
         }
-        ingest, acks = Ingest(connection, runs, self._now()), []
+        ingest, acks = Ingest(context.connection, runs, context.now), []
         for delivery, its_owners in zip(group, owners, strict=True):
             acks.append(Ack(delivery.frame.number))
             for position, (parcel, device) in enumerate(zip(delivery.frame.parcels, its_owners, strict=True)):
@@ -161,46 +149,23 @@ class Intake:
                 except HeldError as error:
                     stored = Stored(held=str(error))
                 else:
-                    news += self._follow_up(connection, device, stored, delivery.frame.lane)
+                    self._follow_up(context, device, stored, delivery.frame.lane)
                 if stored.held:
                     acks[-1].hold(position, parcel.device, stored.held)
         ingest.finish()
         return acks
 
-    def _follow_up(self, connection: sa.Connection, device: Machine, stored: Stored, lane: Lane) -> _News:
-        news = [self._record(connection, device.name, happening) for happening in stored.happenings]
+    def _follow_up(self, context: Context, device: Machine, stored: Stored, lane: Lane) -> None:
+        for event, estimated in stored.happenings:
+            replace(context, estimated=estimated).dispatch(device, event)
         if device.revoked_at and stored.happenings:  # from before, and their ends will never count
-            news.append(
-                partial(publish_alert, self._live, *resolve_revoked(connection, device, device.revoked_at))
-            )
-        news.append(partial(self._count, sum(batch.values.size for batch in stored.batches)))
+            replace(context, now=device.revoked_at).dispatch(device, Revoked())
+        context.after_commit.append(partial(self._count, sum(batch.values.size for batch in stored.batches)))
         if lane is not Lane.BULK:
-            news += [partial(self._live.publish_readings, device.name, batch) for batch in stored.batches]
+            for batch in stored.batches:
+                context.after_commit.append(partial(self._live.publish_readings, device.name, batch))
         elif stored.batches:
-            news.append(partial(self._live.publish, "backlog", device.name, {"device": device.name}))
-        return news
+            context.publish("backlog", device.name, {"device": device.name})
 
     def _count(self, readings: int) -> None:
         self.stored_readings += readings
-
-    def _record(self, connection: sa.Connection, device: str, happening: Happening) -> Callable[[], object]:
-        device_id, event, estimated = happening
-        if isinstance(event, Alert):
-            alert = record_alert(connection, device_id, event, estimated, self._now())
-            return partial(publish_alert, self._live, alert)
-        if isinstance(event, RunStart):
-            ended = resolve_forgotten(connection, device_id, event, self._now())
-            return partial(publish_alert, self._live, *ended)
-        if isinstance(event, CommandResult):
-            record_result(connection, device_id, event)
-            content = {"device": device, "id": event.command, "state": event.outcome, "reason": event.reason}
-            return partial(self._live.publish, "command", device, content)
-        if isinstance(event, InputReport):
-            record_report(connection, device_id, event)
-            return partial(self._live.publish, "drift", device, {"device": device, "model": event.model})
-        if isinstance(event, LocalConfig):
-            record_local_file(connection, device_id, event.toml)
-        else:
-            assert isinstance(event, Notice)
-            record_notice(connection, device_id, event)
-        return partial(self._live.publish, "status", device, {"device": device})

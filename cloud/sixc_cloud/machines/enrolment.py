@@ -6,31 +6,28 @@ import secrets
 import msgspec
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.stale import reopen_revoked, resolve_left_behind
-from sixc_cloud.features.commands.records import cancel_pending
-from sixc_cloud.features.recovery.kept import drop_kept, load_kept
+from sixc_cloud.machines.events import Admitted, Inviting, Moved
 from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import Kind, Machine, by_id, create, lookup
 from sixc_cloud.machines.tables import former_sites, join_tokens, machines
 from sixc_cloud.platform.db.database import upsert
 from sixc_cloud.platform.errors import ConflictError
+from sixc_cloud.platform.feature import Context
 from sixc_core.errors import RefusedError
 from sixc_core.protocol.wire import Entrance
 from sixc_core.runtime.addresses import Address
 from sixc_core.trust.identity import JoinRequest
 
 
-def invite(connection: sa.Connection, kind: Kind, name: str, gateway: Machine | None, expires: int) -> bytes:
+def invite(context: Context, kind: Kind, name: str, gateway: Machine | None, expires: int) -> bytes:
     """The secret of a new token, which replaces any unused one.
 
     For a name that exists, whoever joins with it takes over that machine and its history. Until then the
     present one goes on working.
     """
-    gateway_id = gateway.id if gateway else None
-    if gateway and any(each.kind == "site" for each in load_kept(connection, gateway.id)):
-        raise ConflictError(
-            f"since the restore, no join reaches gateway {gateway.name}: `sixc recovery show` says why"
-        )
+    connection, gateway_id = context.connection, gateway.id if gateway else None
+    if gateway:
+        context.dispatch(gateway, Inviting())
     if known := lookup(connection, kind, name):
         machine_id = known.id
         connection.execute(
@@ -59,9 +56,9 @@ def entrance_urls(gateway: Machine) -> tuple[str, ...]:
     return tuple(f"https://{Address(host, entrance.https_port)}" for host in entrance.hosts)
 
 
-def admit(connection: sa.Connection, request: JoinRequest, gateway_id: int | None, now: int) -> Machine:
+def admit(context: Context, request: JoinRequest, gateway_id: int | None) -> Machine:
     """The machine as it was before it joined. A device joins through its gateway, a gateway through none."""
-    this_token = join_tokens.c.digest == _digest(request.token)
+    connection, this_token = context.connection, join_tokens.c.digest == _digest(request.token)
     token = connection.execute(sa.select(join_tokens).where(this_token)).first()
     if not token or token.gateway_id != gateway_id:
         raise _refusal("is unknown here, or a newer one has replaced it")
@@ -70,27 +67,25 @@ def admit(connection: sa.Connection, request: JoinRequest, gateway_id: int | Non
         return machine  # its first reply was lost
     if token.used_by:
         raise _refusal("has been used")
-    if token.expires < now:
+    if token.expires < context.now:
         raise _refusal("has expired")
     connection.execute(join_tokens.update().where(this_token).values(used_by=request.verifier))
-    hand_over(connection, machine, request.verifier, gateway_id, now)
+    hand_over(context, machine, request.verifier, gateway_id)
     return machine
 
 
-def hand_over(connection: sa.Connection, machine: Machine, verifier: str, site: int | None, now: int) -> None:
+def hand_over(context: Context, machine: Machine, verifier: str, site: int | None) -> None:
     """The history stays. What the machine before said of itself does not hold for this one."""
+    connection, now = context.connection, context.now
     unheard = {"clash": False, "online_until": 0, "health": None, "entrance": None, "revoked_at": None}
     joined = unheard | {"verifier": verifier, "gateway_id": site, "joined_at": now}
     joined["void_from"] = machine.revoked_at if _may_have_backlog(connection, machine, now) else None
-    drop_kept(connection, [machine.id], "site", "unheard_site", "device", "unheard_device")
     connection.execute(machines.update().where(machines.c.id == machine.id).values(joined))
-    cancel_pending(connection, machine.id, "the device has joined anew", now)
-    if machine.revoked_at:
-        reopen_revoked(connection, machine)
+    context.dispatch(machine, Admitted())
     if machine.gateway_id not in (None, site):
         left = upsert(connection, former_sites).values(device_id=machine.id, gateway_id=machine.gateway_id)
         connection.execute(left.on_conflict_do_nothing())
-        resolve_left_behind(connection, machine.id, now)
+        context.dispatch(machine, Moved())
 
 
 def _may_have_backlog(connection: sa.Connection, machine: Machine, now: int) -> bool:

@@ -2,19 +2,20 @@
 
 import hmac
 import secrets
-from collections.abc import Collection
-from typing import Any, Literal
+from collections.abc import Collection, Sequence
+from typing import Literal
 
 import sqlalchemy as sa
 
 from sixc_cloud.machines.tables import former_sites, machines
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_core.data.instants import LATEST
 from sixc_core.data.names import check_machine_name, suggest
 from sixc_core.trust.tokens import verifier
 
 Kind = Literal["gateway", "device"]
-Machine = sa.Row[*tuple[Any, ...]]
+Machine = Row
 """A row of `machines`."""
 DELETED = "deleted"
 """The kind of the row that a deleted device leaves."""
@@ -56,6 +57,11 @@ def cloud_machine_id(connection: sa.Connection) -> int:
 
 def by_id(connection: sa.Connection, machine_id: int) -> Machine:
     return connection.execute(sa.select(machines).where(machines.c.id == machine_id)).one()
+
+
+def joined_at_site(connection: sa.Connection, gateway_id: int) -> Sequence[Machine]:
+    joined = (machines.c.gateway_id == gateway_id) & machines.c.verifier.is_not(None)
+    return connection.execute(sa.select(machines).where(joined).order_by(machines.c.id)).all()
 
 
 def authenticate_gateway(connection: sa.Connection, authorization: str) -> Machine | None:

@@ -10,6 +10,8 @@ from sixc_cloud.machines.tables import machines, tags
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_core.data.names import check_machine_name, suggest
 
+MAX_TAGS = 16
+
 
 def tagged(connection: sa.Connection, tag: str, kind: Kind | None = None) -> list[Machine]:
     """By name."""

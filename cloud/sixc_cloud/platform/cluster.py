@@ -17,6 +17,7 @@ import sqlalchemy as sa
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.database import cause_of
 from sixc_cloud.platform.db.postgres import LOCKS
+from sixc_cloud.platform.live.peers import News, PageEvent, Refresh
 from sixc_core.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -25,27 +26,9 @@ _CHANNEL = "sixc"
 _PART_CHARACTERS = 7900  # a notification holds under 8,000 bytes
 _BEAT_S = 1
 _LEASE_S = 15
-_MAX_WAITING = 10_000
 
 
-class _Event(msgspec.Struct, tag=0, array_like=True):
-    kind: str
-    device: str | None
-    data: bytes
-
-
-class _Refresh(msgspec.Struct, tag=1, array_like=True):
-    gateway_id: int | None
-
-
-class _Watching(msgspec.Struct, tag=2, array_like=True):
-    """Whose readings this process's pages show; None for everyone's. Others are not worth sending."""
-
-    devices: frozenset[str] | None
-
-
-_News = _Event | _Refresh | _Watching
-_decoder = msgspec.msgpack.Decoder(list[_News])
+_decoder = msgspec.msgpack.Decoder(list[News])
 
 
 class Cluster:
@@ -53,20 +36,13 @@ class Cluster:
         self._cloud = cloud
         self._stopping = workers.stopping
         self._name = secrets.token_hex(6)
-        self._waiting: queue.Queue[_News] = queue.Queue(_MAX_WAITING)
+        self._waiting = cloud.peers.untold
         self._watching: dict[str, tuple[float, frozenset[str] | None]] = {}
         self._listening = threading.Event()
         cloud.is_leader.clear()
-        cloud.live.pass_on = lambda *event: self._tell(_Event(*event))
-        cloud.live.on_viewers = lambda: self._tell(_Watching(cloud.live.watched_here()))
-        cloud.uplinks.pass_on = lambda gateway_id: self._tell(_Refresh(gateway_id))
         for work in (self._speak, self._listen):
             workers.start("cluster", lambda work=work: self._keep(work))  # type: ignore[misc]
         self._listening.wait(_LEASE_S)
-
-    def _tell(self, news: _News) -> None:
-        with suppress(queue.Full):  # the database is away; when it is back, everyone starts afresh
-            self._waiting.put_nowait(news)
 
     def _keep(self, work: Callable[[psycopg.Connection[Any]], None]) -> None:
         problem = ""
@@ -93,7 +69,7 @@ class Cluster:
     def _speak(self, connection: psycopg.Connection[Any]) -> None:
         """The lease is a lock of this connection, which the server ends if the process dies or hangs."""
         connection.execute(f"SET idle_session_timeout = '{_LEASE_S}s'; SET synchronous_commit = off")
-        self._notify(connection, [_Refresh(None)])  # for whatever could not be told before
+        self._notify(connection, [Refresh(None)])  # for whatever could not be told before
         next_beat = 0.0
         try:
             while not self._stopping.is_set():
@@ -109,13 +85,13 @@ class Cluster:
             self._cloud.is_leader.clear()
 
     def _beat(self, connection: psycopg.Connection[Any]) -> None:
-        self._cloud.live.on_viewers()
+        self._cloud.live.tell_watched()
         lease = f"SELECT pg_try_advisory_lock({LOCKS}, 1)"
         if not self._cloud.is_leader.is_set() and connection.execute(lease).fetchone() == (True,):
             log.info("this process holds the lease, and does the background work")
             self._cloud.is_leader.set()
 
-    def _notify(self, connection: psycopg.Connection[Any], news: list[_News]) -> None:
+    def _notify(self, connection: psycopg.Connection[Any], news: list[News]) -> None:
         """One statement, so the parts arrive together and in order."""
         text = base64.b64encode(msgspec.msgpack.encode(news)).decode()
         starts = range(0, len(text), _PART_CHARACTERS)
@@ -149,9 +125,9 @@ class Cluster:
         except ValueError:
             return  # from a process of another version
         for news in heard:
-            if isinstance(news, _Event):
+            if isinstance(news, PageEvent):
                 self._cloud.live.publish_here(news.kind, news.device, news.data)
-            elif isinstance(news, _Refresh):
+            elif isinstance(news, Refresh):
                 self._cloud.uplinks.refresh_here(news.gateway_id)
             else:
                 self._watching[sender] = time.monotonic(), news.devices

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import sqlalchemy as sa
 
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.readings.spans import SPANS_S, finest_span_s
 from sixc_cloud.readings.tables import streams
@@ -167,7 +168,7 @@ def _state(stream: Stream) -> dict[str, object]:
     return {"first_time": stream.first_time, "last_time": stream.last_time, "latest": latest}
 
 
-def _stream(row: sa.Row[*tuple[Any, ...]]) -> Stream:
+def _stream(row: Row) -> Stream:
     stream_id, device_id, _, layout, first, last, latest, finest_s = row
     width = len(latest) // 16
     times, values = (

@@ -43,7 +43,7 @@ def required_role(dependant):
 
 ROUTES = {
     f"{method} {route.path_format}": required_role(route.dependant)
-    for router in app._ROUTERS
+    for router in app.routers_of(app.FEATURES)
     for route in router.routes
     if isinstance(route, APIRoute)
     for method in route.methods
@@ -126,7 +126,7 @@ def test_every_answer_has_a_policy_that_allows_no_inline_script(office, path):
 
 def test_no_template_has_a_script_that_the_policy_would_block():
     inline = re.compile(r"<script(?![^>]*(\bsrc=|application/json))|\son[a-z]+=[\"']")
-    templates = list((Path(sixc_cloud.__file__).parent / "platform/web/templates").rglob("*.html"))
+    templates = list(Path(sixc_cloud.__file__).parent.rglob("*.html"))
     assert templates
     assert [file.name for file in templates if inline.search(file.read_text())] == []
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sixc_cloud.app import FEATURES
 from sixc_cloud.features.alerts.tables import notification_targets
 from sixc_cloud.features.commands.records import pending_at_site
 from sixc_cloud.features.storage.job import maintain_store
@@ -39,7 +40,7 @@ class ClockedPlant(Plant):
     now = property(lambda self: self.cloud.now(), lambda *_: None)
 
     def _open_cloud(self, folder):
-        cloud = Cloud(folder, (URL,), chosen_database(folder), None, self.system.ticks, self.system)
+        cloud = Cloud(FEATURES, folder, (URL,), chosen_database(folder), None, self.system.ticks, self.system)
         cloud.clock.check()
         return cloud
 
@@ -161,12 +162,12 @@ def test_join_token_lasts_its_time(plant, error, waited_s, joins):
     request = JoinRequest(JoinToken.parse(token, "gateway").secret, verifier(token))
     plant.set_clock(error)
     plant.wait(waited_s)
-    with plant.cloud.database.write() as connection:
+    with plant.cloud.transaction() as context:
         if joins:
-            assert admit(connection, request, None, plant.now).name == "new"
+            assert admit(context, request, None).name == "new"
         else:
             with pytest.raises(RefusedError, match="has expired"):
-                admit(connection, request, None, plant.now)
+                admit(context, request, None)
 
 
 def test_notice_that_failed_while_the_clock_was_ahead_is_tried_again_in_time(plant, hook):
@@ -263,7 +264,7 @@ def test_new_limit_applies_in_the_next_round(plant):
                 plant.call("PUT", "storage/retention", {"raw_days": 7})
         return len(rounds) == 3
 
-    maintain_store(plant.cloud, SimpleNamespace(wait=wait))
+    maintain_store(plant.cloud, SimpleNamespace(stopping=SimpleNamespace(wait=wait)))
     assert rounds == [100, 100, 7]
 
 

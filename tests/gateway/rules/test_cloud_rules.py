@@ -1,4 +1,4 @@
-"""The gateway's side of rules made in the browser, between a real device forwarder and the cloud's intake."""
+"""The gateway's side of rules made in the browser, between a real device forwarder and the cloud's writer."""
 
 from contextlib import closing
 

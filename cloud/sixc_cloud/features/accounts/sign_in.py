@@ -61,7 +61,7 @@ def sign_in_by_link(cloud: TheCloud, request: Request, secret: str) -> Response:
 
 @router.get("/welcome")
 def welcome(caller: Admin, request: Request) -> Response:
-    return render(request, "welcome.html", caller, min_length=MIN_LENGTH)
+    return render(request, "accounts/welcome.html", caller, min_length=MIN_LENGTH)
 
 
 @router.post("/welcome")
@@ -88,7 +88,9 @@ def _form(
         first = not has_users(connection)
     with_token = with_token or first or "token" in request.query_params
     context = {"problem": problem, "name": name, "first": first, "with_token": with_token}
-    return render(request, "sign_in.html", None, status_code=status, wanted=_wanted(request), **context)
+    return render(
+        request, "accounts/sign_in.html", None, status_code=status, wanted=_wanted(request), **context
+    )
 
 
 def _wanted(request: Request) -> str:

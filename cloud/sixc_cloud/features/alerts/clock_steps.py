@@ -5,9 +5,9 @@ from itertools import dropwhile
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.conditions import Condition
 from sixc_cloud.platform.clock.record import PROVEN_AFTER_NS, load_record
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.feature import Condition
 from sixc_core.data.durations import DAY, SECOND, spell
 from sixc_core.data.instants import CLOCK_SLACK_NS
 

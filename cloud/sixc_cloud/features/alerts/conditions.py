@@ -4,8 +4,7 @@ The delay runs from when this process first saw the condition, so the cloud's ow
 """
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
@@ -14,28 +13,9 @@ from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.machines.lookup import cloud_machine_id
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.feature import Condition, Survey
 from sixc_core.data.durations import SECOND
-from sixc_core.data.events import Alert, Severity
-
-
-class Condition(NamedTuple):
-    machine_id: int | None
-    """None for the cloud itself."""
-    name: str
-    """It has a colon, like `disk:filling`, so that no rule can have it."""
-    severity: Severity = "warning"
-    """If it rises, the alert ends and a new one tells people again."""
-    message: str = ""
-    """An open alert follows it."""
-    advice: str = ""
-    after_s: float | None = 0
-    """How long it must last. None leaves an alert as it is: there is no telling for now."""
-    clock: int | None = None
-    """The time on which `after_s` runs, if not the cloud's own."""
-
-
-Survey = Callable[[Cloud, sa.Connection], Iterable[Condition]]
-"""Gives the conditions that hold now. It runs every few seconds, and only reads."""
+from sixc_core.data.events import Alert
 
 _Key = tuple[int | None, str]
 
@@ -48,9 +28,9 @@ _OPEN = (
 
 
 class ConditionWatch:
-    def __init__(self, cloud: Cloud, surveys: Sequence[Survey]) -> None:
+    def __init__(self, cloud: Cloud, surveys: Sequence[Survey] = ()) -> None:
         self._cloud = cloud
-        self._surveys = surveys
+        self._surveys = surveys or [each for feature in cloud.features for each in feature.surveys]
         self._since: dict[_Key, int] = {}
 
     def forget(self) -> None:

@@ -6,9 +6,9 @@ from math import inf
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.conditions import Condition
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.disk import FULL, LONGEST_HISTORY_S, WAY_OUT, Sample
+from sixc_cloud.platform.feature import Condition
 from sixc_core.data.durations import SECOND, spell
 from sixc_core.data.sizes import spell_bytes
 

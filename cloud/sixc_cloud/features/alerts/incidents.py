@@ -7,10 +7,11 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from sixc_cloud.features.alerts.tables import alerts, notification_targets, notifications
-from sixc_cloud.machines.lookup import Kind
+from sixc_cloud.machines.lookup import Kind, Machine
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
+from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.live.events import Live
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND
@@ -100,9 +101,13 @@ def find_alert(connection: sa.Connection, alert_id: int) -> AlertStatus:
     raise NotFoundError(f"there is no alert {alert_id}")
 
 
-def publish_alert(live: Live, *changed: AlertStatus) -> None:
+def publish_alert(live: Live | Context, *changed: AlertStatus) -> None:
     for alert in changed:
         live.publish("alert", alert.device if alert.kind == "device" else None, _adapter.dump_json(alert))
+
+
+def take_alert(context: Context, device: Machine, alert: Alert) -> None:
+    publish_alert(context, record_alert(context.connection, device.id, alert, context.estimated, context.now))
 
 
 def record_alert(

@@ -2,36 +2,19 @@
 
 from functools import partial
 
-from sixc_cloud.features.alerts.clock_steps import survey_clock
-from sixc_cloud.features.alerts.conditions import ConditionWatch, Survey
-from sixc_cloud.features.alerts.disk import survey_disk
-from sixc_cloud.features.alerts.faults import survey_faults
+from sixc_cloud.features.alerts.conditions import ConditionWatch
 from sixc_cloud.features.alerts.notifier import claim_targets, serve_target
 from sixc_cloud.features.alerts.reconciliation import Reconciliation
-from sixc_cloud.features.alerts.rule_problems import survey_rules
-from sixc_cloud.features.alerts.silence import survey_silence
-from sixc_cloud.features.recovery.report import survey_recovery
-from sixc_cloud.features.staging.job import survey_canaries
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.jobs.rounds import attempt, leader_rounds
 from sixc_core.runtime.workers import Workers
-
-SURVEYS: tuple[Survey, ...] = (
-    survey_silence,
-    survey_recovery,
-    survey_disk,
-    survey_faults,
-    survey_canaries,
-    survey_clock,
-    survey_rules,
-)
 
 _ROUND_S = 0.5
 _ROUNDS_PER_CHECK = 10
 
 
 def watch_alerts(cloud: Cloud, workers: Workers) -> None:
-    conditions, reconciliation = ConditionWatch(cloud, SURVEYS), Reconciliation(cloud)
+    conditions, reconciliation = ConditionWatch(cloud), Reconciliation(cloud)
     for number in leader_rounds(cloud, workers.stopping, _ROUND_S, otherwise=conditions.forget):
         if number % _ROUNDS_PER_CHECK == 0:
             with attempt("look out for silence and faults"):

@@ -10,7 +10,7 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.incidents import AlertStatus
-from sixc_cloud.features.alerts.tables import mutes, notification_targets, notifications
+from sixc_cloud.features.alerts.tables import TO_ANY_TARGET, mutes, notifications
 from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines, tags
 from sixc_cloud.platform.errors import NotFoundError
@@ -157,6 +157,5 @@ def end_mute(connection: sa.Connection, mute_id: int, now: int) -> Mute:
     if not (mute := next((each for each in list_mutes(connection, now) if each.id == mute_id), None)):
         raise NotFoundError(f"there is no mute {mute_id}, or it has ended")
     connection.execute(mutes.update().where(mutes.c.id == mute_id).values(ends=now))
-    of_any_target = notifications.c.target_id.in_(sa.select(notification_targets.c.id))  # for the index
-    connection.execute(notifications.update().where(of_any_target, notifications.c.due > now).values(due=now))
+    connection.execute(notifications.update().where(TO_ANY_TARGET, notifications.c.due > now).values(due=now))
     return mute

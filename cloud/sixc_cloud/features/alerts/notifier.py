@@ -7,7 +7,7 @@ makes one message, however its two ends arrived.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -20,6 +20,7 @@ from sixc_cloud.features.alerts.targets import SEND_TIMEOUT_S, Message, record_a
 from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import by_id
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND
 from sixc_core.rules.incidents import sensor_alert
@@ -27,7 +28,6 @@ from sixc_core.rules.incidents import sensor_alert
 log = logging.getLogger(__name__)
 
 Progress = Literal["pending", "muted", "sent", "sent with its end", "acknowledged first", "too brief"]
-_Row = sa.Row[*tuple[Any, ...]]
 
 _MINUTE = 60 * SECOND
 _DIGEST_FROM = 6
@@ -97,7 +97,7 @@ def serve_target(cloud: Cloud, target_id: int) -> None:
         cloud.live.publish("targets", None, {})
 
 
-def _sift(connection: sa.Connection, target: _Row, now: int) -> list[AlertStatus]:
+def _sift(connection: sa.Connection, target: Row, now: int) -> list[AlertStatus]:
     """Close or put off the entries that are due but not to be sent, and give the alerts of the others."""
     query = sa.select(notifications, alerts.c.device_id, alerts.c.start_known, alerts.c.by_cloud).join(alerts)
     query = query.where(notifications.c.target_id == target.id, notifications.c.due <= now)
@@ -118,7 +118,7 @@ def _sift(connection: sa.Connection, target: _Row, now: int) -> list[AlertStatus
     return news
 
 
-def _hold_back(alert: AlertStatus, entry: _Row, mutes: Mutes, now: int) -> _EntryState | None:
+def _hold_back(alert: AlertStatus, entry: Row, mutes: Mutes, now: int) -> _EntryState | None:
     if not entry.start_known and now < entry.queued + _WAIT_FOR_START_NS:
         return _EntryState("pending", entry.queued + _WAIT_FOR_START_NS)
     if alert.acknowledged_at is not None:
@@ -135,7 +135,7 @@ def _hold_back(alert: AlertStatus, entry: _Row, mutes: Mutes, now: int) -> _Entr
     return None
 
 
-def _wait_for_end(connection: sa.Connection, alert: AlertStatus, entry: _Row, now: int) -> _EntryState | None:
+def _wait_for_end(connection: sa.Connection, alert: AlertStatus, entry: Row, now: int) -> _EntryState | None:
     if alert.resolved_at is not None or entry.queued - alert.fired_at < _LATE_NS:
         return None
     patience = _WAIT_FOR_BACKLOG_NS if _has_backlog(connection, entry.device_id) else _WAIT_FOR_END_NS
@@ -149,7 +149,7 @@ def _has_backlog(connection: sa.Connection, machine_id: int | None) -> bool:
     return health_of(machine).queue.size_bytes > 0 or _has_backlog(connection, machine.gateway_id)
 
 
-def _deliver(cloud: Cloud, target: _Row, news: Sequence[AlertStatus], message: Message) -> bool:
+def _deliver(cloud: Cloud, target: Row, news: Sequence[AlertStatus], message: Message) -> bool:
     """A crash between sending and recording repeats the message, which is better than losing it."""
     if error := send(target.url, message):
         log.warning("cannot notify %s, and will try again: %s", target.name, error)

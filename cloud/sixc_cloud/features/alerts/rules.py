@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.tables import site_rules
-from sixc_cloud.machines.lookup import Machine, find
+from sixc_cloud.machines.lookup import Machine, find, joined_at_site
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.machines.tags import find_tagged, tags_by_machine
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
@@ -148,13 +148,13 @@ def delete_rule(connection: sa.Connection, name: str) -> None:
     connection.execute(site_rules.delete().where(site_rules.c.name == find_rule(connection, name).name))
 
 
-def rules_for_site(connection: sa.Connection, devices: Sequence[Machine]) -> SiteRules:
+def rules_for_site(connection: sa.Connection, gateway_id: int, _now: int) -> list[SiteRules]:
     rules = [rule for rule in list_rules(connection) if rule.enabled]
     if not rules:
-        return SiteRules()
+        return [SiteRules()]
     tags = tags_by_machine(connection)
     watching = {}
-    for device in devices:
+    for device in joined_at_site(connection, gateway_id):
         if names := {
             each.name for each in rules if each.device == device.name or each.tag in tags[device.id]
         }:
@@ -169,7 +169,7 @@ def rules_for_site(connection: sa.Connection, devices: Sequence[Machine]) -> Sit
         assignments[device.key] = Assignment(
             positions, _states(latest[n] for n in sorted(read & set(latest)))
         )
-    return SiteRules(tuple(specs), assignments)
+    return [SiteRules(tuple(specs), assignments)]
 
 
 def _states(inputs: Iterable[Latest]) -> tuple[Reading, ...]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.conditions import Condition
 from sixc_cloud.features.alerts.tables import alert_settings
 from sixc_cloud.machines.health import joined_machines
 from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.feature import Condition
 from sixc_cloud.readings.streams import Latest, latest_readings, streams_by_device
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import SECOND, spell

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     false,
+    select,
 )
 
 from sixc_cloud.platform.db.tables import metadata
@@ -107,6 +108,9 @@ notifications = Table(
     Column("sent_at", BigInteger),
     Index("notifications_by_due", "target_id", "due"),
 )
+
+# True of all, but it lets the index serve a search by `due`.
+TO_ANY_TARGET = notifications.c.target_id.in_(select(notification_targets.c.id))
 
 # One row at most.
 alert_settings = Table(

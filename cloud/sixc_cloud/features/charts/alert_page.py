@@ -11,9 +11,9 @@ from sixc_cloud.features.alerts.incidents import AlertStatus, find_alert, list_a
 from sixc_cloud.features.alerts.notifier import list_notifications
 from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.charts.api import histories
-from sixc_cloud.features.charts.lanes import Timeline, build_timeline, everyday_channels
+from sixc_cloud.features.charts.lanes import Timeline, build_timeline
 from sixc_cloud.features.charts.pages import Names
-from sixc_cloud.features.fleet.status import DeviceStatus, device_status
+from sixc_cloud.features.fleet.status import DeviceStatus, device_status, everyday_channels
 from sixc_cloud.platform.web.access import TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.platform.web.selection import Id
@@ -52,7 +52,14 @@ def alert_page(
             "notifications": list_notifications(connection, alert.id),
         }
     return render(
-        request, "alert.html", caller, alert=alert, device=device, timeline=timeline, shifts=shifts, **context
+        request,
+        "charts/alert.html",
+        caller,
+        alert=alert,
+        device=device,
+        timeline=timeline,
+        shifts=shifts,
+        **context,
     )
 
 

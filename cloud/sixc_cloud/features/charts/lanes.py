@@ -1,6 +1,6 @@
 """What a timeline shows: a lane for each channel, and the range of time that it opens on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -8,13 +8,11 @@ import sqlalchemy as sa
 from sixc_cloud.features.alerts.rules import list_rules
 from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.charts.outlook import Limit, limits_in, outlooks
-from sixc_cloud.features.fleet.status import ChannelStatus, DeviceStatus
+from sixc_cloud.features.fleet.status import ChannelStatus, DeviceStatus, is_captured, sorted_channels
 from sixc_cloud.readings.streams import load_streams
-from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import is_future, iso
 
-_ORDER = {"score": 0, "output": 1, "state": 2, "value": 3}
 _LIVE_SPANS_S = {"1m": 60, "5m": 300, "15m": 900, "1h": 3600, "6h": 21_600, "24h": 86_400, "7d": 604_800}
 _USUAL_SPAN_S = 900
 _FEWEST_READINGS = 100
@@ -80,7 +78,9 @@ class Timeline:
 
     @property
     def choices(self) -> list[str]:
-        return list(dict.fromkeys(name for device in self.devices for name in _in_order(device.channels)))
+        return list(
+            dict.fromkeys(name for device in self.devices for name in sorted_channels(device.channels))
+        )
 
     @property
     def waveforms(self) -> list[str]:
@@ -93,7 +93,7 @@ class Timeline:
 
     @property
     def can_capture(self) -> bool:
-        return any(_is_captured(self.devices[0].channels, name) for name in self.waveforms)
+        return any(is_captured(self.devices[0].channels, name) for name in self.waveforms)
 
     def settings(self) -> dict[str, object]:
         """For `static/timeline.js`."""
@@ -104,19 +104,6 @@ class Timeline:
             "extent": self.extent and list(map(iso, self.extent)),
             "mark": self.mark and iso(self.mark),
         }
-
-
-def everyday_channels(channels: Mapping[str, ChannelStatus]) -> list[str]:
-    """Without the agent's own, and those shown otherwise: forecasts, a score's verdict and raw captures."""
-    verdicts = {
-        f"{name.rpartition('.')[0]}.anomaly" for name, each in channels.items() if each.kind == "score"
-    }
-    return [
-        name
-        for name in _in_order(channels)
-        if not (name.startswith(f"{HEALTH}.") or channels[name].forecasts or name in verdicts)
-        and not _is_captured(channels, name)
-    ]
 
 
 def build_timeline(
@@ -157,18 +144,9 @@ def known_limits(connection: sa.Connection, device: DeviceStatus) -> dict[str, l
     )
 
 
-def _is_captured(channels: Mapping[str, ChannelStatus], name: str) -> bool:
-    """A fast channel that is sent as summaries, and raw only in bursts."""
-    return channels[name].waveform and (f"{name}_rms" in channels or f"{name}.rms" in channels)
-
-
 def _home(lanes: Sequence[Lane], extent: tuple[int, int], now: int) -> str:
     period_s = min((lane.channel.period_s for lane in lanes if lane.channel.period_s), default=0)
     if abs(now - extent[1]) > _STILL_LIVE_NS + 3 * period_s * SECOND:
         return "all"
     wanted_s = min(max(_USUAL_SPAN_S, _FEWEST_READINGS * period_s), (now - extent[0]) / SECOND)
     return next((name for name, span_s in _LIVE_SPANS_S.items() if span_s >= wanted_s), "all")
-
-
-def _in_order(channels: Mapping[str, ChannelStatus]) -> list[str]:
-    return sorted(channels, key=lambda name: (name.startswith(f"{HEALTH}."), _ORDER[channels[name].kind]))

@@ -9,14 +9,14 @@ from fastapi import Query, Request, Response
 from sixc_cloud.features.alerts.incidents import list_alerts
 from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.charts.api import histories
-from sixc_cloud.features.charts.lanes import build_timeline, everyday_channels, known_limits
+from sixc_cloud.features.charts.lanes import build_timeline, known_limits
 from sixc_cloud.features.charts.outlook import Limit, outlooks
 from sixc_cloud.features.charts.statistics import analyse
 from sixc_cloud.features.commands.records import list_commands
 from sixc_cloud.features.drift.findings import drift_of
 from sixc_cloud.features.fleet.notices import list_notices
 from sixc_cloud.features.fleet.overview import device_problems, without_an_alert
-from sixc_cloud.features.fleet.status import device_status
+from sixc_cloud.features.fleet.status import device_status, everyday_channels
 from sixc_cloud.machines.lookup import find
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.web.access import TheCloud, Viewer
@@ -61,7 +61,7 @@ def charts(
     firing = [alert for alert in recent if alert.resolved_at is None]
     return render(
         request,
-        "device.html",
+        "charts/device.html",
         caller,
         device=device,
         timeline=timeline,
@@ -89,7 +89,7 @@ def analysis(
         "chosen": wanted[:_MAX_ANALYSED],
         "left_out": len(wanted[_MAX_ANALYSED:]),
     }
-    return render(request, "analysis.html", caller, device=device, **context)
+    return render(request, "charts/analysis.html", caller, device=device, **context)
 
 
 @router.get("/devices/{name}/health")
@@ -110,7 +110,7 @@ def health(request: Request, cloud: TheCloud, caller: Viewer, name: str, channel
         "warnings": warnings,
         "commands": commands,
     }
-    return render(request, "health.html", caller, device=device, **context)
+    return render(request, "charts/health.html", caller, device=device, **context)
 
 
 @router.get("/compare")
@@ -129,5 +129,10 @@ def compare(
         )
         others = connection.scalars(_DEVICE_NAMES.where(machines.c.name.not_in(names))).all()
     return render(
-        request, "compare.html", caller, timeline=timeline, others=others, full=len(names) == _MAX_COMPARED
+        request,
+        "charts/compare.html",
+        caller,
+        timeline=timeline,
+        others=others,
+        full=len(names) == _MAX_COMPARED,
     )

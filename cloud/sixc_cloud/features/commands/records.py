@@ -7,11 +7,14 @@ from typing import Literal
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Table, Text
 
+from sixc_cloud.machines.events import Admitted, Revoked
+from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.tables import metadata
+from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.events import CommandResult
-from sixc_core.data.instants import CLOCK_SLACK_NS
+from sixc_core.data.instants import CLOCK_SLACK_NS, LATEST
 from sixc_core.protocol.wire import Action, Command
 
 commands = Table(
@@ -33,6 +36,7 @@ commands = Table(
 
 State = Literal["pending", "done", "refused", "expired"]
 _UNCONFIRMED = "the device did not confirm it in time"
+_AGE_UNKNOWN = "the cloud has lost the time and gave it up; a gateway that has it may still pass it on"
 
 
 @dataclass
@@ -58,7 +62,7 @@ def issue(connection: sa.Connection, device_id: int, command: Command, author: s
     # A rule and an output may have the same name.
     same_kind = commands.c.action == "reset" if command.action == "reset" else commands.c.action != "reset"
     same_target = same_kind & (commands.c.target == command.target)
-    cancel_pending(connection, device_id, "a newer command replaced it", now, same_target)
+    _cancel_pending(connection, device_id, "a newer command replaced it", now, same_target)
     fields = {
         name: getattr(command, name) for name in ("id", "action", "target", "level", "hold_s", "expires")
     }
@@ -69,25 +73,33 @@ def issue(connection: sa.Connection, device_id: int, command: Command, author: s
     )
 
 
-def cancel_pending(
+def cancel_all(context: Context, device: Machine, event: Admitted | Revoked) -> None:
+    reason = "the device was revoked" if isinstance(event, Revoked) else "the device has joined anew"
+    _cancel_pending(context.connection, device.id, reason, context.now)
+
+
+def _cancel_pending(
     connection: sa.Connection, device_id: int, reason: str, now: int, *only: sa.ColumnElement[bool]
 ) -> None:
     chosen = commands.update().where(commands.c.device_id == device_id, _pending(now), *only)
     connection.execute(chosen.values(state="refused", reason=reason))
 
 
-def expire_commands(connection: sa.Connection, now: int, reason: str = _UNCONFIRMED) -> None:
+def expire_commands(connection: sa.Connection, now: int) -> None:
     """For good, whatever the clock says later."""
+    reason = _AGE_UNKNOWN if now == LATEST else _UNCONFIRMED
     overdue = (commands.c.state == "pending") & (commands.c.expires < now)
     connection.execute(commands.update().where(overdue).values(state="expired", reason=reason))
 
 
-def record_result(connection: sa.Connection, device_id: int, result: CommandResult) -> None:
+def record_result(context: Context, device: Machine, result: CommandResult) -> None:
     """The device's word is final, even if it comes after we had given the command up."""
-    its_own = (commands.c.id == result.command) & (commands.c.device_id == device_id)
+    its_own = (commands.c.id == result.command) & (commands.c.device_id == device.id)
     # A device forgets a command once it has expired, and calls a late copy of it that.
     undone = commands.update().where(its_own, commands.c.state != "done")
-    connection.execute(undone.values(state=result.outcome, reason=result.reason))
+    context.connection.execute(undone.values(state=result.outcome, reason=result.reason))
+    news = {"device": device.name, "id": result.command, "state": result.outcome, "reason": result.reason}
+    context.publish("command", device.name, news)
 
 
 def pending_at_site(connection: sa.Connection, gateway_id: int, now: int) -> list[Command]:

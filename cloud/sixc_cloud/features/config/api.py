@@ -1,14 +1,13 @@
 """Remote config: the layers of devices and tags, their history, and how far each device has come."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from sixc_cloud.features.config import layers
-from sixc_cloud.features.config import state as config
+from sixc_cloud.features.config import layers, state
 from sixc_cloud.features.config.layer_check import check_layer
 from sixc_cloud.features.config.layers import Layer, LayerVersion, device_layer, tag_layer
 from sixc_cloud.features.config.pushes import launch
@@ -16,20 +15,20 @@ from sixc_cloud.features.config.pushes.progress import PushProgress, PushStatus,
 from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.config.state import Setting
-from sixc_cloud.features.recovery.kept import layers_with_kept
-from sixc_cloud.features.staging import job as staging
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
+from sixc_cloud.features.staging.job import announce
+from sixc_cloud.ingest.desired_state import overridden
 from sixc_cloud.machines.found import check_runs_sixc
 from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import Machine, find
-from sixc_cloud.machines.presence import online_among
+from sixc_cloud.machines.presence import announce_machines, online_among
+from sixc_cloud.machines.tables import machines, tags
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ConflictError
-from sixc_cloud.platform.web.access import Admin, Caller, Operator, TheCloud
+from sixc_cloud.platform.web.access import Admin, Caller, Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.selection import Id
 from sixc_core.data.config import MAX_CONFIG_BYTES
-from sixc_core.protocol.wire import ConfigLayer
+from sixc_core.protocol.wire import ConfigLayer, Desired
 
 router = APIRouter(prefix="/api", tags=["config"])
 add_steering(router, "/config-pushes", PUSHES, push_status)
@@ -77,6 +76,25 @@ class EffectiveConfig:
     settings: list[Setting]
 
 
+@dataclass
+class TagStatus:
+    name: str
+    has_config: bool
+    devices: list[str] = field(default_factory=list)
+    gateways: list[str] = field(default_factory=list)
+
+
+@router.get("/tags")
+def all_tags(cloud: TheCloud, _: Viewer) -> list[TagStatus]:
+    with cloud.database.read() as connection:
+        found = {str(tag): TagStatus(str(tag), True) for tag in layers.current_texts(connection, "tag", None)}
+        query = sa.select(tags.c.tag, machines.c.kind, machines.c.name).join(machines)
+        for tag, kind, name in connection.execute(query.order_by(machines.c.name)):
+            status = found.setdefault(tag, TagStatus(tag, False))
+            (status.devices if kind == "device" else status.gateways).append(name)
+    return [found[tag] for tag in sorted(found)]
+
+
 @router.get("/devices/{name}/config")
 def device_config(cloud: TheCloud, caller: Operator, name: str) -> LayerStatus:
     with cloud.database.read() as connection:
@@ -92,10 +110,10 @@ def push_device_config(cloud: TheCloud, caller: Admin, name: str, new: NewLayer)
         layer = device_layer(connection, name)
         if _is_new(connection, caller, layer, toml, new.based_on):
             layers.add_version(connection, layer, layers.current(connection, layer)[0] + 1, toml, caller)
-            config.renew(connection, layer.devices)
+            state.renew(connection, layer.devices)
         else:
             _retry_refused(connection, caller, layer)
-    announce(cloud, layer.devices)
+    announce_machines(cloud, layer.devices)
     return device_config(cloud, caller, name)
 
 
@@ -110,10 +128,13 @@ def effective_config(cloud: TheCloud, caller: Operator, name: str) -> EffectiveC
     """What is wanted of the device: its local file, then its tags' layers by name, then its own."""
     with cloud.database.read() as connection:
         device = find(connection, "device", name)
-        local, stack = config.local_file(connection, device.id), layers_with_kept(connection, device)
-    below = [] if local is None or not caller.is_admin else [ConfigLayer(config.LOCAL_FILE, local)]
-    every = [*below, *stack]
-    return EffectiveConfig({layer.name: layer.toml for layer in every}, config.effective(every))
+        local = state.local_file(connection, device.id)
+        stored = Desired(device.key, layers=state.layers_for(connection, [device])[device.id])
+        (desired,) = overridden(connection, cloud.features, device.gateway_id, [stored])
+    assert isinstance(desired, Desired)
+    below = [] if local is None or not caller.is_admin else [ConfigLayer(state.LOCAL_FILE, local)]
+    every = [*below, *desired.layers]
+    return EffectiveConfig({layer.name: layer.toml for layer in every}, state.effective(every))
 
 
 @router.get("/tags/{tag}/config")
@@ -136,7 +157,7 @@ def push_tag_config(cloud: TheCloud, caller: Admin, tag: str, new: NewTagLayer) 
             _retry_refused(connection, caller, tag_layer(connection, tag), is_under_way=True)
         else:
             _retry_refused(connection, caller, layer)
-    staging.announce(cloud, PUSHES)
+    announce(cloud, PUSHES)
     return tag_config(cloud, caller, tag)
 
 
@@ -160,7 +181,7 @@ def roll_back_push(cloud: TheCloud, caller: Admin, push_id: Id) -> PushStatus:
         status = push_status(connection, push_id, caller.at)
         subject = layers.tag_layer_name(status.tag)
         audit(connection, caller, "rolled back the config of", subject, f"version {status.version}")
-    staging.announce(cloud, PUSHES)
+    announce(cloud, PUSHES)
     return status
 
 
@@ -175,13 +196,6 @@ def describe(connection: sa.Connection, layer: Layer, now: int) -> LayerStatus:
         if device.revoked_at is None
     ]
     return LayerStatus(*layers.current(connection, layer), progress, push)
-
-
-def announce(cloud: Cloud, changed: list[Machine]) -> None:
-    """Tell their sites and the open pages, once a change to these machines is committed."""
-    for site in {machine.gateway_id or machine.id for machine in changed}:
-        cloud.uplinks.refresh(site)
-    cloud.live.publish("status", None, {})
 
 
 def _progress(device: Machine, online: bool, step: PushProgress | None) -> ConfigProgress:
@@ -210,7 +224,7 @@ def _retry_refused(
     connection: sa.Connection, caller: Caller, layer: Layer, *, is_under_way: bool = False
 ) -> None:
     refusing = [each for each in layer.devices if health_of(each).config.refusal_of(each.config_version)]
-    config.renew(connection, refusing)
+    state.renew(connection, refusing)
     if refusing or is_under_way:
         version, _ = layers.current(connection, layer)
         audit(connection, caller, "retried the config of", layer.subject, f"version {version}")

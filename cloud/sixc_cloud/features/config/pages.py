@@ -5,12 +5,11 @@ from typing import Any
 import sqlalchemy as sa
 from fastapi import Request, Response
 
-from sixc_cloud.features.config.api import Upto, describe, effective_config
+from sixc_cloud.features.config.api import Upto, all_tags, describe, effective_config
 from sixc_cloud.features.config.layers import Layer, device_layer, history, tag_layer
+from sixc_cloud.features.config.pushes.progress import push_stages
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
-from sixc_cloud.features.fleet.lifecycle_api import all_tags
 from sixc_cloud.features.fleet.status import list_devices
-from sixc_cloud.features.rollouts.stages import push_stages
 from sixc_cloud.platform.web.access import Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
@@ -28,7 +27,7 @@ def device_config(
         (device,) = list_devices(connection, caller.at, layer.devices[0])
         context = _editor(connection, layer, caller.at, upto)
     effective = effective_config(cloud, caller, name)
-    return render(request, "device_config.html", caller, device=device, effective=effective, **context)
+    return render(request, "config/device.html", caller, device=device, effective=effective, **context)
 
 
 @router.get("/tags/{tag}")
@@ -40,12 +39,12 @@ def tag_config(cloud: TheCloud, caller: Operator, request: Request, tag: str, up
         "stages": push and push_stages(push),
         "steps": {each.name: each for each in push.devices} if push else {},
     }
-    return render(request, "tag.html", caller, tag=tag, trials_s=_TRIALS_S, **context)
+    return render(request, "config/tag.html", caller, tag=tag, trials_s=_TRIALS_S, **context)
 
 
 @router.get("/settings/tags")
 def tags(cloud: TheCloud, caller: Viewer, request: Request) -> Response:
-    return render(request, "tags.html", caller, tags=all_tags(cloud, caller))
+    return render(request, "config/tags.html", caller, tags=all_tags(cloud, caller))
 
 
 def _editor(connection: sa.Connection, layer: Layer, now: int, upto: int | None) -> dict[str, Any]:

@@ -16,10 +16,12 @@ import sqlalchemy as sa
 from sixc_cloud.features.config.layer_check import read_layer, settings_in
 from sixc_cloud.features.config.layers import OWN_LAYER, current_texts, tag_layer_name, tag_texts
 from sixc_cloud.features.config.tables import local_configs
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.lookup import Machine, joined_at_site
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.database import upsert
+from sixc_cloud.platform.feature import Context
 from sixc_core.data.config import Place, Table, located, overlay
+from sixc_core.data.events import LocalConfig
 from sixc_core.protocol.wire import ConfigLayer
 
 LOCAL_FILE = "local file"
@@ -64,17 +66,25 @@ def layers_for(connection: sa.Connection, devices: Sequence[Machine]) -> dict[in
     return found
 
 
+def layers_at_site(connection: sa.Connection, gateway_id: int) -> dict[str, tuple[ConfigLayer, ...]]:
+    devices = joined_at_site(connection, gateway_id)
+    layers = layers_for(connection, devices)
+    return {device.key: layers[device.id] for device in devices}
+
+
 def local_file(connection: sa.Connection, device_id: int) -> str | None:
     query = sa.select(local_configs.c.toml).where(local_configs.c.device_id == device_id)
     toml: str | None = connection.scalar(query)
     return toml
 
 
-def record_local_file(connection: sa.Connection, device_id: int, toml: str) -> None:
-    new = upsert(connection, local_configs).values(device_id=device_id, toml=toml.replace("\0", ""))
+def record_local_file(context: Context, device: Machine, file: LocalConfig) -> None:
+    connection = context.connection
+    new = upsert(connection, local_configs).values(device_id=device.id, toml=file.toml.replace("\0", ""))
     connection.execute(
         new.on_conflict_do_update(index_elements=["device_id"], set_={"toml": new.excluded.toml})
     )
+    context.publish("status", device.name, {"device": device.name})
 
 
 def effective(layers: Sequence[ConfigLayer]) -> list[Setting]:

@@ -9,10 +9,10 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from sixc_cloud.features.config.api import announce
 from sixc_cloud.features.deletion.records import Deletion, count_readings, pending_deletions, record_deletion
-from sixc_cloud.features.fleet import lifecycle
+from sixc_cloud.features.enrolment import lifecycle
 from sixc_cloud.machines.lookup import Machine, by_id, find
+from sixc_cloud.machines.presence import announce_machines
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ConflictError
@@ -83,7 +83,7 @@ def delete(
     if wanted.confirm:
         if reply.summary:
             _begin(cloud, caller, deletion, reply.summary, whole_device=wanted.whole_device)
-            announce(cloud, [device])
+            announce_machines(cloud, [device])
         reply.finished = _wait(cloud, device.id, wait_s)
     return reply
 
@@ -142,10 +142,11 @@ def _notes(connection: sa.Connection, sources: list[Stream], deletion: Deletion)
 
 
 def _begin(cloud: Cloud, caller: Caller, deletion: Deletion, summary: str, *, whole_device: bool) -> None:
-    with cloud.database.write() as connection:
+    with cloud.transaction() as context:
+        connection = context.connection
         if (device := by_id(connection, deletion.device_id)).kind != "device":
             return  # a request at the same moment has deleted it
-        if whole_device and lifecycle.delete_device(connection, device, caller.at):
+        if whole_device and lifecycle.delete_device(context, device):
             names = {name for each in load_streams(connection, [device.id]) for name in each.layout.names}
             deletion = Deletion(device.id, tuple(sorted(names)), deletion.first_time, LATEST)
         if record_deletion(connection, deletion) or whole_device:

@@ -9,13 +9,13 @@ import logging
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.database import Database
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.readings.chunks import (
     ROLLED_UP,
     Rows,
@@ -162,9 +162,7 @@ class _Steps:
                         self._clear_chunk(connection, stream, chunk)
             yield
 
-    def _clear_chunk(
-        self, connection: sa.Connection, stream: Stream, chunk: sa.Row[*tuple[Any, ...]]
-    ) -> None:
+    def _clear_chunk(self, connection: sa.Connection, stream: Stream, chunk: Row) -> None:
         lines, this = self._deletion.lines(stream), chunks.c.id == chunk.id
         if len(lines) == len(stream.layout.channels) and self._deletion.covers(
             chunk.first_time, chunk.last_time

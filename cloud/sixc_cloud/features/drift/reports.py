@@ -7,7 +7,9 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Column, ForeignKey, LargeBinary, Table, Text
 
+from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.platform.db.tables import metadata
+from sixc_cloud.platform.feature import Context
 from sixc_core.data.events import InputReport
 from sixc_core.data.instants import clamp
 from sixc_core.protocol.wire import Health
@@ -26,8 +28,10 @@ MAX_MODELS = 128
 _decoder = msgspec.msgpack.Decoder(InputReport)
 
 
-def record_report(connection: sa.Connection, device_id: int, report: InputReport) -> None:
+def record_report(context: Context, device: Machine, report: InputReport) -> None:
+    connection, device_id = context.connection, device.id
     report.model = report.model.replace("\0", "")  # PostgreSQL's text cannot hold it
+    context.publish("drift", device.name, {"device": device.name, "model": report.model})
     known = {each.model: each for each in load_reports(connection, [device_id])[device_id]}
     if (before := known.pop(report.model, None)) and before.digest == report.digest:
         if report.time < before.time:

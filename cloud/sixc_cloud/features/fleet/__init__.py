@@ -1,1 +1,1 @@
-"""The state of gateways and devices, and adding, renaming and revoking them."""
+"""How the gateways and devices are, and what needs attention."""

@@ -1,6 +1,7 @@
 """How the gateways and devices are, as the API and the pages show it."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any
@@ -16,9 +17,12 @@ from sixc_cloud.machines.tables import machines
 from sixc_cloud.machines.tags import tags_by_machine, tags_of
 from sixc_cloud.platform.times import Instant
 from sixc_cloud.readings.streams import Latest, Stream, latest_readings, streams_by_device
+from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import InputReport
 from sixc_core.protocol.wire import Health
+
+_ORDER = {"score": 0, "output": 1, "state": 2, "value": 3}
 
 _Tags = defaultdict[int, list[str]]
 
@@ -141,6 +145,28 @@ def list_devices(connection: sa.Connection, now: int, only: Machine | None = Non
 
 def device_status(connection: sa.Connection, name: str, now: int) -> DeviceStatus:
     return list_devices(connection, now, find(connection, "device", name))[0]
+
+
+def everyday_channels(channels: Mapping[str, ChannelStatus]) -> list[str]:
+    """Without the agent's own, and those shown otherwise: forecasts, a score's verdict and raw captures."""
+    verdicts = {
+        f"{name.rpartition('.')[0]}.anomaly" for name, each in channels.items() if each.kind == "score"
+    }
+    return [
+        name
+        for name in sorted_channels(channels)
+        if not (name.startswith(f"{HEALTH}.") or channels[name].forecasts or name in verdicts)
+        and not is_captured(channels, name)
+    ]
+
+
+def is_captured(channels: Mapping[str, ChannelStatus], name: str) -> bool:
+    """A fast channel that is sent as summaries, and raw only in bursts."""
+    return channels[name].waveform and (f"{name}_rms" in channels or f"{name}.rms" in channels)
+
+
+def sorted_channels(channels: Mapping[str, ChannelStatus]) -> list[str]:
+    return sorted(channels, key=lambda name: (name.startswith(f"{HEALTH}."), _ORDER[channels[name].kind]))
 
 
 def _gateways(sites: list[Machine], tags: _Tags, now: int) -> list[GatewayStatus]:

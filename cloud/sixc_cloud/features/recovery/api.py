@@ -35,7 +35,7 @@ class Confirmation(BaseModel, extra="forbid"):
 def recovery(cloud: TheCloud, caller: Admin) -> RestoreReport | None:
     """The latest restore, or null if there has been none."""
     with cloud.database.read() as connection:
-        return restore_report(connection, caller.at)
+        return restore_report(connection, cloud.features, caller.at)
 
 
 @router.post("/confirm", status_code=HTTPStatus.NO_CONTENT)
@@ -57,7 +57,7 @@ def confirm(cloud: TheCloud, caller: Admin, wanted: Confirmation) -> None:
 def keep(cloud: TheCloud, caller: Admin, difference_id: int) -> None:
     """A tag's layer or a rule is stored again. A model stays until the next deploy of its name."""
     with cloud.database.write() as connection:
-        decisions.keep(connection, caller, _decide(connection, caller, difference_id, "kept"))
+        decisions.keep(connection, caller, _decide(cloud, connection, caller, difference_id, "kept"))
     _announce(cloud)
 
 
@@ -65,12 +65,14 @@ def keep(cloud: TheCloud, caller: Admin, difference_id: int) -> None:
 def discard(cloud: TheCloud, caller: Admin, difference_id: int) -> None:
     """Send those machines what the store has instead. That may take an interlock or an alert away."""
     with cloud.database.write() as connection:
-        decisions.discard(connection, _decide(connection, caller, difference_id, "discarded"))
+        decisions.discard(connection, _decide(cloud, connection, caller, difference_id, "discarded"))
     _announce(cloud)
 
 
-def _decide(connection: sa.Connection, caller: Caller, difference_id: int, action: str) -> list[Kept]:
-    for group in differences(connection, caller.at):
+def _decide(
+    cloud: Cloud, connection: sa.Connection, caller: Caller, difference_id: int, action: str
+) -> list[Kept]:
+    for group in differences(connection, cloud.features, caller.at):
         if (shown := describe(group)).id == difference_id:
             audit(
                 connection, caller, action, shown.summary.partition(";")[0], f"on {', '.join(shown.machines)}"

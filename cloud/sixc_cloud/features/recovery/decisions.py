@@ -6,10 +6,9 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.rules import RuleDefinition, list_rules, save_rule
 from sixc_cloud.features.config import layers
-from sixc_cloud.features.config import state as config
 from sixc_cloud.features.config.pushes import launch
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
-from sixc_cloud.features.fleet.lifecycle import retag
+from sixc_cloud.features.config.state import renew
 from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptRule, add_kept
 from sixc_cloud.features.recovery.tables import kept_orders
 from sixc_cloud.machines.lookup import Machine, by_id
@@ -38,7 +37,7 @@ def keep(connection: sa.Connection, caller: Caller, group: Sequence[Kept]) -> No
 
 def discard(connection: sa.Connection, group: Sequence[Kept]) -> None:
     if group[0].kind in ("config", "device"):
-        config.renew(connection, _machines(connection, group))
+        renew(connection, _machines(connection, group))
     _delete(connection, group)
     for each in group:
         if each.kind == "device":
@@ -51,7 +50,7 @@ def _store_layer(
     """The tag's other devices get it by way of a canary, like any push."""
     tag = layers.tag_of_layer(name)
     for device in devices:
-        retag(connection, device, {*tags_of(connection, device.id), tag}, caller.at)
+        launch.retag(connection, device, {*tags_of(connection, device.id), tag}, caller.at)
     if toml != layers.current(connection, layers.tag_layer(connection, tag))[1]:
         launch.start(connection, tag, toml, DEFAULT_TRIAL_S, caller)
 

@@ -12,10 +12,12 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from sixc_cloud.features.config.layers import OWN_LAYER, tag_of_layer, tag_versions
-from sixc_cloud.features.config.state import layers_for
 from sixc_cloud.features.recovery.tables import kept_orders
+from sixc_cloud.machines.events import Admitted, Inviting
 from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines
+from sixc_cloud.platform.errors import ConflictError
+from sixc_cloud.platform.feature import Context
 from sixc_core.protocol.deployment import Candidate, ModelOrder
 from sixc_core.protocol.wire import Command, ConfigLayer, Desired, Message, SiteRules, Watched
 from sixc_core.rules.site_rule import Assignment, Reading, SiteRule
@@ -102,28 +104,35 @@ def load_kept(connection: sa.Connection, gateway_id: int | None = None) -> list[
     return [each for each in kept if not _is_superseded(each, versions.get(each.machine_id, {}))]
 
 
-def with_kept(orders: list[Message], kept: Sequence[Kept]) -> list[Message]:
-    """What a site is sent, given what the store wants of it."""
-    if any(each.kind in ("site", "unheard_site") for each in kept):
-        return [each for each in orders if isinstance(each, Command | Watched)]
-    withheld = {each.key for each in kept if each.kind in ("device", "unheard_device")}
-    sent = [each for each in orders if not (isinstance(each, Desired) and each.device in withheld)]
-    for position, each in _overriding(sent, kept):
+def check_reachable(context: Context, gateway: Machine, _: Inviting) -> None:
+    if any(each.kind == "site" for each in load_kept(context.connection, gateway.id)):
+        raise ConflictError(
+            f"since the restore, no join reaches gateway {gateway.name}: `sixc recovery show` says why"
+        )
+
+
+def stop_withholding(context: Context, machine: Machine, _: Admitted) -> None:
+    drop_kept(context.connection, [machine.id], "site", "unheard_site", "device", "unheard_device")
+
+
+def override(connection: sa.Connection, gateway_id: int, orders: list[Message]) -> list[Message]:
+    """With the layers, models and rules that the site has kept in place of the store's."""
+    sent = list(orders)
+    for position, each in _overriding(sent, load_kept(connection, gateway_id)):
         sent[position] = _override(sent[position], each)
     return sent
+
+
+def without_withheld(orders: list[Message], kept: Sequence[Kept]) -> list[Message]:
+    if any(each.kind == "site" for each in kept):
+        return [each for each in orders if isinstance(each, Command | Watched)]
+    withheld = {each.key for each in kept if each.kind in ("device", "unheard_device")}
+    return [each for each in orders if not (isinstance(each, Desired) and each.device in withheld)]
 
 
 def in_force(orders: list[Message], kept: Sequence[Kept]) -> list[Kept]:
     overriding = {each.id for _, each in _overriding(orders, kept)}
     return [each for each in kept if each.id in overriding or each.kind not in ("config", "model", "rule")]
-
-
-def layers_with_kept(connection: sa.Connection, device: Machine) -> tuple[ConfigLayer, ...]:
-    stored = Desired(device.key, layers=layers_for(connection, [device])[device.id])
-    kept = [each for each in load_kept(connection, device.gateway_id) if each.kind == "config"]
-    (desired,) = with_kept([stored], kept)
-    assert isinstance(desired, Desired)
-    return desired.layers
 
 
 def rules_by_name(order: SiteRules) -> dict[str, KeptRule]:

@@ -1,56 +1,55 @@
 """Learning again who was revoked, who joined and who left since the backup."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.incidents import AlertStatus
-from sixc_cloud.features.fleet import lifecycle
+from sixc_cloud.features.enrolment import lifecycle
 from sixc_cloud.features.recovery.checkpoints import Facts
 from sixc_cloud.features.recovery.restores import note
 from sixc_cloud.machines.enrolment import hand_over
 from sixc_cloud.machines.found import free_name, runs_sixc
 from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines
+from sixc_cloud.platform.feature import Context
 from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.protocol.wire import Names
 
 
-def revoke_again(connection: sa.Connection, revoked: Mapping[str, int]) -> list[AlertStatus]:
-    """As of the times given by key. Gives the alerts that end with it."""
-    ended = []
+def revoke_again(context: Context, revoked: Mapping[str, int]) -> None:
+    """As of the times given by key."""
     query = sa.select(machines).where(machines.c.key.in_(revoked), machines.c.revoked_at.is_(None))
-    for machine in connection.execute(query).all():
+    for machine in context.connection.execute(query).all():
         if (machine.joined_at or 0) <= revoked[machine.key]:
-            ended += lifecycle.revoke(connection, machine, revoked[machine.key])
-            note(connection, f"Revoked {machine.kind} {machine.name} again.")
-    return ended
+            lifecycle.revoke(replace(context, now=revoked[machine.key]), machine)
+            note(context.connection, f"Revoked {machine.kind} {machine.name} again.")
 
 
-def note_lost_gateways(connection: sa.Connection, facts: Facts) -> list[AlertStatus]:
+def note_lost_gateways(context: Context, facts: Facts) -> None:
     """The store cannot let them in. A machine that one of them has replaced must not return either."""
-    ended = []
     for key, (name, time) in facts.gateways.items():
-        known = connection.execute(sa.select(machines).filter_by(key=key)).first()
+        known = context.connection.execute(sa.select(machines).filter_by(key=key)).first()
         if not known or (known.joined_at or 0) < time:
-            ended += lifecycle.revoke(connection, known, time) if known and known.verifier else []
-            note(connection, f"Gateway {name} had joined since, and is shut out: enroll it again.")
-    return ended
+            if known and known.verifier:
+                lifecycle.revoke(replace(context, now=time), known)
+            note(context.connection, f"Gateway {name} had joined since, and is shut out: enroll it again.")
 
 
-def revoke_found_again(connection: sa.Connection, gateway: Machine, names: Names, time: int) -> None:
+def revoke_found_again(context: Context, gateway: Machine, names: Names, time: int) -> None:
     """Even one that this store has never seen, or its gateway would begin to listen to it again."""
     keys = {key for key in names.revoked if key.startswith(FOUND_KEY_PREFIX)}
-    rows = connection.execute(sa.select(machines).where(machines.c.key.in_(keys))).all()
-    revoke_again(connection, {each.key: time for each in rows if each.gateway_id == gateway.id})
+    rows = context.connection.execute(sa.select(machines).where(machines.c.key.in_(keys))).all()
+    revoke_again(context, {each.key: time for each in rows if each.gateway_id == gateway.id})
     for key in keys - {each.key for each in rows}:
-        _add(connection, gateway, key, key, revoked_at=time)
+        _add(context.connection, gateway, key, key, revoked_at=time)
 
 
 def follow_roster(
-    connection: sa.Connection, gateway: Machine, verifiers: Mapping[str, str], names: Names, facts: Facts
+    context: Context, gateway: Machine, verifiers: Mapping[str, str], names: Names, facts: Facts
 ) -> None:
     """For the roster that the lost cloud has sealed."""
+    connection = context.connection
     concerned = (machines.c.gateway_id == gateway.id) | machines.c.key.in_(verifiers)
     query = sa.select(machines).where(concerned)
     _follow_names(
@@ -63,7 +62,7 @@ def follow_roster(
             if name := _add(connection, gateway, key, names.devices.get(key, key), **joined):
                 note(connection, f"Added device {name}, which had joined {gateway.name}. Its tags are lost.")
         elif _is_settled(device, facts) and (device.verifier, device.gateway_id) != (verifier, gateway.id):
-            hand_over(connection, device, verifier, gateway.id, facts.time)
+            hand_over(replace(context, now=facts.time), device, verifier, gateway.id)
             note(connection, f"Admitted device {device.name}, which had joined {gateway.name} since.")
     for key, device in known.items():
         if key not in verifiers and runs_sixc(device) and _is_settled(device, facts):

@@ -12,4 +12,4 @@ router = page_router()
 
 @router.get("/settings/recovery")
 def recovery_page(request: Request, cloud: TheCloud, caller: Admin) -> HTMLResponse:
-    return render(request, "recovery.html", caller, report=recovery(cloud, caller))
+    return render(request, "recovery/recovery.html", caller, report=recovery(cloud, caller))

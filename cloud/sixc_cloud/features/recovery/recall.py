@@ -18,6 +18,7 @@ from sixc_cloud.ingest.desired_state import stored_orders
 from sixc_cloud.ingest.ledger import Ledger
 from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines
+from sixc_cloud.platform.feature import Context
 from sixc_core.errors import ConfigError
 from sixc_core.protocol.deployment import ModelOrder
 from sixc_core.protocol.recall import RowCounts
@@ -26,15 +27,15 @@ from sixc_core.protocol.wire import Desired, Message, Names, Roster, SiteRules
 M = TypeVar("M", bound=Message)
 
 
-def learn_orders(
-    connection: sa.Connection, gateway: Machine, orders: Sequence[Message], facts: Facts, now: int
-) -> None:
+def learn_orders(context: Context, gateway: Machine, orders: Sequence[Message], facts: Facts) -> None:
     """They are newer than the store. A gateway's word changes nothing beyond its own site."""
+    connection, now = context.connection, context.now
     names, verifiers = _only(orders, Names()), _only(orders, Roster({})).verifiers
-    revoke_found_again(connection, gateway, names, facts.time)
+    revoke_found_again(context, gateway, names, facts.time)
     if mark_of_roster(verifiers) == facts.roster:
-        follow_roster(connection, gateway, verifiers, names, facts)
-    stored, devices = stored_orders(connection, gateway.id, now), _devices(connection, gateway)
+        follow_roster(context, gateway, verifiers, names, facts)
+    stored = stored_orders(connection, context.features, gateway.id, now)
+    devices = _devices(connection, gateway)
     wanted = {each.device: each for each in stored if isinstance(each, Desired)}
     for order in orders:
         if isinstance(order, Desired) and order.device in wanted and (device := devices.get(order.device)):

@@ -1,13 +1,12 @@
 """What the latest restore did and lost, and what waits for an admin, as the API and the page show it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.conditions import Condition
 from sixc_cloud.features.fleet.status import list_devices
 from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptModel, KeptRule, in_force, load_kept
 from sixc_cloud.features.recovery.restores import author
@@ -17,6 +16,7 @@ from sixc_cloud.ingest.desired_state import stored_orders
 from sixc_cloud.platform.auth.credentials import TokenStatus, list_tokens
 from sixc_cloud.platform.auth.users import UserStatus, list_users
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.feature import Condition, Feature
 from sixc_cloud.platform.times import Instant
 
 _WAY_ON = "Open Settings > Recovery, or run `sixc recovery show`."
@@ -61,7 +61,7 @@ class RestoreReport:
     """Readings that have gone missing since the restore."""
 
 
-def restore_report(connection: sa.Connection, now: int) -> RestoreReport | None:
+def restore_report(connection: sa.Connection, features: Sequence[Feature], now: int) -> RestoreReport | None:
     if not (row := connection.execute(sa.select(restores).order_by(restores.c.id.desc()).limit(1)).first()):
         return None
     losses = []
@@ -76,7 +76,7 @@ def restore_report(connection: sa.Connection, now: int) -> RestoreReport | None:
         row.notes,
         *suspended(connection, now),
         [each.machine for each in load_kept(connection) if each.kind == "unheard_site"],
-        [describe(group) for group in differences(connection, now)],
+        [describe(group) for group in differences(connection, features, now)],
         losses,
     )
 
@@ -88,14 +88,14 @@ def suspended(connection: sa.Connection, now: int) -> tuple[list[UserStatus], li
     )
 
 
-def differences(connection: sa.Connection, now: int) -> list[list[Kept]]:
+def differences(connection: sa.Connection, features: Sequence[Feature], now: int) -> list[list[Kept]]:
     """Those in force, grouped where several machines keep the same."""
     by_site, groups = defaultdict(list), defaultdict(list)
     for each in load_kept(connection):
         if each.kind in get_args(Decidable):
             by_site[each.site_id].append(each)
     for site_id, kept in by_site.items():
-        for each in in_force(stored_orders(connection, site_id, now), kept):
+        for each in in_force(stored_orders(connection, features, site_id, now), kept):
             groups[_wording(each), each.accepted].append(each)
     return sorted(groups.values(), key=lambda group: group[0].id)
 
@@ -115,7 +115,7 @@ def survey_recovery(cloud: Cloud, connection: sa.Connection) -> Iterator[Conditi
         message = "the cloud was restored, so users and API tokens are suspended until an admin confirms them"
         yield Condition(None, "restore:access", message=message, advice=f"Use the admin token. {_WAY_ON}")
     summaries: dict[int, list[str]] = defaultdict(list)
-    for group in differences(connection, cloud.now()):
+    for group in differences(connection, cloud.features, cloud.now()):
         for each in group:
             summaries[each.machine_id] += [] if each.accepted else [_wording(each)[0]]
     for machine_id, found in summaries.items():

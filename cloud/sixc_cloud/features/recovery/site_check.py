@@ -1,25 +1,22 @@
 """On each connection: checking the gateway's checkpoint before it is sent anything, and renewing it."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from sixc_cloud.features.alerts.incidents import AlertStatus
 from sixc_cloud.features.recovery import checkpoints
-from sixc_cloud.features.recovery.kept import Running, add_kept, drop_kept, load_kept, with_kept
+from sixc_cloud.features.recovery.kept import Running, add_kept, drop_kept, load_kept, without_withheld
 from sixc_cloud.features.recovery.membership import note_lost_gateways, revoke_again
 from sixc_cloud.features.recovery.recall import learn_orders, learn_row_counts
 from sixc_cloud.features.recovery.restores import begin_restore, note, restored_since
-from sixc_cloud.ingest.desired_state import stored_orders
+from sixc_cloud.ingest.desired_state import orders_for
 from sixc_cloud.machines.lookup import Machine, by_id
 from sixc_cloud.machines.tables import machines
-from sixc_cloud.platform.auth.authority import Authority
 from sixc_cloud.platform.auth.tables import audit_log
-from sixc_cloud.platform.db.database import Database
+from sixc_cloud.platform.cloud import Cloud
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import DamagedError
 from sixc_core.protocol import wire
@@ -33,25 +30,12 @@ _RENEW_EVERY_NS = 3600 * SECOND
 _MAX_RECALLED_BYTES = 128 * 2**20
 
 
-@dataclass
-class Recovery:
-    """What the checks of all connections need of the cloud."""
-
-    database: Database
-    authority: Authority
-    now: Callable[[], int]
-    ticks: Callable[[], int]
-    replace_admin_token: Callable[[], object]
-    announce: Callable[[list[AlertStatus]], object]
-    """Access and orders have changed, and these alerts have ended."""
-
-
 class SiteCheck:
-    def __init__(self, recovery: Recovery, gateway: Machine) -> None:
+    def __init__(self, cloud: Cloud, gateway: Machine) -> None:
         self.is_done = False
         """Until then the site is sent no orders."""
-        self._recovery = recovery
-        self._database = recovery.database
+        self._cloud = cloud
+        self._database = cloud.database
         self._gateway = gateway
         self._newer: tuple[int, checkpoints.Facts] | None = None
         self._recalled: list[wire.Message] | None = None
@@ -60,14 +44,14 @@ class SiteCheck:
         self._runs: dict[str, int] = {}
         self._checkpoint: Checkpoint | None = None
         self._covered: object = None
-        self._issued = recovery.ticks()
+        self._issued = cloud.ticks()
         self._has_unheard = True
 
     def begin(self, checkpoint: Checkpoint | None) -> bool:
         """With the first hello. Says whether the gateway is to recall its orders."""
         if self.is_done or self._recalled is not None:
             return False
-        facts = checkpoint and checkpoints.facts_of(self._recovery.authority, self._gateway, checkpoint)
+        facts = checkpoint and checkpoints.facts_of(self._cloud.authority, self._gateway, checkpoint)
         with self._database.read() as connection:
             if (
                 checkpoint
@@ -98,14 +82,15 @@ class SiteCheck:
             self._recalled.append(wire.read_downward(part.order))
         if not part.is_last:
             return False
-        with self._database.write() as connection:
+        with self._cloud.transaction() as context:
+            connection = context.connection
             if self._newer:
-                learn_orders(connection, self._gateway, self._recalled, self._newer[1], self._recovery.now())
+                learn_orders(context, self._gateway, self._recalled, self._newer[1])
                 checkpoints.set_number(connection, self._gateway.id, self._newer[0])
             learn_row_counts(connection, self._gateway, self._counts)
             drop_kept(connection, [self._gateway.id], "site", "unheard_site")
         self._recalled, self._counts, self.is_done = None, {}, True
-        self._recovery.announce([])
+        self._announce()
         return True
 
     def hear(self, devices: Mapping[str, wire.Presence]) -> bool:
@@ -114,19 +99,20 @@ class SiteCheck:
             if presence.checkpoint:
                 self._hear_newer(key, presence.checkpoint)
         runs = {key: each.health.run for key, each in devices.items() if not each.name}
-        is_due = self._recovery.ticks() - self._issued > _RENEW_EVERY_NS
+        is_due = self._cloud.ticks() - self._issued > _RENEW_EVERY_NS
         is_due |= bool(runs.items() - self._runs.items())  # or a whole run could be lost unseen
         if is_due:
             self._runs |= runs
-            self._covered, self._issued = None, self._recovery.ticks()
+            self._covered, self._issued = None, self._cloud.ticks()
         compared = bool(runs) and self._has_unheard and self._compare(devices)
         return compared or is_due
 
-    def is_outdated(self, connection: sa.Connection) -> bool:
-        """A restore has come to light since the check, so the gateway must connect again."""
-        return self.is_done and any(
-            each.kind == "unheard_site" for each in load_kept(connection, self._gateway.id)
-        )
+    def permit(self, connection: sa.Connection, orders: list[wire.Message]) -> list[wire.Message] | None:
+        """Those that may be sent. None ends the link: a restore has come to light since the check."""
+        if not self.is_done:
+            return []
+        kept = load_kept(connection, self._gateway.id)
+        return None if any(each.kind == "unheard_site" for each in kept) else without_withheld(orders, kept)
 
     def stamp(self, orders: list[wire.Message]) -> list[wire.Message]:
         """The gateway's own order goes first, and with the next checkpoint if anything has changed."""
@@ -139,7 +125,7 @@ class SiteCheck:
         with self._database.read() as connection:
             covered = hash((*map(wire.encode, lasting), connection.scalar(sa.func.max(audit_log.c.id))))
         if covered != self._covered:
-            self._covered, self._issued = covered, self._recovery.ticks()
+            self._covered, self._issued = covered, self._cloud.ticks()
             self._issue(checkpoints.mark_of_roster(roster.verifiers))
         return [replace(own, checkpoint=self._checkpoint), *others]
 
@@ -152,12 +138,12 @@ class SiteCheck:
         return [wire.Desired("", checkpoint=self._checkpoint)]
 
     def _issue(self, roster: int) -> None:
-        recovery = self._recovery
+        cloud = self._cloud
         # On a full disk, orders go without a new one.
         with suppress(sa.exc.DBAPIError):
             with self._database.write(self._gateway.key) as connection:
                 new = checkpoints.issue_checkpoint(
-                    connection, recovery.authority, self._gateway, roster, recovery.now()
+                    connection, cloud.authority, self._gateway, roster, cloud.now()
                 )
             self._checkpoint = new
 
@@ -166,19 +152,26 @@ class SiteCheck:
 
     def _go_by(self, facts: checkpoints.Facts) -> None:
         """Before any frame of this connection is stored."""
-        with self._database.write() as connection:
+        with self._cloud.transaction() as context:
+            connection = context.connection
             if not self._is_awaited(connection):
                 self._begin_restore(connection, self._gateway)
-            ended = revoke_again(connection, facts.revoked) + note_lost_gateways(connection, facts)
+            revoke_again(context, facts.revoked)
+            note_lost_gateways(context, facts)
             if outdated := checkpoints.admin_token_made(connection) < facts.admin_token_made:
                 note(connection, "The admin token had been replaced, so its file holds a new one now.")
         if outdated:
-            self._recovery.replace_admin_token()
-        self._recovery.announce(ended)
+            self._cloud.replace_admin_token()
+        self._announce()
+
+    def _announce(self) -> None:
+        """Access and orders have changed."""
+        self._cloud.authenticator.revoked()
+        self._cloud.live.publish("status", None, {})
 
     def _hear_newer(self, key: str, checkpoint: Checkpoint) -> None:
         """A device has newer orders than both its gateway and the store: those two went back together."""
-        if not (facts := checkpoints.facts_of(self._recovery.authority, self._gateway, checkpoint)):
+        if not (facts := checkpoints.facts_of(self._cloud.authority, self._gateway, checkpoint)):
             return
         with self._database.write() as connection:
             its_own = sa.select(machines).filter_by(key=key, gateway_id=self._gateway.id)
@@ -201,7 +194,7 @@ class SiteCheck:
             "suspended: run `sixc recovery show` with the admin token",
             name,
         )
-        begin_restore(connection, self._recovery.now(), name)
+        begin_restore(connection, self._cloud.now(), name)
 
     def _compare(self, devices: Mapping[str, wire.Presence]) -> bool:
         """Devices of which the gateway knew no more than the store may still run something newer."""
@@ -213,8 +206,7 @@ class SiteCheck:
         if not heard or not self.is_done:
             return False
         with self._database.write() as connection:
-            stored = stored_orders(connection, self._gateway.id, self._recovery.now())
-            orders = with_kept(stored, [each for each in kept if each.kind in ("config", "model")])
+            orders = orders_for(connection, self._cloud.features, self._gateway.id, self._cloud.now())
             wanted = {each.device: each for each in orders if isinstance(each, wire.Desired)}
             for each in heard:
                 assert isinstance(each.content, Running)

@@ -8,10 +8,9 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 
 from sixc_cloud.features.registry.factsheet import factsheet
 from sixc_cloud.features.registry.pieces import stream_pieces
+from sixc_cloud.features.registry.places import VersionStatus, with_places
 from sixc_cloud.features.registry.summary import metadata_of
 from sixc_cloud.features.registry.versions import find_version, list_versions, register
-from sixc_cloud.features.rollouts.inventory import VersionStatus, with_places
-from sixc_cloud.features.rollouts.undo import delete_version
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
 from sixc_cloud.platform.web.safeguards import allow_body
@@ -88,13 +87,3 @@ def model_report(cloud: TheCloud, _: Viewer, model_id: str) -> Response:
         return HTMLResponse(factsheet(version), headers=_SANDBOX)
     pieces = stream_pieces(cloud.database, version.digest, "report")
     return StreamingResponse(pieces, headers=_SANDBOX, media_type="text/html")
-
-
-@router.delete("/{model_id}", status_code=HTTPStatus.NO_CONTENT)
-def delete_model(cloud: TheCloud, caller: Admin, model_id: str) -> None:
-    """Only one that is deployed nowhere. A roll-back then passes over it."""
-    with cloud.database.write() as connection:
-        version = find_version(connection, model_id)
-        delete_version(connection, version, caller.name, caller.at)
-        audit(connection, caller, "deleted", f"model {version.id}", version.name)
-    cloud.live.publish("rollout", None, {})

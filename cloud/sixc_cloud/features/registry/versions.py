@@ -12,8 +12,11 @@ import sqlalchemy as sa
 from sixc_cloud.features.registry.pieces import save_pieces
 from sixc_cloud.features.registry.summary import ModelSummary, metadata_of, summarise
 from sixc_cloud.features.registry.tables import model_versions
+from sixc_cloud.machines.events import Deleting
+from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
+from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.instants import LATEST
 from sixc_core.errors import DataError
@@ -122,6 +125,11 @@ def find_version(connection: sa.Connection, digest_or_prefix: str) -> Version:
     if len(found) > 1:
         raise ConflictError(f"the ids of several models start with {prefix}: give more of it")
     return found[0]
+
+
+def forget_device(context: Context, device: Machine, _: Deleting) -> None:
+    """A model that learned from it may be running elsewhere, and stays."""
+    context.connection.execute(model_versions.update().filter_by(device_id=device.id).values(device_id=None))
 
 
 def _version(fields: dict[str, Any]) -> Version:

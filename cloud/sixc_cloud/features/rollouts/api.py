@@ -109,3 +109,13 @@ def remove_from_device(cloud: TheCloud, caller: Admin, name: str, model: str) ->
         undo.remove_model(connection, find(connection, "device", name), model, caller.name, caller.at)
         audit(connection, caller, "removed", f"model {model}", f"from {name}")
     announce(cloud, ROLLOUTS)
+
+
+@router.delete("/models/{model_id}", status_code=HTTPStatus.NO_CONTENT)
+def delete_model(cloud: TheCloud, caller: Admin, model_id: str) -> None:
+    """Only one that is deployed nowhere. A roll-back then passes over it."""
+    with cloud.database.write() as connection:
+        version = find_version(connection, model_id)
+        undo.delete_version(connection, version, caller.name, caller.at)
+        audit(connection, caller, "deleted", f"model {version.id}", version.name)
+    cloud.live.publish("rollout", None, {})

@@ -1,9 +1,8 @@
-"""Where each version runs, and what runs on each device, as the API and the pages show it."""
+"""What runs on each device, as the API and the pages show it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Literal
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
@@ -17,20 +16,6 @@ from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
 from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
-
-
-@dataclass(slots=True)
-class Place:
-    device: str
-    name: str
-    role: Literal["active", "shadow"]
-
-
-@dataclass(slots=True)
-class VersionStatus(Version):
-    runs_on: list[Place]
-    """As the devices last reported."""
 
 
 @dataclass(slots=True)
@@ -50,22 +35,6 @@ class DeviceModel:
     rollout: int | None
     """The latest of this name to include the device."""
     progress: DeviceProgress | None
-
-
-def with_places(connection: sa.Connection, versions: Sequence[Version]) -> list[VersionStatus]:
-    places = defaultdict(list)
-    joined = sa.select(machines.c.name, machines.c.health).where(machines.c.verifier.is_not(None))
-    for device in connection.execute(joined.order_by(machines.c.name)):
-        for name, state in health_of(device).models.items():
-            if state.active:
-                places[state.active.digest].append(Place(device.name, name, "active"))
-            if state.shadow:
-                places[state.shadow.digest].append(Place(device.name, name, "shadow"))
-    names = [each.name for each in fields(Version)]
-    return [
-        VersionStatus(**{name: getattr(version, name) for name in names}, runs_on=places[version.digest])
-        for version in versions
-    ]
 
 
 def device_models(connection: sa.Connection, device: Machine, now: int) -> list[DeviceModel]:

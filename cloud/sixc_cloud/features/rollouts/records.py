@@ -1,6 +1,6 @@
 """Roll-outs in the store. The steps of one name on one device are a stack, with the one in charge on top."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
@@ -10,11 +10,14 @@ from sixc_cloud.features.registry.summary import ModelSummary
 from sixc_cloud.features.registry.tables import model_versions
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
-from sixc_cloud.features.staging.records import ChangeKind, Move, Row, common_fields
+from sixc_cloud.features.staging.records import ChangeKind, Move, common_fields
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
+from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines
+from sixc_cloud.platform.db.tables import Row
+from sixc_cloud.platform.feature import Context
 from sixc_core.protocol.deployment import Trial
-from sixc_core.protocol.wire import Presence
+from sixc_core.protocol.wire import Site
 
 IS_OPEN = rollout_steps.c.state.in_(OPEN)
 IS_IN_CHARGE = rollout_steps.c.state.in_(IN_FORCE)
@@ -27,17 +30,17 @@ def of_name(name: str) -> sa.ColumnElement[bool]:
     return rollout_steps.c.rollout_id.in_(sa.select(rollouts.c.id).where(rollouts.c.name == name))
 
 
-def reopen_refused(connection: sa.Connection, gateway_id: int, devices: Mapping[str, Presence]) -> None:
+def reopen_refused(context: Context, gateway: Machine, site: Site) -> None:
     """A model can still fail long after its trial. The job looks only at open steps, so it is told."""
-    for key, presence in devices.items():
+    for key, presence in site.devices.items():
         if refused := [state.refused for state in presence.health.models.values() if state.refused]:
             device = sa.select(machines.c.id).where(
-                machines.c.gateway_id == gateway_id, machines.c.key == key
+                machines.c.gateway_id == gateway.id, machines.c.key == key
             )
             failed = sa.select(rollouts.c.id).where(rollouts.c.attempt.in_(refused))
             its_own = (rollout_steps.c.device_id.in_(device), rollout_steps.c.rollout_id.in_(failed))
             update = rollout_steps.update().where(*its_own, rollout_steps.c.state == "active")
-            connection.execute(update.values(state="watched"))
+            context.connection.execute(update.values(state="watched"))
 
 
 def _restore(connection: sa.Connection, step: ModelStep) -> None:

@@ -1,17 +1,13 @@
-"""A change as its stages, and its devices in the order in which they need a look."""
+"""A roll-out as its stages, and its devices in the order in which they need a look."""
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypeVar
 
-from sixc_cloud.features.config.pushes.progress import PushProgress, PushStatus
 from sixc_cloud.features.rollouts.progress import DeviceProgress, RolloutStatus
-from sixc_cloud.features.staging.progress import ChangeStatus, Progress
+from sixc_cloud.features.staging.progress import stage_state
 from sixc_cloud.platform.web.wording import StageCard
 
 _ARRIVING = ("waiting", "fetching", "shadow", "passed", "switching")
-
-_Device = TypeVar("_Device", DeviceProgress, PushProgress)
 
 
 def rollout_stages(rollout: RolloutStatus) -> list[StageCard]:
@@ -24,27 +20,13 @@ def rollout_stages(rollout: RolloutStatus) -> list[StageCard]:
         StageCard(
             "Canary",
             "in charge, on trial",
-            *_in_force(rollout, canaries, changed, has_begun=bool(canaries)),
+            *stage_state(rollout, canaries, changed, has_begun=bool(canaries)),
         ),
         StageCard(
-            "Rest", "in charge everywhere", *_in_force(rollout, rest, rest, has_begun=rollout.stage == "rest")
+            "Rest",
+            "in charge everywhere",
+            *stage_state(rollout, rest, rest, has_begun=rollout.stage == "rest"),
         ),
-    ]
-
-
-def push_stages(push: PushStatus) -> list[StageCard]:
-    canaries = [device for device in push.devices if device.canary]
-    rest = [device for device in push.devices if not device.canary]
-    has_passed = any(device.verdict == "passed" for device in canaries)
-    if not canaries and all(device.verdict == "passed" for device in rest):
-        rest = []
-    return [
-        StageCard(
-            "Canary",
-            "one device, on trial",
-            *_in_force(push, canaries, canaries or rest, has_begun=bool(canaries)),
-        ),
-        StageCard("Rest", "once that has passed", *_in_force(push, rest, rest, has_begun=has_passed)),
     ]
 
 
@@ -66,24 +48,3 @@ def _shadow(devices: Sequence[DeviceProgress]) -> tuple[str, str]:
     if any(device.canary for device in devices):
         return "neutral", "No old model to run beside"
     return "neutral", "Not yet" if any(device.state in _ARRIVING for device in devices) else "Not run"
-
-
-def _in_force(
-    change: ChangeStatus, devices: Sequence[_Device], bound: Sequence[Progress], *, has_begun: bool
-) -> tuple[str, str]:
-    """`bound` are those that could yet come to this stage."""
-    states = [device.state for device in devices]
-    if not bound:
-        return "neutral", "Not needed"
-    if not has_begun:
-        return "neutral", "Not yet" if any(device.verdict == "pending" for device in bound) else "Not reached"
-    if failed := states.count("failed"):
-        return "critical", f"Failed on {failed:,}"
-    settled = sum(device.verdict == "passed" or device.state == "replaced" for device in devices)
-    if any(device.canary and device.silent for device in devices):
-        return "warning", "Silent"
-    if any(device.verdict == "pending" for device in devices):
-        return "warning" if change.halted else "info", f"{settled:,} of {len(states):,} passed"
-    if settled:
-        return "ok", f"{settled:,} passed"
-    return "neutral", "Rolled back" if "rolled_back" in states else "Ended"

@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 
 from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.fleet.status import DeviceStatus, list_devices, list_gateways
+from sixc_cloud.ingest.writer import Writer
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.disk import FULL
 from sixc_cloud.platform.web.access import TheCloud, Viewer
@@ -31,8 +32,8 @@ _DEVICE_GAUGES = _MACHINE_GAUGES | {"lost": ("lost_readings", "Readings that wil
 
 
 class _FleetCollector(Collector):
-    def __init__(self, cloud: Cloud) -> None:
-        self._cloud = cloud
+    def __init__(self, cloud: Cloud, writer: Writer) -> None:
+        self._cloud, self._writer = cloud, writer
 
     def collect(self) -> Iterator[Metric]:
         with self._cloud.database.read() as connection:
@@ -56,9 +57,7 @@ class _FleetCollector(Collector):
         )
         if (left_bytes := self._cloud.disk.left_bytes) is not None:
             yield GaugeMetricFamily("sixc_disk_left_bytes", "The room for more readings", left_bytes)
-        yield CounterMetricFamily(
-            "sixc_stored_readings", "Since the start", self._cloud.intake.stored_readings
-        )
+        yield CounterMetricFamily("sixc_stored_readings", "Since the start", self._writer.stored_readings)
 
 
 def _device_metrics(devices: list[DeviceStatus]) -> Iterator[Metric]:
@@ -113,10 +112,10 @@ def health(cloud: TheCloud, ignore: Literal["disk"] | None = None) -> Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(cloud: TheCloud, _: Viewer) -> Response:
+def metrics(request: Request, cloud: TheCloud, _: Viewer) -> Response:
     """For Prometheus."""
     registry = CollectorRegistry()
-    registry.register(_FleetCollector(cloud))
+    registry.register(_FleetCollector(cloud, request.app.state.writer))
     ProcessCollector(registry=registry)
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 

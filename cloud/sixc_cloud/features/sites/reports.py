@@ -8,11 +8,13 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.features.sites.tables import link_days, sites
+from sixc_cloud.machines.lookup import Machine
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.database import upsert
+from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import DAY, SECOND
-from sixc_core.protocol.wire import Holding, SiteReport, SourceReport, Watched
+from sixc_core.protocol.wire import Holding, Site, SiteReport, SourceReport, Watched
 
 WATCH_NS = 60 * SECOND
 """How long a site counts as watched after a page has last said so."""
@@ -59,8 +61,11 @@ class SiteStatus:
     sources: dict[str, SourceStatus]
 
 
-def record_report(connection: sa.Connection, gateway_id: int, report: SiteReport, now: int) -> None:
-    _save(connection, gateway_id, report=msgspec.msgpack.encode(report), reported_at=now)
+def record_report(context: Context, gateway: Machine, site: Site) -> None:
+    if not (report := site.report):
+        return
+    connection, gateway_id = context.connection, gateway.id
+    _save(connection, gateway_id, report=msgspec.msgpack.encode(report), reported_at=context.now)
     for day in report.days:
         counts = {"sent": day.sent, "received": day.received}
         insert = upsert(connection, link_days).values(gateway_id=gateway_id, day=day.day, **counts)

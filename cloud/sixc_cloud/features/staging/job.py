@@ -1,43 +1,39 @@
 """The job that moves all changes on. Their state is in the store, so a restart loses only the timers."""
 
-import threading
 from collections.abc import Iterator
 from typing import Any
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.conditions import Condition
 from sixc_cloud.features.alerts.incidents import publish_alert
-from sixc_cloud.features.config.pushes.records import PUSHES
-from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.staging.alerting import just_resolved
 from sixc_cloud.features.staging.progress import describe_silence
 from sixc_cloud.features.staging.records import ChangeKind
 from sixc_cloud.features.staging.stages import silent_canaries
 from sixc_cloud.features.staging.steering import move
 from sixc_cloud.features.staging.timers import Timers
-from sixc_cloud.features.upgrades.records import UPGRADES
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.feature import Condition
 from sixc_cloud.platform.jobs.rounds import attempt, leader_rounds
-
-KINDS: tuple[ChangeKind[Any], ...] = (ROLLOUTS, UPGRADES, PUSHES)
+from sixc_core.runtime.workers import Workers
 
 _EVERY_S = 0.5
 
 
-def stage_changes(cloud: Cloud, stopping: threading.Event) -> None:
+def stage_changes(cloud: Cloud, workers: Workers) -> None:
     timers = Timers(cloud.ticks)
-    for _ in leader_rounds(cloud, stopping, _EVERY_S, otherwise=timers.forget):
+    for _ in leader_rounds(cloud, workers.stopping, _EVERY_S, otherwise=timers.forget):
         with attempt("move roll-outs, upgrades and config pushes on"):
             move_on(cloud, timers)
 
 
 def move_on(cloud: Cloud, timers: Timers) -> None:
     timers.next_round()
+    kinds = _kinds(cloud)
     with cloud.database.read() as connection:
-        moving = connection.execute(sa.union_all(*(kind.moving(cloud.now()) for kind in KINDS))).all()
-        ids = {kind: [change_id for noun, change_id in moving if noun == kind.noun] for kind in KINDS}
-        due = [kind for kind in KINDS if ids[kind] and kind.moves(connection, ids[kind], cloud.now(), timers)]
+        moving = connection.execute(sa.union_all(*(kind.moving(cloud.now()) for kind in kinds))).all()
+        ids = {kind: [change_id for noun, change_id in moving if noun == kind.noun] for kind in kinds}
+        due = [kind for kind in kinds if ids[kind] and kind.moves(connection, ids[kind], cloud.now(), timers)]
     for kind in due:
         with cloud.database.write() as connection:
             steps, alerts = move(connection, kind, ids[kind], cloud.now(), timers)
@@ -56,7 +52,7 @@ def announce(cloud: Cloud, kind: ChangeKind[Any]) -> None:
 
 
 def survey_canaries(cloud: Cloud, connection: sa.Connection) -> Iterator[Condition]:
-    for kind in KINDS:
+    for kind in _kinds(cloud):
         canary = kind.steps.c.canary
         ids = connection.scalars(
             sa.select(kind.change_id).where(kind.is_open, canary, kind.steps.c.silence != "")
@@ -72,3 +68,7 @@ def survey_canaries(cloud: Cloud, connection: sa.Connection) -> Iterator[Conditi
                     f"passed. If the cause lies elsewhere, resume it in the dashboard or with "
                     f"`{kind.resume_command(step)}`.",
                 )
+
+
+def _kinds(cloud: Cloud) -> list[ChangeKind[Any]]:
+    return [kind for feature in cloud.features for kind in feature.staged_changes]

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sixc_cloud.features.staging.records import Row
 from sixc_cloud.features.staging.stages import proven_batches, silent_canaries
 from sixc_cloud.features.staging.steps import OPEN, State, Step
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.times import Instant
 
 Outcome = Literal["running", "done", "failed", "superseded", "cancelled", "rolled_back", "removed"]
@@ -19,6 +19,7 @@ _SUCCESSES = ("active", "unchanged")
 @dataclass(kw_only=True)
 class Progress:
     name: str
+    state: str
     online: bool
     canary: bool
     verdict: Literal["pending", "passed", "ended"]
@@ -90,3 +91,24 @@ def _outcome(states: Collection[State]) -> Outcome:
     if any(state in (*_SUCCESSES, "replaced") for state in states):
         return "done"
     return "removed" if "removed" in states else "cancelled"
+
+
+def stage_state(
+    change: ChangeStatus, devices: Sequence[Progress], bound: Sequence[Progress], *, has_begun: bool
+) -> tuple[str, str]:
+    """The tone and the words of a stage's card. `bound` are those that could yet come to that stage."""
+    states = [device.state for device in devices]
+    if not bound:
+        return "neutral", "Not needed"
+    if not has_begun:
+        return "neutral", "Not yet" if any(device.verdict == "pending" for device in bound) else "Not reached"
+    if failed := states.count("failed"):
+        return "critical", f"Failed on {failed:,}"
+    settled = sum(device.verdict == "passed" or device.state == "replaced" for device in devices)
+    if any(device.canary and device.silent for device in devices):
+        return "warning", "Silent"
+    if any(device.verdict == "pending" for device in devices):
+        return "warning" if change.halted else "info", f"{settled:,} of {len(states):,} passed"
+    if settled:
+        return "ok", f"{settled:,} passed"
+    return "neutral", "Rolled back" if "rolled_back" in states else "Ended"

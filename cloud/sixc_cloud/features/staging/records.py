@@ -14,9 +14,9 @@ from sixc_cloud.features.staging.steps import ON_TRIAL, OPEN, State
 from sixc_cloud.features.staging.timers import Timers
 from sixc_cloud.machines.health import health_of
 from sixc_cloud.machines.tables import machines
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import NotFoundError
 
-Row = sa.Row[*tuple[Any, ...]]
 Move = tuple[State, S]
 """The state that a step had, and the step as it is now."""
 

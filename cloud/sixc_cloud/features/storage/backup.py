@@ -5,7 +5,7 @@ import sqlite3
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from sixc_cloud.features.recovery.restores import begin_restore
 from sixc_cloud.platform.auth.vault import FILES, open_vault
 from sixc_cloud.platform.db.database import Database, local_url
 from sixc_cloud.platform.db.transfer import copy_store
+from sixc_cloud.platform.feature import Feature
 from sixc_core.errors import DataError, StorageError
 from sixc_core.runtime.folders import claimed
 
@@ -35,7 +36,9 @@ def take_backup(folder: Path, database: Database) -> Iterator[bytes]:
     return _archive([*(folder / name for name in FILES), snapshot], scratch)
 
 
-def restore_backup(file: Path, folder: Path, now: Callable[[], int] = time.time_ns) -> RestoreReport:
+def restore_backup(
+    features: Sequence[Feature], file: Path, folder: Path, now: Callable[[], int] = time.time_ns
+) -> RestoreReport:
     """Into a folder that has no cloud yet. Nothing appears there unless the backup is whole."""
     with claimed(folder), tempfile.TemporaryDirectory(prefix="restore-", dir=folder) as name:
         if taken := [each for each in (DATABASE, *FILES) if (folder / each).exists()]:
@@ -46,7 +49,7 @@ def restore_backup(file: Path, folder: Path, now: Callable[[], int] = time.time_
         _unpack(file, scratch)
         with closing(Database(local_url(scratch))) as database, database.write() as connection:
             begin_restore(connection, now())
-            report = restore_report(connection, now())
+            report = restore_report(connection, features, now())
         assert report
         for each in (*FILES, DATABASE):
             (scratch / each).chmod(0o600)

@@ -17,7 +17,7 @@ def storage_page(request: Request, cloud: TheCloud, caller: Admin) -> HTMLRespon
     stored = storage(cloud, caller)
     return render(
         request,
-        "storage.html",
+        "storage/storage.html",
         caller,
         stored=stored,
         size=spell_bytes(stored.size_bytes),

@@ -20,16 +20,17 @@ from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.jobs.children import url_for_child
 from sixc_cloud.platform.jobs.rounds import attempt, leader_rounds
 from sixc_cloud.readings.retention import pruned_before
+from sixc_core.runtime.workers import Workers
 
 _EVERY_S = 0.5
 _WATCH_S = 0.1
 
 
-def run_trainings(cloud: Cloud, stopping: threading.Event) -> None:
+def run_trainings(cloud: Cloud, workers: Workers) -> None:
     limits = Limits.usual()
-    for _ in leader_rounds(cloud, stopping, _EVERY_S):
+    for _ in leader_rounds(cloud, workers.stopping, _EVERY_S):
         with attempt("train"):
-            work_through(cloud, stopping, limits)
+            work_through(cloud, workers.stopping, limits)
 
 
 def announce(cloud: Cloud) -> None:

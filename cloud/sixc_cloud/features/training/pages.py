@@ -1,4 +1,4 @@
-"""Starting a training, following it, and retraining on a schedule."""
+"""Starting a training, following it, retraining on a schedule, and the models of one device."""
 
 from contextlib import suppress
 from typing import Annotated
@@ -6,9 +6,11 @@ from typing import Annotated
 import sqlalchemy as sa
 from fastapi import Query, Request, Response
 
+from sixc_cloud.features.drift.findings import drift_of
 from sixc_cloud.features.fleet.status import device_status
 from sixc_cloud.features.registry.pages import load_targets
 from sixc_cloud.features.registry.versions import Version, find_version
+from sixc_cloud.features.rollouts.inventory import device_models
 from sixc_cloud.features.rollouts.progress import rollout_status
 from sixc_cloud.features.rollouts.stages import worst_first
 from sixc_cloud.features.rollouts.tables import rollouts
@@ -25,13 +27,14 @@ from sixc_cloud.platform.web.selection import Id, Offset, Within
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.instants import iso
 
-router = page_router("/models")
+router = page_router()
 
 _TAG = "tag:"
 _TRAININGS_PER_PAGE = 20
+_TRAININGS_OF_A_DEVICE = 5
 
 
-@router.get("/train")
+@router.get("/models/train")
 def train_page(
     request: Request,
     cloud: TheCloud,
@@ -45,7 +48,7 @@ def train_page(
         targets = load_targets(connection)
         on = on or next(iter([*(_TAG + tag for tag in targets.tags), *targets.devices]), "")
         if not on:
-            return render(request, "models/train.html", caller, device=None)
+            return render(request, "training/train.html", caller, device=None)
         tag = on.removeprefix(_TAG) if on.startswith(_TAG) else ""
         machine = find_tagged(connection, tag, "device")[0] if tag else find(connection, "device", on)
         device = device_status(connection, machine.name, cloud.now())
@@ -57,7 +60,7 @@ def train_page(
     }
     return render(
         request,
-        "models/train.html",
+        "training/train.html",
         caller,
         targets=targets,
         on=on,
@@ -70,15 +73,15 @@ def train_page(
     )
 
 
-@router.get("/trainings")
+@router.get("/models/trainings")
 def trainings_page(request: Request, cloud: TheCloud, caller: Viewer, offset: Offset = 0) -> Response:
     page = Page(request, offset, _TRAININGS_PER_PAGE)
     with cloud.database.read() as connection:
         trainings = page.cut(list_trainings(connection, None, page.limit, offset))
-    return render(request, "models/trainings.html", caller, trainings=trainings, page=page)
+    return render(request, "training/trainings.html", caller, trainings=trainings, page=page)
 
 
-@router.get("/trainings/{training_id}")
+@router.get("/models/trainings/{training_id}")
 def training_page(
     request: Request, cloud: TheCloud, caller: Viewer, training_id: Id, offset: Offset = 0
 ) -> Response:
@@ -91,7 +94,7 @@ def training_page(
         steps = sorted(training.devices, key=lambda step: step.state not in ("running", "failed"))
         return render(
             request,
-            "models/training.html",
+            "training/training.html",
             caller,
             training=training,
             steps=page.cut(steps[offset:]),
@@ -105,7 +108,7 @@ def training_page(
         )
 
 
-@router.get("/schedules")
+@router.get("/models/schedules")
 def schedules_page(request: Request, cloud: TheCloud, caller: Viewer, offset: Offset = 0) -> Response:
     page = Page(request, offset, labels=("Previous", "Next"))
     with cloud.database.read() as connection:
@@ -115,13 +118,28 @@ def schedules_page(request: Request, cloud: TheCloud, caller: Viewer, offset: Of
         }
         return render(
             request,
-            "models/schedules.html",
+            "training/schedules.html",
             caller,
             schedules=schedules,
             runs=runs,
             page=page,
             targets=load_targets(connection),
             names=sorted(connection.scalars(sa.select(rollouts.c.name).distinct())),
+        )
+
+
+@router.get("/devices/{name}/models")
+def models_of_device(request: Request, cloud: TheCloud, caller: Viewer, name: str) -> Response:
+    with cloud.database.read() as connection:
+        machine, now = find(connection, "device", name), cloud.now()
+        return render(
+            request,
+            "training/device.html",
+            caller,
+            device=device_status(connection, name, now),
+            models=device_models(connection, machine, now),
+            drifts={each.model: each for each in drift_of(connection, machine)},
+            trainings=list_trainings(connection, machine.id, _TRAININGS_OF_A_DEVICE),
         )
 
 

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.training.tables import training_steps, trainings
 from sixc_cloud.machines.tables import machines
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 
@@ -21,7 +22,7 @@ OPEN = ("waiting", "running")
 MAX_OPEN_TRAININGS = 100
 FEWEST_ROWS = 100
 
-_Row = sa.Row[*tuple[Any, ...]]
+Row = Row
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ def _statuses(connection: sa.Connection, query: sa.Select[Any]) -> list[Training
     return [_status(row, steps[row.id]) for row in rows]
 
 
-def _status(row: _Row, steps: list[StepStatus]) -> TrainingStatus:
+def _status(row: Row, steps: list[StepStatus]) -> TrainingStatus:
     return TrainingStatus(
         **vars(_request(row)),
         id=row.id,
@@ -193,7 +194,7 @@ def _state(of_steps: set[StepState], *, finished: bool) -> State:
     return "failed" if of_steps <= {"failed"} else "done"
 
 
-def _request(row: _Row) -> TrainingRequest:
+def _request(row: Row) -> TrainingRequest:
     return TrainingRequest(
         row.name,
         row.scope,

@@ -24,4 +24,4 @@ def upgrades_page(request: Request, cloud: TheCloud, caller: Viewer) -> HTMLResp
         tags = sorted({tag for own in tags_by_machine(connection).values() for tag in own})
         upgrades = list_upgrades(connection, cloud.now())
     versions = Counter(version for machine in joined if (version := health_of(machine).version))
-    return render(request, "upgrades.html", caller, upgrades=upgrades, versions=versions, tags=tags)
+    return render(request, "upgrades/upgrades.html", caller, upgrades=upgrades, versions=versions, tags=tags)

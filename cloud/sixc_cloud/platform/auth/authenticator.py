@@ -13,6 +13,7 @@ from sixc_cloud.platform.auth.users import lookup_user, plain_name
 from sixc_cloud.platform.db.database import Database
 from sixc_cloud.platform.errors import SuspendedError
 from sixc_cloud.platform.live.events import Live
+from sixc_cloud.platform.live.uplinks import Uplinks
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import RefusedError
 
@@ -25,16 +26,17 @@ class Authenticator:
         self,
         database: Database,
         live: Live,
+        uplinks: Uplinks,
         admin_token: str,
         now: Callable[[], int],
         ticks: Callable[[], int],
     ) -> None:
         self._database = database
         self._live = live
+        self._uplinks = uplinks
         self._now = now
         self._guesses = Guesses(ticks)
         self._revocations = 0
-        self.on_revoked: Callable[[], object] = lambda: None
         with database.write() as connection:
             credentials.adopt_admin_token(connection, admin_token, now())
 
@@ -62,7 +64,7 @@ class Authenticator:
     def revoked(self) -> None:
         """Call after committing the end of anyone's access."""
         self._revocations += 1
-        self.on_revoked()
+        self._uplinks.refresh()  # with a new checkpoint, the sites can tell a store from before this
         self._live.publish("ping", None, {})  # wakes every stream, which then checks
 
     async def while_allowed(

@@ -8,13 +8,14 @@ import hmac
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import sqlalchemy as sa
 
 from sixc_cloud.platform.auth.caller import Caller, Role, RoleName
 from sixc_cloud.platform.auth.tables import credentials, users
 from sixc_cloud.platform.clock.record import proven_time
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import SuspendedError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND
@@ -24,7 +25,6 @@ Kind = Literal["admin", "token", "link", "session"]
 TOKENS: tuple[Kind, ...] = ("admin", "token")
 SESSION_S = 30 * 86_400
 
-_Row = sa.Row[*tuple[Any, ...]]
 _NOTE_USE_EVERY_NS = 3600 * SECOND
 _WITH_USER = sa.select(
     credentials,
@@ -157,7 +157,7 @@ def list_tokens(connection: sa.Connection, caller: Caller) -> list[TokenStatus]:
     ]
 
 
-def _shown(connection: sa.Connection, credential_id: int | None) -> _Row | None:
+def _shown(connection: sa.Connection, credential_id: int | None) -> Row | None:
     if credential_id is None:
         return None
     if row := connection.execute(sa.select(credentials).where(credentials.c.id == credential_id)).first():
@@ -165,11 +165,11 @@ def _shown(connection: sa.Connection, credential_id: int | None) -> _Row | None:
     raise RefusedError("your access has just been revoked")
 
 
-def _role(row: _Row) -> Role:
+def _role(row: Row) -> Role:
     return Role(min(row.role, row.user_role or Role.ADMIN))
 
 
-def _has_expired(row: _Row, now: int) -> bool:
+def _has_expired(row: Row, now: int) -> bool:
     return row.expires is not None and row.expires < now
 
 

@@ -2,18 +2,18 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
 from sixc_cloud.platform.auth.caller import Role, RoleName
 from sixc_cloud.platform.auth.tables import users
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.names import MAX_NAME_LENGTH, suggest
 from sixc_core.errors import ConfigError
 
-User = sa.Row[*tuple[Any, ...]]
+User = Row
 """A row of `users`."""
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._@+-]*")

@@ -4,11 +4,12 @@ So nothing else in the cloud has to care that a clock can jump.
 """
 
 import logging
+from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.commands.records import expire_commands
-from sixc_cloud.platform.clock.deadlines import move_dates, move_deadlines, pull_back_deadlines
+from sixc_cloud.platform.clock.deadlines import Deadline, move_dates, move_deadlines, pull_back_deadlines
 from sixc_cloud.platform.clock.record import (
     PROVEN_AFTER_NS,
     Cause,
@@ -20,17 +21,23 @@ from sixc_cloud.platform.clock.record import (
 )
 from sixc_cloud.platform.db.database import Database
 from sixc_core.data.durations import SECOND
-from sixc_core.data.instants import CLOCK_SLACK_NS, LATEST, iso
+from sixc_core.data.instants import CLOCK_SLACK_NS, EARLIEST, LATEST, iso
 from sixc_core.runtime.clock import STEP_NS, StepFilter, SystemTime, is_step
 
 log = logging.getLogger(__name__)
 
 _RECORD_EVERY_NS = 60 * SECOND
-_AGE_UNKNOWN = "the cloud has lost the time and gave it up; a gateway that has it may still pass it on"
 
 
 class CloudClock:
-    def __init__(self, database: Database, system: SystemTime) -> None:
+    def __init__(
+        self,
+        database: Database,
+        system: SystemTime,
+        deadlines: Sequence[Deadline],
+        dates: Sequence[sa.Column[Any]],
+    ) -> None:
+        self._deadlines, self._dates = deadlines, dates
         self._database = database
         self._system = system
         self._kernel_boot = system.kernel_boot()
@@ -95,36 +102,38 @@ class CloudClock:
                 record.time if record else min(now, last_activity(connection) or now), now, "downtime"
             )
             if record and not self.synchronised:
-                expire_commands(connection, jump.before)
-                expire_commands(connection, LATEST, _AGE_UNKNOWN)
+                self._expire(connection, jump.before)
+                self._expire(connection, LATEST)  # their age is unknown
         if abs(jump.after - jump.before) > STEP_NS:
-            _follow(connection, jump, jumps[-1] if jumps else None)
+            self._follow(connection, jump, jumps[-1] if jumps else None)
             jumps.append(jump)
-        pull_back_deadlines(connection, now)
+        pull_back_deadlines(connection, self._deadlines, now)
         unproven = [each for each in jumps if each.age_ns < PROVEN_AFTER_NS]
         self._last_jump = unproven[-1] if unproven else None
         steady_since = ticks if stepped else self._filter.steady_since
         save_record(connection, ClockRecord(self._kernel_boot, ticks, now, steady_since, unproven))
 
+    def _follow(self, connection: sa.Connection, jump: Jump, last: Jump | None) -> None:
+        step_ns = jump.after - jump.before
+        if jump.cause == "downtime" and step_ns > 0:
+            return  # time has passed, as far as anyone can tell
+        log.warning("the clock has stepped from %s to %s", iso(jump.before), iso(jump.after))
+        self._expire(connection, jump.before)
+        if not (last and _takes_back(last, jump.after)):
+            move_deadlines(connection, self._deadlines, step_ns)
+            return
+        # It takes the last jump back, so that was an error. If that passed for downtime, it moved nothing.
+        wrong_from = last.after - CLOCK_SLACK_NS
+        written_from = wrong_from if last.cause == "downtime" else EARLIEST
+        move_deadlines(connection, self._deadlines, step_ns, written_from=written_from)
+        move_dates(connection, self._dates, step_ns, dated_from=wrong_from)
+
+    def _expire(self, connection: sa.Connection, time: int) -> None:
+        for deadline in self._deadlines:
+            if deadline.expire:
+                deadline.expire(connection, time)
+
 
 def _takes_back(jump: Jump | None, time: int) -> bool:
     """Whether this time lies in the stretch that the jump has skipped."""
     return jump is not None and jump.before - CLOCK_SLACK_NS <= time < jump.after - CLOCK_SLACK_NS
-
-
-def _follow(connection: sa.Connection, jump: Jump, last: Jump | None) -> None:
-    step_ns = jump.after - jump.before
-    if jump.cause == "downtime" and step_ns > 0:
-        return  # time has passed, as far as anyone can tell
-    log.warning("the clock has stepped from %s to %s", iso(jump.before), iso(jump.after))
-    expire_commands(connection, jump.before)  # a step back must not bring them back
-    if not (last and _takes_back(last, jump.after)):
-        move_deadlines(connection, step_ns)
-        return
-    # It takes the last jump back, so that one was an error. If that passed for downtime, it moved nothing.
-    wrong_from = last.after - CLOCK_SLACK_NS
-    if last.cause == "downtime":
-        move_deadlines(connection, step_ns, written_from=wrong_from)
-    else:
-        move_deadlines(connection, step_ns)
-    move_dates(connection, step_ns, dated_from=wrong_from)

@@ -1,6 +1,11 @@
 """What all tables share. Times are nanoseconds since 1970, UTC, unless their name says seconds."""
 
+from typing import Any
+
+import sqlalchemy as sa
 from sqlalchemy import BigInteger, Integer, MetaData
+
+Row = sa.Row[*tuple[Any, ...]]
 
 metadata = MetaData()
 

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.database import cause_of
+from sixc_core.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -34,3 +35,21 @@ def attempt(purpose: str) -> Iterator[None]:
         yield
     except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:  # the second: no connection was free
         log.error("cannot %s now: %s", purpose, cause_of(error))
+
+
+def watch_disk(cloud: Cloud, workers: Workers) -> None:
+    """Leader or not, since every process takes readings."""
+    while not workers.stopping.wait(1):
+        with attempt("look at the disk"):
+            cloud.disk.check()
+
+
+def watch_clock(cloud: Cloud, workers: Workers) -> None:
+    """Leader or not, since each process has a clock. Only the leader moves the deadlines."""
+    while not workers.stopping.wait(0.5):
+        check_clock(cloud)
+
+
+def check_clock(cloud: Cloud) -> None:
+    with attempt("record the time"):
+        cloud.clock.check(is_leader=cloud.is_leader.is_set())

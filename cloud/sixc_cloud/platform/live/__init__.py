@@ -1,1 +1,1 @@
-"""News for open pages, also across the processes of one cloud."""
+"""News for open pages and for the gateways' links, also across the processes of one cloud."""

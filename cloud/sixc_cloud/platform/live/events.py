@@ -9,6 +9,7 @@ from functools import cache
 import msgspec
 import numpy as np
 
+from sixc_cloud.platform.live.peers import PageEvent, Peers, Watching
 from sixc_cloud.platform.times import iso_times
 from sixc_core.data.batch import Batch
 
@@ -37,22 +38,20 @@ class _Viewer:
 class Live:
     """Any thread may publish, at a cost that does not grow with the viewers: the event loop hands out."""
 
-    def __init__(self) -> None:
+    def __init__(self, peers: Peers | None = None) -> None:
+        self._peers = peers or Peers()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._pending: deque[tuple[list[_Viewer], bytes]] = deque()
         self._gathering = self._hurrying = False
         self._set_viewers(frozenset())
         self._watched_elsewhere: frozenset[str] | None = frozenset()
-        self.pass_on: Callable[[str, str | None, bytes], object] = lambda _kind, _device, _data: None
-        """To the other processes of this cloud, as is `on_viewers`."""
-        self.on_viewers: Callable[[], object] = lambda: None
 
     def publish(self, kind: str, device: str | None, content: object) -> None:
         """With no device, it goes to every viewer. Bytes are taken to be JSON already."""
         data = content if isinstance(content, bytes) else msgspec.json.encode(content)
         self.publish_here(kind, device, data)
         if kind not in _FLOODS or self._is_watched_elsewhere(device):
-            self.pass_on(kind, device, data)
+            self._peers.tell(PageEvent(kind, device, data))
 
     def publish_here(self, kind: str, device: str | None, data: bytes) -> None:
         if not (audience := self._audience(kind in _FLOODS, device)):
@@ -73,9 +72,8 @@ class Live:
                 "readings", device, {"device": device, "time": iso_times(shown.times), "values": values}
             )
 
-    def watched_here(self) -> frozenset[str] | None:
-        """The devices whose readings this process's viewers want; None for all."""
-        return _union(viewer.readings for viewer in self._viewers)
+    def tell_watched(self) -> None:
+        self._peers.tell(Watching(_union(viewer.readings for viewer in self._viewers)))
 
     def set_watched_elsewhere(self, by_process: Iterable[Collection[str] | None]) -> None:
         self._watched_elsewhere = _union(by_process)
@@ -89,7 +87,7 @@ class Live:
         """The events of these devices, or of all. `readings` narrows the floods among them further."""
         viewer, self._loop = _Viewer(devices, readings), asyncio.get_running_loop()
         self._set_viewers(self._viewers | {viewer})
-        self.on_viewers()
+        self.tell_watched()
         try:
             yield b"retry: 1000\nevent: hello\ndata: {}\n\n"
             while viewer in self._viewers:

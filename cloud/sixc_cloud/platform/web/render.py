@@ -1,42 +1,51 @@
 """Templates into pages."""
 
 import gzip
+from collections.abc import Sequence
+from functools import cache
 from http import HTTPStatus
+from itertools import groupby
 from pathlib import Path
 
 import jinja2
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from sixc_cloud.features.rollouts.stages import rollout_stages
-from sixc_cloud.features.training.records import FEWEST_ROWS
-from sixc_cloud.platform.web import navigation, wording
+from sixc_cloud.platform.feature import Feature, Link
+from sixc_cloud.platform.web import wording
 from sixc_cloud.platform.web.access import Caller, Role
-from sixc_cloud.platform.web.assets import asset_url
+from sixc_cloud.platform.web.assets import assets_of
 from sixc_core.data.instants import iso
 from sixc_core.data.sizes import spell_bytes
 from sixc_core.version import VERSION
 
-templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    auto_reload=False,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-templates.globals |= {"asset": asset_url, "navigation": navigation, "Role": Role, "VERSION": VERSION}
-templates.globals["FEWEST_ROWS"] = FEWEST_ROWS
-templates.filters |= {
-    "iso": iso,
-    "bytes": spell_bytes,
-    "number": wording.number,
-    "duration": wording.duration,
-    "counted": wording.counted,
-    "state": wording.state,
-    "sentence": wording.sentence,
-    "stages": rollout_stages,
-}
+
+def menus(features: Sequence[Feature]) -> dict[str, list[Link]]:
+    links = sorted(link for feature in features for link in feature.navigation)
+    return {menu: list(its) for menu, its in groupby(links, lambda link: link.menu)}
+
+
+@cache
+def _templates(features: tuple[Feature, ...]) -> jinja2.Environment:
+    """A feature's template goes by its folder's name and its own, like `alerts/list.html`."""
+    folders = [Path(feature.file).parent for feature in features]
+    theirs = {folder.name: jinja2.FileSystemLoader(folder / "templates") for folder in folders}
+    shared = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    templates = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([shared, jinja2.PrefixLoader(theirs)]),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {"asset": assets_of(features).url, "menus": menus(features)}
+    templates.globals |= {"Role": Role, "VERSION": VERSION}
+    for feature in features:
+        templates.globals |= feature.template_globals
+    spellings = (iso, wording.number, wording.duration, wording.counted, wording.state, wording.sentence)
+    templates.filters |= {each.__name__: each for each in spellings} | {"bytes": spell_bytes}
+    return templates
 
 
 def page_router(prefix: str = "") -> APIRouter:
@@ -47,7 +56,8 @@ def render(
     request: Request, template: str, caller: Caller | None, /, *, status_code: int = 200, **context: object
 ) -> HTMLResponse:
     """Templates also get `request`, `now` and the caller as `me`, since Jinja reserves `caller`."""
-    now = request.app.state.cloud.now()
+    cloud = request.app.state.cloud
+    templates, now = _templates(cloud.features), cloud.now()
     page = templates.get_template(template).render(context, request=request, me=caller, now=now).encode()
     headers = {"Cache-Control": "no-store"}
     # Only where a slow link would feel it: compression lets a watcher of sizes guess at a page's secrets.

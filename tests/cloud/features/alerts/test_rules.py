@@ -5,6 +5,7 @@ from math import nan
 import numpy as np
 import pytest
 
+from sixc_cloud.app import FEATURES
 from sixc_cloud.features.alerts import preview
 from sixc_cloud.ingest.desired_state import orders_for
 from sixc_core.data.batch import Batch, Channel, Layout
@@ -22,7 +23,7 @@ WARM = {"name": "warm", "device": "fridge", "when": "air.temperature > 8"}
 
 def site_rules(plant):
     with plant.cloud.database.read() as connection:
-        orders = orders_for(connection, plant.gateway.id, plant.now)
+        orders = orders_for(connection, FEATURES, plant.gateway.id, plant.now)
     (order,) = [each for each in orders if isinstance(each, wire.SiteRules)]
     return wire.read_downward(wire.encode(order))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from sixc_cloud.features.storage.job import finish_deletions
+from sixc_cloud.features.deletion.job import finish_deletions
 from sixc_cloud.machines.found import adopt_found, revoked_found
 from sixc_cloud.machines.tables import machines
 from sixc_cloud.readings.compaction import compact

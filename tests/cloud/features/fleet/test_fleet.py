@@ -6,13 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sixc_cloud.features.commands.records import record_result
+from sixc_cloud.app import FEATURES
 from sixc_cloud.features.config.layer_check import MAX_LAYER_BYTES, check_layer
-from sixc_cloud.features.config.state import record_local_file
-from sixc_cloud.features.fleet.lifecycle import MAX_TAGS
 from sixc_cloud.ingest.desired_state import orders_for
 from sixc_cloud.machines.lookup import devices_by_site, find
-from sixc_core.data.events import CommandResult
+from sixc_cloud.machines.tags import MAX_TAGS
+from sixc_core.data.events import CommandResult, LocalConfig
 from sixc_core.errors import ConfigError
 from sixc_core.protocol import wire
 
@@ -30,7 +29,7 @@ def office(tmp_path):
 def orders(office, kind):
     with office.cloud.database.read() as connection:
         site = find(connection, "gateway", "plant").id
-        return [each for each in orders_for(connection, site, office.now) if isinstance(each, kind)]
+        return [each for each in orders_for(connection, FEATURES, site, office.now) if isinstance(each, kind)]
 
 
 def desired(office):
@@ -71,8 +70,8 @@ def test_tags_layers_go_by_name_under_the_devices_own(office):
 
 
 def test_local_file_is_for_admins_alone(office):
-    with office.cloud.database.write() as connection:
-        record_local_file(connection, office.pump.id, 'key = "hush"')
+    with office.cloud.transaction() as context:
+        context.dispatch(office.pump, LocalConfig(0, 'key = "hush"'))
     operator = office.client(office.token("operator"))
     for path in "/api/devices/pump/config/effective", "/devices/pump/config":
         assert ("hush" in office.admin.get(path).text, "hush" in operator.get(path).text) == (True, False)
@@ -198,8 +197,8 @@ def test_done_is_the_last_word_on_a_command(office):
     late = command(office, valid_s=1)
     office.wait(2)
     for outcome in "done", "expired":
-        with office.cloud.database.write() as connection:
-            record_result(connection, office.pump.id, CommandResult(0, late, outcome))
+        with office.cloud.transaction() as context:
+            context.dispatch(office.pump, CommandResult(0, late, outcome))
         assert states(office) == {late: "done"}
 
 

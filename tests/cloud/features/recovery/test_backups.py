@@ -5,6 +5,7 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
+from sixc_cloud.app import FEATURES
 from sixc_cloud.features.storage.backup import DATABASE, restore_backup
 from sixc_cloud.machines.lookup import cloud_machine_id
 from sixc_cloud.platform.auth.vault import FILES
@@ -18,7 +19,7 @@ def test_backup_of_an_earlier_release_is_restored(fleet, tmp_path):
     with tarfile.open(tmp_path / "old.tar", "w") as archive:
         for file in (tmp_path / DATABASE, *(fleet.cloud.folder / name for name in FILES)):
             archive.add(file, file.name)
-    assert restore_backup(tmp_path / "old.tar", tmp_path / "restored").differences == []
+    assert restore_backup(FEATURES, tmp_path / "old.tar", tmp_path / "restored").differences == []
     fleet.restore(tmp_path / "old.tar")
     assert fleet.stored("pump") == list(range(16))
 

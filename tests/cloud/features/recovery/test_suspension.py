@@ -76,7 +76,7 @@ def test_join_tokens_commands_and_mutes_do_not_come_back(fleet):
 def test_admin_token_that_was_replaced_since_is_replaced_again(fleet, restore):
     old, backup = fleet.cloud.admin_token, fleet.backup()
     fleet.now += 10**12
-    fleet.cloud.uplinks.recovery.replace_admin_token()
+    fleet.cloud.replace_admin_token()
     fleet.settle()
     restore(backup)
     fleet.reconnect()

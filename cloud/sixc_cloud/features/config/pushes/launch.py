@@ -14,14 +14,16 @@ from sixc_cloud.features.config.pushes.steps import subject_of
 from sixc_cloud.features.config.state import layers_for, renewing
 from sixc_cloud.features.config.tables import config_push_steps, config_pushes
 from sixc_cloud.features.staging.alerting import resolve_alerts
-from sixc_cloud.features.staging.records import Row
 from sixc_cloud.features.staging.steering import move
 from sixc_cloud.features.staging.steps import OPEN
 from sixc_cloud.machines.found import runs_sixc
 from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.tags import MAX_TAGS, set_tags, tags_of
 from sixc_cloud.platform.auth.caller import Caller
+from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import ConflictError
 from sixc_core.data.config import Place
+from sixc_core.errors import ConfigError
 
 _steps = config_push_steps.c
 
@@ -89,7 +91,7 @@ def roll_back(connection: sa.Connection, push_id: int, caller: Caller) -> None:
     resolve_alerts(connection, subject_of(push.tag), [device.id for device in layer.devices], caller.at)
 
 
-def follow_tags(
+def _follow_tags(
     connection: sa.Connection, device: Machine, gained: Collection[str], lost: Collection[str], now: int
 ) -> None:
     """Call once its tags are set. It waits like the others while a push is on trial or halted."""
@@ -148,3 +150,15 @@ def _ranks(
         higher = [each.toml for each in stack if each.name == layers.OWN_LAYER or each.name > layer.name]
         ranks[device_id] = 2 * len(changed & {key for toml in higher for key, _ in settings(toml)})
     return ranks
+
+
+def retag(connection: sa.Connection, machine: Machine, wanted: Collection[str], now: int) -> bool:
+    """Say whether that changed anything."""
+    if len(set(wanted)) > MAX_TAGS:
+        raise ConfigError(f"a {machine.kind} can have at most {MAX_TAGS} tags")
+    had = set(tags_of(connection, machine.id))
+    with renewing(connection, [machine] if machine.kind == "device" else []):
+        set_tags(connection, machine.id, wanted)
+        if machine.kind == "device":
+            _follow_tags(connection, machine, set(wanted) - had, had - set(wanted), now)
+    return had != set(wanted)

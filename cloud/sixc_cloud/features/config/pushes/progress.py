@@ -8,8 +8,15 @@ import sqlalchemy as sa
 from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.config.pushes.steps import PushStep
 from sixc_cloud.features.config.tables import config_pushes
-from sixc_cloud.features.staging.progress import ChangeStatus, Progress, progress_fields, status_fields
+from sixc_cloud.features.staging.progress import (
+    ChangeStatus,
+    Progress,
+    progress_fields,
+    stage_state,
+    status_fields,
+)
 from sixc_cloud.features.staging.stages import holdups
+from sixc_cloud.platform.web.wording import StageCard
 from sixc_core.data.durations import spell
 
 Phase = Literal["waiting", "starting", "trying", "done", "failed", "cancelled", "superseded", "rolled_back"]
@@ -74,3 +81,19 @@ def _phase(step: PushStep, holdup: str) -> tuple[Phase, str]:
                 return "trying", delay or f"it is on trial for {spell(step.trial_s)}"
             return ("starting", delay) if step.online else ("waiting", OFFLINE)
     return "cancelled", step.reason
+
+
+def push_stages(push: PushStatus) -> list[StageCard]:
+    canaries = [device for device in push.devices if device.canary]
+    rest = [device for device in push.devices if not device.canary]
+    has_passed = any(device.verdict == "passed" for device in canaries)
+    if not canaries and all(device.verdict == "passed" for device in rest):
+        rest = []
+    return [
+        StageCard(
+            "Canary",
+            "one device, on trial",
+            *stage_state(push, canaries, canaries or rest, has_begun=bool(canaries)),
+        ),
+        StageCard("Rest", "once that has passed", *stage_state(push, rest, rest, has_begun=has_passed)),
+    ]

@@ -1,0 +1,52 @@
+from sixc_cloud.features.alerts import api, incidents, mutes_api, notifications_api, pages, rules_api, stale
+from sixc_cloud.features.alerts.clock_steps import survey_clock
+from sixc_cloud.features.alerts.disk import survey_disk
+from sixc_cloud.features.alerts.faults import survey_faults
+from sixc_cloud.features.alerts.job import watch_alerts
+from sixc_cloud.features.alerts.rule_problems import survey_rules
+from sixc_cloud.features.alerts.rules import rules_for_site
+from sixc_cloud.features.alerts.silence import survey_silence
+from sixc_cloud.features.alerts.tables import (
+    TO_ANY_TARGET,
+    alerts,
+    mutes,
+    notification_targets,
+    notifications,
+)
+from sixc_cloud.machines.events import Admitted, Moved, Revoked
+from sixc_cloud.platform.clock.deadlines import Deadline
+from sixc_cloud.platform.feature import Feature, Link
+from sixc_core.data.durations import SECOND
+from sixc_core.data.events import Alert, RunStart
+from sixc_core.protocol.wire import Site
+
+_WAITING = TO_ANY_TARGET & notifications.c.due.is_not(None)
+
+FEATURE = Feature(
+    __file__,
+    routers=[api.router, mutes_api.router, notifications_api.router, rules_api.router, pages.router],
+    navigation=[Link("sections", 20, "Alerts", "/alerts")],
+    jobs={"alerts": watch_alerts},
+    surveys=[survey_silence, survey_disk, survey_faults, survey_clock, survey_rules],
+    handlers={
+        Alert: incidents.take_alert,
+        RunStart: stale.resolve_forgotten,
+        Site: stale.resolve_forgotten_at_site,
+        Admitted: stale.reopen_revoked,
+        Moved: stale.resolve_left_behind,
+        Revoked: stale.resolve_revoked,
+    },
+    orders=[rules_for_site],
+    deadlines=[
+        Deadline(mutes.c.ends, mutes.c.starts, mutes.c.from_now),
+        Deadline(mutes.c.starts, where=mutes.c.from_now),
+        Deadline(notifications.c.due, where=_WAITING, longest_ns=600 * SECOND),
+        Deadline(notifications.c.queued, where=_WAITING, longest_ns=0),
+        Deadline(notification_targets.c.retry_at, longest_ns=900 * SECOND),
+        Deadline(notification_targets.c.claimed_until, longest_ns=60 * SECOND),
+    ],
+    dates=[
+        *alerts.c["fired_at", "resolved_at", "acknowledged_at", "verdict_at"],
+        notification_targets.c.sent_at,
+    ],
+)

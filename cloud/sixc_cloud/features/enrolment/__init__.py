@@ -1,0 +1,1 @@
+"""Adding gateways and devices, and renaming, tagging, revoking and removing them."""

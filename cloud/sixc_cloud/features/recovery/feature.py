@@ -1,0 +1,14 @@
+from sixc_cloud.features.recovery import api, kept, pages
+from sixc_cloud.features.recovery.report import survey_recovery
+from sixc_cloud.machines.events import Admitted, Inviting
+from sixc_cloud.platform.auth.caller import Role
+from sixc_cloud.platform.feature import Feature, Link
+
+FEATURE = Feature(
+    __file__,
+    routers=[api.router, pages.router],
+    navigation=[Link("settings", 70, "Recovery", "/settings/recovery", Role.ADMIN)],
+    surveys=[survey_recovery],
+    handlers={Inviting: kept.check_reachable, Admitted: kept.stop_withholding},
+    overrides=[kept.override],
+)
