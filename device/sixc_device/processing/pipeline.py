@@ -268,6 +268,11 @@ class Pipeline:
             # Its alert may be lost with the outbox, or new in this config.
             if rule.tripped or (rule.active and not self._rules.on_trial):
                 self._fire(rule, now, LIVE)
+        for name, trip in self._rules.carried.items():
+            if trip.alert:
+                self._recorder.fire(
+                    name, now, LIVE, trip.alert, "It has tripped, and its rule is not running"
+                )
         # Alerts of rules and sensors that are gone would otherwise fire for ever.
         valid = {*self.state.active, *self._rules.lockouts, *self._faults.follow(self._plan)}
         for name in self.state.incidents.keys() - valid:

@@ -30,7 +30,7 @@ class RuleBook:
         self._blinded: list[Rule] = []
         """The interlocks among them whose inputs the config on trial has taken away."""
         self.lockouts: dict[str, Lockout] = {}
-        self._carried = dict(state.latches.trips)
+        self.carried = dict(state.latches.trips)
         """The trips whose rules are not running."""
         self._doubt = state.latches.doubt
 
@@ -47,16 +47,14 @@ class RuleBook:
         rules = plan.rules
         trips = self._trips().items()
         if self.provisional:
-            self._carried = {
-                name: each for name, each in trips if not _has(rules, name, each.settings_digest)
-            }
+            self.carried = {name: each for name, each in trips if not _has(rules, name, each.settings_digest)}
         else:  # nobody has checked the machine just because a rule was renamed, removed or rolled back
-            self._carried = {name: each for name, each in trips if each.latch and name not in rules}
-            self._state.active &= rules.keys() | self._carried.keys()
+            self.carried = {name: each for name, each in trips if each.latch and name not in rules}
+            self._state.active &= rules.keys() | self.carried.keys()
             self._state.unconfirmed &= rules.keys()
         self._lock_out_if_in_doubt(rules.values())
         rules = rules | self._guards_to_keep(plan)
-        running = [self._continued(rule) for name, rule in rules.items() if name not in self._carried]
+        running = [self._continued(rule) for name, rule in rules.items() if name not in self.carried]
         if not self.on_trial:
             self._guards = {rule.name: rule for rule in running if rule.settings.lasting}
         self._engine.install(running, first_readings_due)
@@ -79,7 +77,7 @@ class RuleBook:
         demands = list(self._of_rules(output))
         demands += [
             Demand(name, trip.levels[output], trip.interlock)
-            for name, trip in self._carried.items()
+            for name, trip in self.carried.items()
             if output in trip.levels
         ]
         demands += [Demand(r.name, None, interlock=True) for r in self._blinded if output in r.settings.set]
@@ -104,9 +102,9 @@ class RuleBook:
             self.lockouts.pop(name, None)
         elif name == CONFIG_MISSING and name in self.lockouts:
             raise ConfigError(f"{name} cannot be reset. {self.lockouts[name].advice}")
-        elif name in self._carried and self.provisional:
+        elif name in self.carried and self.provisional:
             raise ConfigError(f"{name} cannot clear yet: the config that has this rule is not running")
-        elif self._carried.pop(name, None):
+        elif self.carried.pop(name, None):
             self._state.active.discard(name)
         elif not (rule := rules.get(name)):
             raise ConfigError(f"no rule {name!r}; {suggest(name, [*rules, *self.lockouts])}")
@@ -148,14 +146,14 @@ class RuleBook:
 
     def _trips(self) -> dict[str, Trip]:
         rules = self._engine.rules.values()
-        return self._carried | {rule.name: _trip(rule.settings) for rule in rules if rule.tripped}
+        return self.carried | {rule.name: _trip(rule.settings) for rule in rules if rule.tripped}
 
     def _guards_to_keep(self, plan: Plan) -> dict[str, Rule]:
         """A config that may yet be refused must not leave an output unguarded meanwhile."""
         displaced = [
             rule
             for name, rule in (self._guards if self.on_trial else {}).items()
-            if name not in self._carried and not _has(plan.rules, name, _digest(rule.settings))
+            if name not in self.carried and not _has(plan.rules, name, _digest(rule.settings))
         ]
         kept = {rule.name: rule for rule in displaced if rule.channels <= plan.channels.keys()}
         self._blinded = [
@@ -204,7 +202,7 @@ def _has(rules: Mapping[str, Rule], name: str, settings_digest: int) -> bool:
 
 def _trip(settings: RuleSettings) -> Trip:
     levels = {output: float(level) for output, level in settings.set.items()}
-    return Trip(levels, settings.interlock, settings.latch, _digest(settings))
+    return Trip(levels, settings.interlock, settings.latch, _digest(settings), settings.alert)
 
 
 def _digest(settings: RuleSettings) -> int:

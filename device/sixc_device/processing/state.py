@@ -2,6 +2,7 @@
 
 import msgspec
 
+from sixc_core.data.events import Severity
 from sixc_core.rules.incidents import Incident
 
 STATE_NOTE = "pipeline"
@@ -14,6 +15,7 @@ class Trip(msgspec.Struct, frozen=True):
     interlock: bool
     latch: bool
     settings_digest: int
+    alert: Severity | None = None
 
 
 class Latches(msgspec.Struct, frozen=True):

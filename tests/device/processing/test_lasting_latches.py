@@ -115,12 +115,13 @@ def refuse_writes(monkeypatch):
     return lambda: monkeypatch.setattr(latch_store, "write_record", refuse)
 
 
+@pytest.mark.parametrize("then", [CUTOUT, ""], ids=["with its rule", "without"])
 @pytest.mark.parametrize("file", ["outbox.sqlite", "latches.bin"])
-def test_latch_and_its_alert_outlive_damage_to_one_file(pi, file):
+def test_latch_and_its_alert_outlive_damage_to_one_file(pi, file, then):
     pi.start()
     pi.trip()
     pi.damage(file)
-    pi.start()
+    pi.start(LOCAL + then)
     assert (pi.has_heated, pi.pipeline.latched(), pi.alerts) == (False, ("cutout",), {"cutout": "critical"})
 
 
