@@ -196,6 +196,10 @@ class Mosquitto:
         for line in child.stderr:
             if line.startswith("mosquitto version") and line.endswith(" running\n"):
                 self._running = child  # only now does SIGHUP mean "reload"
+            elif line.startswith("Error: Couldn't open database"):  # it would never start again
+                with suppress(OSError):
+                    (self._folder / "mosquitto.db").replace(self._folder / "mosquitto.damaged")
+                    log.warning("Mosquitto's saved queues are damaged, and set aside as mosquitto.damaged")
             log.log(
                 logging.WARNING if line.startswith("Error") else logging.DEBUG, "Mosquitto: %s", line.strip()
             )

@@ -128,3 +128,15 @@ def test_change_that_cannot_be_written_anywhere_shows_as_a_fault_until_it_can(br
     obstacle.rmdir()
     wait_for(lambda: not broker.problems[-1], "the end of the fault")
     assert (broker.lets_in("new"), broker.lets_in("old")) == (True, False)
+
+
+def test_damaged_queues_are_set_aside_so_that_it_starts(tmp_path, monkeypatch):
+    need_mosquitto()
+    monkeypatch.setattr(threading, "excepthook", threading.excepthook)
+    credentials = Credentials(None, *Authority(tmp_path).certify_cloud(["127.0.0.1"]))
+    address, grants = Address("127.0.0.1", free_port()), {"plug": Grant(verifier(PASSWORD), ("m/#",))}
+    (tmp_path / "mosquitto.db").write_bytes(b"x" * 100)
+    with closing(Mosquitto(address, credentials, tmp_path, Workers(), print, grants)) as broker:
+        broker.admit({})
+        wait_for(lambda: broker._running, "Mosquitto")
+    assert (tmp_path / "mosquitto.damaged").read_bytes() == b"x" * 100
