@@ -138,3 +138,11 @@ def test_oversized_body_is_refused(office, path, announced):
     headers = {"Content-Type": "application/x-www-form-urlencoded"}
     reply = office.client().post(path, content=body if announced else iter([body]), headers=headers)
     assert (reply.status_code, reply.json()["detail"]) == (413, "this request may have at most 1.0 MB")
+
+
+def test_every_link_of_the_navigation_leads_to_a_page(office):
+    office.join("gateway", "plant")
+    office.join("device", "pump")
+    for link in (link for feature in app.FEATURES for link in feature.navigation):
+        path = "/devices/pump" * (link.menu == "device") + link.path
+        assert office.admin.get(path, follow_redirects=True).status_code == 200, path

@@ -55,7 +55,7 @@ def audit_log(
     return render(request, "accounts/audit.html", caller, entries=entries, more=more, search=search)
 
 
-@router.get("/settings")
+@router.get("")
 def settings(cloud: TheCloud, caller: Viewer) -> Response:
     """It leads to the first page that the caller may see."""
     links = menus(cloud.features)["settings"]

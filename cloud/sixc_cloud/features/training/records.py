@@ -22,8 +22,6 @@ OPEN = ("waiting", "running")
 MAX_OPEN_TRAININGS = 100
 FEWEST_ROWS = 100
 
-Row = Row
-
 
 @dataclass(frozen=True)
 class Recipe:
