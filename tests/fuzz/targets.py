@@ -82,7 +82,7 @@ def _wire_seeds():
         return Parcel("", 5, _LAYOUT.id, first, count, UTC, 0, body)
 
     events = [
-        RunStart(1, [4]),
+        RunStart(1, [4], [3]),
         Alert(2, 3, "hot", "info", True, values={"a": 1.0}),
         RunEnd(9, {_LAYOUT.id: 40}),
     ]

@@ -113,7 +113,7 @@ class Chain:
             lambda desired: self.desired_by_device.append(desired),
         )
         self.buffer.add_event(
-            RunStart(outbox.clock.ticks(), note_run(self.folder, outbox.run, joining=False))
+            RunStart(outbox.clock.ticks(), note_run(self.folder, outbox.run, joining=False), [])
         )
         self.device.save()
 

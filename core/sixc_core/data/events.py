@@ -35,12 +35,12 @@ class Alert(msgspec.Struct, tag="alert", omit_defaults=True):
     """Not by a gateway, which also files alerts under devices."""
 
 
-class RunStart(msgspec.Struct, tag="start", omit_defaults=True):
+class RunStart(msgspec.Struct, tag="start"):
     """It names the runs before, so that even one of which nothing has arrived shows as a gap."""
 
     time: Nanoseconds
     earlier: Annotated[list[Int63], msgspec.Meta(max_length=MAX_EARLIER_RUNS)]
-    firing: Annotated[list[Int63], msgspec.Meta(max_length=10_000)] | None = None
+    firing: Annotated[list[Int63], msgspec.Meta(max_length=10_000)]
     """The incidents that it has taken over from them. No other of theirs will ever be ended."""
 
 

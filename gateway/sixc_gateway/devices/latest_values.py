@@ -86,7 +86,7 @@ class LatestValues:
             for event in decode_events(parcel.body, parcel.rows):
                 if isinstance(event, Alert):
                     self._take_alert(parcel, event)
-                elif isinstance(event, RunStart) and event.firing is not None:
+                elif isinstance(event, RunStart):
                     self._keep_only(parcel.device, event.firing, by_agent=True)
 
     def unpack(self, parcel: Parcel) -> Batch | None:

@@ -346,6 +346,7 @@ def test_installed_package_offers_a_driver(rig, puppets, tmp_path, monkeypatch):
         (STREAMING.format(channel="exit(2)", run="pass"), r"channels\(\) fails: SystemExit"),
         (STREAMING.format(channel=r'Channel("", "\udcff")', run="pass"), "describes a wrongly"),
         (STREAMING.format(channel='Channel("", "m" * 999)', run="pass"), "describes a wrongly"),
+        (STREAMING.format(channel='Channel("", kind="stat")', run="pass"), "`kind` must be one of value"),
         (None, "No such file"),
     ],
 )

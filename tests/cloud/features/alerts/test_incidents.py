@@ -34,7 +34,7 @@ def test_an_agent_that_starts_without_its_alerts_ends_them_but_not_its_gateways(
     plant.fire(2, ago_s=60, rule="forgotten", by_agent=True)
     plant.fire(3, ago_s=60, rule="gateways")
     plant.fire(4, ago_s=-1, rule="later", by_agent=True)
-    plant.event("fridge", RunStart(plant.now, []))  # an agent too old to say
+    plant.event("fridge", RunStart(plant.now, [], firing=[1, 2]))
     assert not plant.alerts(state="resolved")
     plant.event("fridge", RunStart(plant.now, [], firing=[1]))
     assert plant.alerts(state="resolved") == [("fridge", "forgotten", "resolved")]
