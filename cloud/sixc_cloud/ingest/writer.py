@@ -18,6 +18,7 @@ from sixc_cloud.platform.feature import Context, Feature, transaction
 from sixc_cloud.platform.live.events import Live
 from sixc_core.data.batch import Layout
 from sixc_core.errors import DamagedError
+from sixc_core.forwarding.set_aside import DISK_FULL
 from sixc_core.protocol.parcel import EVENTS, Lane
 from sixc_core.protocol.wire import MAX_FRAME_CELLS, Ack, Frame
 
@@ -143,7 +144,7 @@ class Writer:
                     if device.kind == DELETED:
                         continue
                     if parcel.layout != EVENTS and parcel.body and self._disk_is_full():
-                        raise HeldError("its disk is full")
+                        raise HeldError(DISK_FULL)
                     layout = delivery.layouts.get(parcel.layout)
                     stored = ingest.add(device.id, parcel, layout, delivery.frame.lane, revoked_spans(device))
                 except HeldError as error:
