@@ -10,7 +10,7 @@ from sklearn.mixture import GaussianMixture
 
 from bench.models import public
 from sixc_models import Model, Stream
-from sixc_models.runtime.heads import make_decider
+from sixc_models.runtime.head import make_head
 from sixc_models.training import (
     ReadOptions,
     Recording,
@@ -34,7 +34,7 @@ class FloatModel(Model):
 
     def stream(self, max_gap_ns: int | None = None, *, bulk: bool = False) -> Stream:
         stream = super().stream(max_gap_ns, bulk=bulk)
-        stream.decider = make_decider(self.metadata, self._original)
+        stream.head = make_head(self.metadata, self._original)
         return stream
 
 

@@ -1,13 +1,14 @@
 """The options of every command that reads recordings."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
 if TYPE_CHECKING:
+    from sixc_models.catalogue import Setting
     from sixc_models.training import ReadOptions
 
 Command = Callable[..., None]
@@ -39,6 +40,26 @@ def option_group(name: str, build: Callable[..., object]) -> Callable[[Command],
         return run
 
     return decorate
+
+
+def setting_options(settings: Iterable["Setting"], *, required: bool) -> Callable[..., dict[str, Any]]:
+    """For `option_group`: an option for each of a model task's settings. It gives those that were set."""
+
+    def gather(**given: object) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if value is not None}
+
+    vars(gather)["__signature__"] = inspect.Signature(
+        [
+            inspect.Parameter(
+                each.name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=inspect.Parameter.empty if required and each.required else None,
+                annotation=Annotated[each.annotation, Option(metavar=each.metavar, help=each.help)],
+            )
+            for each in settings
+        ]
+    )
+    return gather
 
 
 def _read_options(

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections import Counter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -14,10 +14,11 @@ from sixc.commands import rollouts
 from sixc.following import ask_again, say
 from sixc.moments import short_time
 from sixc.options import AsJson
-from sixc.read_options import option_group
+from sixc.read_options import option_group, setting_options
 from sixc.tables import print_table, printable
 from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError
+from sixc_models.catalogue import CLOUD_SETTINGS, DEFAULT_TASK, TRAINABLE, TaskName
 
 commands = typer.Typer()
 
@@ -25,30 +26,23 @@ _POLL_S = 0.25
 
 
 def _recipe(
-    task: Annotated[
-        Literal["anomaly", "classify", "forecast", "cluster"], Option(help="What to learn.")
-    ] = "anomaly",
+    task: Annotated[TaskName, Option(help="What to learn.")] = DEFAULT_TASK,
     channel: Annotated[
         list[str] | None, Option(metavar="C", help="An input; repeat it for more. [default: chosen]")
     ] = None,
     waveform: Annotated[bool, Option("--waveform", help="Use raw samples, not their summaries.")] = False,
-    target: Annotated[str, Option(metavar="C", help="The channel to forecast.", show_default=False)] = "",
-    horizon: Annotated[int | None, Option(metavar="STEPS", help="How many readings ahead.")] = None,
     window: Annotated[int | None, Option(metavar="SAMPLES", help="Rows in a window.")] = None,
-    patience: Annotated[
-        int | None, Option(metavar="WINDOWS", help="How many must look odd for an alarm.")
-    ] = None,
-    states: Annotated[int | None, Option(metavar="N", help="How many to find, for cluster.")] = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed and data give the same model.")] = 0,
 ) -> dict[str, object]:
-    data = {"task": task, "channels": channel or [], "waveform": waveform, "target": target}
-    return data | {"horizon": horizon, "window": window, "patience": patience, "states": states, "seed": seed}
+    return {"task": task, "channels": channel or [], "waveform": waveform, "window": window, "seed": seed}
 
 
 @commands.command()
+@option_group("settings", setting_options(CLOUD_SETTINGS.values(), required=False))
 @option_group("recipe", _recipe)
 def learn(
-    recipe: dict[str, object],
+    recipe: dict[str, Any],
+    settings: dict[str, Any],
     devices: Annotated[
         list[str] | None, Argument(metavar="[DEVICE...]", help="Each gets a model of its own.")
     ] = None,
@@ -88,9 +82,14 @@ def learn(
         raise ConfigError(
             "--wait waits until the model is in charge, so it does not go with --detach or --no-deploy"
         )
-    body = recipe | {"devices": devices or [], "tags": tag or [], "start": start, "end": end, "name": name}
+    body = (
+        recipe
+        | settings
+        | {"devices": devices or [], "tags": tag or [], "start": start, "end": end, "name": name}
+    )
     client = Client.configured()
-    if end == "now" and recipe["task"] == "anomaly" and not checked and sys.stdin.isatty():
+    learns_normal = TRAINABLE[recipe["task"]].learns_from == "healthy"
+    if end == "now" and learns_normal and not checked and sys.stdin.isatty():
         # A check today does not speak for the alerts of a whole week.
         checked = _ask_after_drift(client, devices or [], tag or []) and bool(start)
     if checked:  # a cloud of an earlier release refuses the field

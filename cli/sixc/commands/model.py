@@ -3,19 +3,19 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 from typer import Argument, Option
 
 from sixc.commands import backtest, drift, learning, registry, rollouts
-from sixc.read_options import list_option, option_group, reads_recordings, split_list
+from sixc.read_options import list_option, option_group, reads_recordings, setting_options, split_list
 from sixc_core.errors import ConfigError
+from sixc_models.catalogue import TRAINABLE, Task
 
 if TYPE_CHECKING:
-    from sixc_models.training import ReadOptions, Report, Trained
+    from sixc_models.training import ReadOptions, Report
 
 model = typer.Typer(rich_markup_mode=None)
 train = typer.Typer(rich_markup_mode=None)
@@ -55,70 +55,17 @@ def _job(
     return Job(files, output, window, report, seed)
 
 
-trains = option_group("job", _job)
+def _add_training_command(task: Task) -> None:
+    @train.command(task.name, help=task.help)
+    @reads_recordings
+    @option_group("job", _job)
+    @option_group("settings", setting_options(task.settings, required=True))
+    def command(job: Job, reading: "ReadOptions", settings: dict[str, Any]) -> None:
+        _train(task, job, reading, settings)
 
 
-@train.command()
-@reads_recordings
-@trains
-def anomaly(
-    job: Job,
-    reading: "ReadOptions",
-    label: Annotated[
-        str | None, Option(metavar="COLUMN", help="Leave out the rows that this column marks as faulty.")
-    ] = None,
-    patience: Annotated[
-        int | None,
-        Option(metavar="WINDOWS", help="How many windows must look odd for an alarm; 1 is instant."),
-    ] = None,
-) -> None:
-    """Learn what healthy looks like, from recordings without faults."""
-    from sixc_models.training import train_anomaly
-
-    _train(job, reading, label, partial(train_anomaly, label=label, patience=patience))
-
-
-@train.command()
-@reads_recordings
-@trains
-def classify(
-    job: Job,
-    reading: "ReadOptions",
-    label: Annotated[str, Option(metavar="COLUMN", help="Each row's class.")],
-) -> None:
-    """Learn to name what is going on, from labelled recordings."""
-    from sixc_models.training import train_classify
-
-    _train(job, reading, label, partial(train_classify, label=label))
-
-
-@train.command()
-@reads_recordings
-@trains
-def forecast(
-    job: Job,
-    reading: "ReadOptions",
-    target: Annotated[str, Option(metavar="COLUMN", help="What to forecast.")],
-    horizon: Annotated[int, Option(metavar="STEPS", help="How many rows ahead.")],
-) -> None:
-    """Learn where one column is heading, with an error band."""
-    from sixc_models.training import train_forecast
-
-    _train(job, reading, target, partial(train_forecast, target=target, horizon=horizon))
-
-
-@train.command()
-@reads_recordings
-@trains
-def cluster(
-    job: Job,
-    reading: "ReadOptions",
-    states: Annotated[int | None, Option(metavar="N", help="How many. [default: found in the data]")] = None,
-) -> None:
-    """Find a machine's operating states, without labels."""
-    from sixc_models.training import train_cluster
-
-    _train(job, reading, None, partial(train_cluster, states=states))
+for _task in TRAINABLE.values():
+    _add_training_command(_task)
 
 
 @model.command()
@@ -237,17 +184,20 @@ def wrap(
     show(output)
 
 
-def _train(job: Job, reading: "ReadOptions", needed: str | None, learn: Callable[..., "Trained"]) -> None:
+def _train(task: Task, job: Job, reading: "ReadOptions", settings: dict[str, Any]) -> None:
     from sixc_models.runtime.inspection import example_config
     from sixc_models.training import read_recording
+    from sixc_models.training.procedure import procedure_of
     from sixc_models.training.rendering import print_report, progress_bar
 
-    if needed and reading.columns:
-        reading = replace(reading, columns=[*reading.columns, needed])
+    if reading.columns:
+        named = [value for value in settings.values() if value and isinstance(value, str)]
+        reading = replace(reading, columns=[*reading.columns, *named])
     with progress_bar() as progress:
         progress("Reading", 0)
         recordings = [read_recording(file, reading) for file in job.files]
-        trained = learn(recordings, window=job.window, seed=job.seed, progress=progress)
+        learn = procedure_of(task.name).train
+        trained = learn(recordings, window=job.window, seed=job.seed, progress=progress, **settings)
         trained.save(job.output)
         progress("Testing the model", 0.95)
         _write_page(trained.report, job.output.name, job.report)

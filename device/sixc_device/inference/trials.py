@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
-from sixc_core.data.batch import Batch, Values
+from sixc_core.data.batch import Batch
 from sixc_core.protocol.deployment import TRIAL_REPORTS, Trial
 
 if TYPE_CHECKING:
     from sixc_models.runtime.detector import Detector
     from sixc_models.runtime.host import Outcome
 
-_CUSTOM_TOLERANCE = 0.1
 _TIMED_DECISIONS = 255
 
 
@@ -41,7 +39,7 @@ class TrialCounter:
         decisions = decisions[: self._windows - counts.windows]
         if not decisions:
             return
-        alarms = counts.alarms + _alarms(detector, decisions)
+        alarms = counts.alarms + _alarms(decisions)
         self._counts = replace(counts, windows=counts.windows + len(decisions), alarms=alarms)
         if incumbent and incumbent.latest and incumbent.detector.model.task == detector.model.task:
             self._compare(detector, decisions, incumbent)
@@ -58,22 +56,20 @@ class TrialCounter:
         which = np.searchsorted(standing.times, decisions.times, side="right") - 1
         stood = (which >= 0) & (decisions.times - standing.times[which] <= other.stands_ns)
         ours, theirs, counts = decisions[stood], standing[which[stood]], self._counts
-        if detector.model.task == "cluster":
+        if (head := detector.model.head_type).numbers_anew:
             agreed = self._same_states(ours, theirs)
         else:
-            agreed = counts.agreed + int(np.count_nonzero(_agreements(detector, ours, theirs)))
+            agreed = counts.agreed + int(np.count_nonzero(head.agrees(ours, theirs)))
         self._counts = replace(
             counts,
             compared=counts.compared + len(ours),
             agreed=agreed,
-            incumbent_alarms=counts.incumbent_alarms + _alarms(other, theirs),
+            incumbent_alarms=counts.incumbent_alarms + _alarms(theirs),
         )
 
     def _same_states(self, ours: Batch, theirs: Batch) -> int:
         """So far. Each training numbers its states anew, so they are paired by how often they coincide."""
-        self._states.update(
-            zip(_output(ours, "state").tolist(), _output(theirs, "state").tolist(), strict=True)
-        )
+        self._states.update(zip(ours.values[0].tolist(), theirs.values[0].tolist(), strict=True))
         pairs: dict[float, float] = {}
         for (our, their), _ in self._states.most_common():
             if our not in pairs and their not in pairs.values():
@@ -81,33 +77,8 @@ class TrialCounter:
         return sum(self._states[pair] for pair in pairs.items())
 
 
-def _alarms(detector: "Detector", decisions: Batch) -> int:
+def _alarms(decisions: Batch) -> int:
+    """A score is followed by its verdict."""
     return (
-        int(np.count_nonzero(_output(decisions, "anomaly") == 1)) if detector.model.task == "anomaly" else 0
+        int(np.count_nonzero(decisions.values[1] == 1)) if decisions.layout.channels[0].kind == "score" else 0
     )
-
-
-def _agreements(detector: "Detector", ours: Batch, theirs: Batch) -> NDArray[np.bool_]:
-    match detector.model.task:
-        case "anomaly":
-            same = _output(ours, "anomaly") == _output(theirs, "anomaly")
-        case "classify":
-            same = _labels(ours) == _labels(theirs)
-        case "forecast":
-            value = _output(theirs, "value")
-            same = (_output(ours, "low") <= value) & (value <= _output(ours, "high"))
-        case _ if ours.layout.names == theirs.layout.names:
-            same = np.isclose(ours.values, theirs.values, rtol=_CUSTOM_TOLERANCE).all(axis=0)
-        case _:
-            same = np.zeros(len(ours), bool)
-    return np.asarray(same)
-
-
-def _labels(decisions: Batch) -> NDArray[np.str_]:
-    """As text, since two models may number them differently."""
-    return np.take(decisions.layout.channels[0].labels, _output(decisions, "label").astype(int))
-
-
-def _output(decisions: Batch, name: str) -> Values:
-    own_names = [channel.partition(".")[2] for channel in decisions.layout.names]
-    return np.asarray(decisions.values[own_names.index(name)])

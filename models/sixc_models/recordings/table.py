@@ -13,7 +13,7 @@ from sixc_core.data.names import suggest
 from sixc_core.errors import DataError
 from sixc_models.recordings.cells import MISSING, decimal_mark, is_number, is_value
 from sixc_models.recordings.read_options import DecimalMark, ReadOptions
-from sixc_models.recordings.table_bounds import Layout, find_layout, find_separator, is_data, split, unit_in
+from sixc_models.recordings.table_bounds import Bounds, find_bounds, find_separator, is_data, split, unit_in
 
 _HEAD_LINES, _LONGEST_LINE = 300, 2**16
 _LARGEST_WORKBOOK = 2**30
@@ -90,11 +90,11 @@ def _read_workbook(path: Path, options: ReadOptions) -> Table:
     if options.sheet is None and len(filled) > 1:
         raise DataError(f"the sheets {', '.join(map(repr, filled))} all hold data: choose one with --sheet")
     name = options.sheet or filled[0]
-    layout = find_layout(heads[name])
-    cells = sheets[name].iloc[layout.first :]
+    bounds = find_bounds(heads[name])
+    cells = sheets[name].iloc[bounds.first :]
     cells.index += 1
     return Table(
-        layout.headings, layout.units, cells, options.decimal or decimal_mark(heads[name][layout.first :])
+        bounds.headings, bounds.units, cells, options.decimal or decimal_mark(heads[name][bounds.first :])
     )
 
 
@@ -106,8 +106,8 @@ def _read_text(file: TextIO, options: ReadOptions) -> Table:
         raise DataError(f"a line is longer than {_LONGEST_LINE:,} characters: put one moment in each line")
     separator = find_separator(lines)
     rows = split(lines, separator)
-    layout = find_layout(rows, spaced=separator == " ")
-    sample, width = [row for row in rows[layout.first :] if is_data(row)], len(layout.headings)
+    bounds = find_bounds(rows, spaced=separator == " ")
+    sample, width = [row for row in rows[bounds.first :] if is_data(row)], len(bounds.headings)
     decimal = options.decimal or decimal_mark(sample)
     settings: dict[str, Any] = {
         "sep": r"\s+" if separator == " " else separator,
@@ -121,17 +121,17 @@ def _read_text(file: TextIO, options: ReadOptions) -> Table:
     ]
     quick = decimal != "comma" or separator != ","
     try:
-        cells = _parse(file, layout, [float if quick and each else str for each in plain], settings)
+        cells = _parse(file, bounds, [float if quick and each else str for each in plain], settings)
     except DataError:
         raise
     except ValueError:  # some cell needs a closer look
-        cells = _parse(file, layout, [str] * width, settings)
-    return Table(layout.headings, layout.units, cells, decimal)
+        cells = _parse(file, bounds, [str] * width, settings)
+    return Table(bounds.headings, bounds.units, cells, decimal)
 
 
-def _parse(file: TextIO, layout: Layout, types: list[type], settings: dict[str, Any]) -> pd.DataFrame:
+def _parse(file: TextIO, bounds: Bounds, types: list[type], settings: dict[str, Any]) -> pd.DataFrame:
     file.seek(0)
-    for _ in range(layout.first):
+    for _ in range(bounds.first):
         file.readline()
     try:
         cells: pd.DataFrame = pd.read_csv(
@@ -146,9 +146,9 @@ def _parse(file: TextIO, layout: Layout, types: list[type], settings: dict[str, 
         )
     except pd.errors.ParserError as error:
         if line := re.search(r"fields in line (\d+)", str(error)):
-            raise _too_many_cells(int(line[1]) + layout.first) from None
+            raise _too_many_cells(int(line[1]) + bounds.first) from None
         raise DataError("a quotation mark is opened and never closed: repair that line") from None
-    cells.index += layout.first + 1
+    cells.index += bounds.first + 1
     if len(extra := cells.iloc[:, -1].dropna()):
         raise _too_many_cells(int(extra.index[0]))
     return cells.iloc[:, :-1]

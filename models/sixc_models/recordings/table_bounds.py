@@ -18,7 +18,7 @@ _RULER = re.compile(r"[-=+: ]*")
 
 
 @dataclass
-class Layout:
+class Bounds:
     headings: Cells
     units: Cells
     first: int
@@ -53,7 +53,7 @@ def _share_of_values(rows: list[Cells]) -> float:
     return sum(map(is_value, cells)) / max(1, len(cells))
 
 
-def find_layout(rows: list[Cells], *, spaced: bool = False) -> Layout:
+def find_bounds(rows: list[Cells], *, spaced: bool = False) -> Bounds:
     if len(rows[0] if rows else ()) > 2 * MAX_CHANNELS or not (data := [row for row in rows if is_data(row)]):
         raise DataError("there is no table of numbers in it, with one moment in each row")
     later = data[len(data) // 2 :]
@@ -68,7 +68,7 @@ def find_layout(rows: list[Cells], *, spaced: bool = False) -> Layout:
     )
     width = max(width, len(headings), len(rows[first]))
     headings, units = (cells + [""] * (width - len(cells)) for cells in (headings, units))
-    return Layout(
+    return Bounds(
         headings, [u.strip("()[]") or unit_in(h) for h, u in zip(headings, units, strict=True)], first
     )
 

@@ -13,7 +13,6 @@ from sixc_core.data.events import InputReport
 from sixc_core.data.inputs import Inputs
 from sixc_core.errors import ConfigError
 from sixc_models.runtime.drift import Monitor
-from sixc_models.runtime.metadata import Anomaly
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.stream import Stream
 from sixc_models.runtime.timing import time_decisions
@@ -46,12 +45,11 @@ class Detector:
         self._max_gap_ns = lead.stale_after_ns if slowdown >= 2 else None
         self._monitor: Monitor | None = None
         self._breaks_at_gaps = paced and 0 < lead.period_ns <= FAST_PERIOD_NS
-        head, windowing = model.metadata.head, model.metadata.windowing
+        windowing = model.metadata.windowing
         self.layout = Layout(
             tuple(_output(each, name, lead, slowdown, windowing.hop) for each in model.outputs)
         )
-        history = head.history if isinstance(head, Anomaly) else 0
-        self.memory_rows = model.window + (history + 1) * windowing.hop
+        self.memory_rows = model.window + (model.metadata.head.history + 1) * windowing.hop
         """How many rows a decision depends on."""
         self.warmup_ns = round((self.memory_rows - windowing.hop) * model.period_ns * slowdown)
         """The longest that its first decision can take, from the first reading on."""
@@ -105,7 +103,7 @@ class Detector:
             self._monitor = Monitor(
                 self.name, self.model, self.inputs.channels, lambda: self._stream.saturation
             )
-            self._monitor.recall(drift_state)
+            self._monitor.restore(drift_state)
 
     def feed(self, batch: Batch) -> Batch | None:
         if not (lines := self.inputs.lines_in(batch.layout)):
@@ -127,7 +125,7 @@ class Detector:
         """The reports since the last call, and the monitor's state if that is worth saving."""
         monitor = self._monitor
         reports = monitor.collect() if monitor else []
-        return reports, monitor.memory() if monitor and (reports or monitor.unsaved) else None
+        return reports, monitor.save() if monitor and (reports or monitor.unsaved) else None
 
     def causes(self) -> list[str]:
         """The channels behind the latest score, strongest first."""

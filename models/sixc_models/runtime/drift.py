@@ -20,7 +20,7 @@ from sixc_core.data.batch import Channel, Times, Values
 from sixc_core.data.durations import DAY, SECOND
 from sixc_core.data.events import FIGURES, InputReport, InputSummary, Move
 from sixc_core.data.instants import clamp
-from sixc_models.runtime.metadata import Habit, Input
+from sixc_models.runtime.metadata import Baseline, Input
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.windows import LARGEST_READING
 
@@ -46,28 +46,28 @@ def stretch_rows(period_ns: int) -> tuple[int, int]:
     return min(every, _MOST_ROWS), every
 
 
-def habits(
+def baselines(
     values: Values, own_period_ns: int, period_ns: int, resolution: float
-) -> tuple[Habit, Habit | None]:
+) -> tuple[Baseline, Baseline | None]:
     """The level and, for a waveform, the spread of one input's training readings."""
     rows = round(stretch_rows(period_ns)[0] * period_ns / max(own_period_ns, period_ns))
     rows = max(1, min(rows, len(values) // 8))
     stretches = sliding_window_view(values, rows)[:: -(-rows // 2)]
-    level = _habit(np.median(stretches, axis=1))
+    level = _baseline(np.median(stretches, axis=1))
     if np.isin(values, (0, 1)).all():  # a switch may rest in either position, however briefly it did so far
         return msgspec.structs.replace(level, low=0.0, high=1.0), None
     if max(own_period_ns, period_ns) > _WAVEFORM_NS:
         return level, None
-    return level, _habit(np.log(stretches.std(axis=1) + resolution))
+    return level, _baseline(np.log(stretches.std(axis=1) + resolution))
 
 
-def _habit(figures: Values) -> Habit:
+def _baseline(figures: Values) -> Baseline:
     apart = np.abs(figures[2:] - figures[:-2]) if len(figures) > 2 else np.zeros(1)  # neighbours overlap
     found = figures.min(), np.median(figures), figures.max(), np.median(apart)
-    return Habit(*(float(f"{each:.9g}") for each in found))
+    return Baseline(*(float(f"{each:.9g}") for each in found))
 
 
-class _Standing(msgspec.Struct, array_like=True):
+class _GaugeState(msgspec.Struct, array_like=True):
     """What a gauge needs after a restart."""
 
     low: float
@@ -79,28 +79,28 @@ class _Standing(msgspec.Struct, array_like=True):
     returns: int = 0
 
 
-class _Memory(msgspec.Struct, array_like=True):
+class _SavedState(msgspec.Struct, array_like=True):
     digest: bytes
     channels: list[str]
-    standings: list[_Standing | None]
+    states: list[_GaugeState | None]
 
 
 class _Gauge:
     """Follows one figure of one input. The known range grows with a slow creep, up to a limit, but not with
     a step."""
 
-    def __init__(self, habit: Habit, floor: float, trained_ns: int) -> None:
-        self.habit = habit
-        width = habit.high - habit.low
-        self._margin = max(_RANGE_SHARE * width + _JITTERS * habit.jitter, floor)
+    def __init__(self, baseline: Baseline, floor: float, trained_ns: int) -> None:
+        self.baseline = baseline
+        width = baseline.high - baseline.low
+        self._margin = max(_RANGE_SHARE * width + _JITTERS * baseline.jitter, floor)
         # A short recording has not shown its range: allow what a random walk would reach in a week.
         unseen = min(max(math.sqrt(7 * DAY / max(trained_ns, 1)), 1.0), _MOST_CREEP)
         creep = unseen * max(width, floor)
-        self._lowest, self._highest = habit.low - creep, habit.high + creep
-        self._only_noise = width <= 10 * habit.jitter
+        self._lowest, self._highest = baseline.low - creep, baseline.high + creep
+        self._only_noise = width <= 10 * baseline.jitter
         self._opening = 0.0 if self._only_noise else creep / 8
         self._longest_rest_ns = min(trained_ns, DAY)
-        self.standing = _Standing(habit.low, habit.high)
+        self.state = _GaugeState(baseline.low, baseline.high)
         self.since = self.settled = 0
         self.unsaved = False
         self._saved_width = width
@@ -108,13 +108,13 @@ class _Gauge:
         self._outside: deque[tuple[int, int, float]] = deque(maxlen=PATIENCE)
         self._inside = self._returned = self._inside_since = 0
 
-    def resume(self, standing: _Standing, time: int) -> None:
-        self.standing, self._opening = standing, 0.0
+    def resume(self, state: _GaugeState, time: int) -> None:
+        self.state, self._opening = state, 0.0
         self.since = self.settled = self._inside_since = time
 
     def judge(self, figure: float, start: int, end: int) -> bool:
         """Tells whether there is news."""
-        known = self.standing
+        known = self.state
         if self._opening:  # it wandered in training, and will have gone on since
             self._follow(figure, self._opening, self._opening)
             self._opening = 0.0
@@ -132,7 +132,7 @@ class _Gauge:
         return False
 
     def _follow(self, figure: float, reach: float, step: float) -> None:
-        known = self.standing
+        known = self.state
         if known.high < figure <= known.high + reach:
             known.high = min(figure, known.high + step, self._highest)
         elif known.low - reach <= figure < known.low:
@@ -141,7 +141,7 @@ class _Gauge:
             self._saved_width, self.unsaved = known.high - known.low, True
 
     def _stray(self, figure: float, excess: float, start: int, end: int) -> bool:
-        known, outside = self.standing, self._outside
+        known, outside = self.state, self._outside
         self._inside = self._returned = 0
         if outside and (outside[-1][2] > known.high) != (excess > 0):
             outside.clear()
@@ -159,14 +159,14 @@ class _Gauge:
 
     def _origin(self, excess: float) -> float:
         """Where it moved from. In a range that modes have made wide, only the near edge is certain."""
-        habit, known = self.habit, self.standing
+        baseline, known = self.baseline, self.state
         if known.high - known.low <= abs(excess) or self._only_noise:
-            return median(self._before) if self._before else habit.typical
-        return habit.high if excess > 0 else habit.low
+            return median(self._before) if self._before else baseline.typical
+        return baseline.high if excess > 0 else baseline.low
 
     def _rest(self, figure: float, start: int, end: int) -> bool:
         """Being within range is no return yet: a shifted mode may lie where another one was."""
-        known = self.standing
+        known = self.state
         if not self._inside:
             self._inside_since = start
         self._inside += 1
@@ -197,14 +197,14 @@ class _Line:
 
     def summary(self, time: int) -> InputSummary:
         gauge, move, unknown = self.gauge, None, (math.nan,) * 3
-        trained = (gauge.habit.low, gauge.habit.typical, gauge.habit.high) if gauge else unknown
+        trained = (gauge.baseline.low, gauge.baseline.typical, gauge.baseline.high) if gauge else unknown
         typical = median(self._latest) if self._low <= self._high else math.nan
         recent = (min(self._low, typical), typical, max(self._high, typical))
         self._low, self._high = math.inf, -math.inf
-        if gauge and gauge.standing.excess:
-            by = gauge.standing.by
+        if gauge and gauge.state.excess:
+            by = gauge.state.by
             if self.of_spread:
-                by = math.exp(gauge.habit.typical) * math.expm1(by)
+                by = math.exp(gauge.baseline.typical) * math.expm1(by)
             move = Move(by, max(0, time - gauge.since), max(0, time - gauge.settled))
         figures = np.exp([*trained, *recent]) if self.of_spread else np.array([*trained, *recent])
         packed = FIGURES.pack(*figures.clip(-LARGEST_READING, LARGEST_READING))
@@ -220,7 +220,7 @@ class Monitor:
         self._reports: list[InputReport] = []
         self._offered: list[tuple[Times, Values]] = []
         self.unsaved = False
-        """Whether `memory` has changed by enough to be worth a write."""
+        """Whether what `save` gives has changed by enough to be worth a write."""
         self._name, self._saturation = name, saturation
         self._digest = sha256(model.content).digest()[:6]
         inputs = model.metadata.inputs
@@ -241,7 +241,7 @@ class Monitor:
         self._position = self._start = self._clipping = 0
         self._saturated = False
         self._reported_at: int | None = None
-        self._recalled: list[_Standing | None] = []
+        self._restored: list[_GaugeState | None] = []
 
     def offer(self, times: Times, values: Values) -> None:
         """Takes a line per input. The work is left to `collect`."""
@@ -254,17 +254,17 @@ class Monitor:
         reports, self._reports, self._offered = self._reports, [], []
         return reports
 
-    def memory(self) -> bytes:
+    def save(self) -> bytes:
         self.unsaved = False
-        standings = [line.gauge.standing if line.gauge else None for line in self._lines]
-        return msgspec.msgpack.encode(_Memory(self._digest, self._names, standings))
+        states = [line.gauge.state if line.gauge else None for line in self._lines]
+        return msgspec.msgpack.encode(_SavedState(self._digest, self._names, states))
 
-    def recall(self, content: bytes) -> None:
+    def restore(self, content: bytes) -> None:
         """Go on from before a restart, if it was the same file on the same channels."""
         with suppress(msgspec.DecodeError):
-            memory = msgspec.msgpack.decode(content, type=_Memory)
-            if (memory.digest, memory.channels) == (self._digest, self._names):
-                self._recalled = memory.standings
+            saved = msgspec.msgpack.decode(content, type=_SavedState)
+            if (saved.digest, saved.channels) == (self._digest, self._names):
+                self._restored = saved.states
 
     def _take(self, times: Times, values: Values) -> None:
         first, count = 0, len(times)
@@ -281,10 +281,10 @@ class Monitor:
             first, self._position = last, reached % self._every
 
     def _judge(self, end: int) -> None:
-        for line, standing in zip(self._lines, self._recalled, strict=False):
-            if line.gauge and standing:
-                line.gauge.resume(standing, self._start)
-        self._recalled = []
+        for line, state in zip(self._lines, self._restored, strict=False):
+            if line.gauge and state:
+                line.gauge.resume(state, self._start)
+        self._restored = []
         news = self._judge_saturation()
         for line, figure in zip(self._lines, self._figures(), strict=True):
             news |= line.take(figure, self._start, end)
@@ -328,13 +328,14 @@ def _level_gauge(trained: Input, trained_ns: int) -> _Gauge | None:
     """A wrapped model has no statistics, only a scaling."""
     if not trained.quantiles:
         return None
-    habit = trained.level or Habit(
+    baseline = trained.level or Baseline(
         trained.quantiles[0], median(trained.quantiles), trained.quantiles[-1], 0.0
     )
     # One step of a sensor is no move, and none holds its level exactly. The cap is for scales such as hPa.
     floor = max(
-        3 * trained.resolution, min(_STABILITY * abs(habit.typical), _STEADY_DEVIATIONS * trained.deviation)
+        3 * trained.resolution,
+        min(_STABILITY * abs(baseline.typical), _STEADY_DEVIATIONS * trained.deviation),
     )
     if trained.spread:  # nor is an offset that is small against the vibration on top of it
         floor = max(floor, math.exp(trained.spread.typical) / 2)
-    return _Gauge(habit, floor, trained_ns)
+    return _Gauge(baseline, floor, trained_ns)

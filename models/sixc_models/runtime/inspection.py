@@ -8,8 +8,10 @@ import numpy as np
 
 from sixc_core.data.batch import Channel
 from sixc_core.data.durations import SECOND, spell
+from sixc_core.data.names import owner_of
 from sixc_models.runtime.container import read_metadata
-from sixc_models.runtime.metadata import Anomaly, Execution, Forecast
+from sixc_models.runtime.head import Head
+from sixc_models.runtime.metadata import Execution
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.network import Network, Tensor, runtime
 from sixc_models.runtime.probe import probe
@@ -55,13 +57,8 @@ def measure(content: bytes, seconds: float = 0.5) -> Facts:
 
 def example_config(model: Model, file: str) -> str:
     """What to put in device.toml."""
-    first = model.outputs[0]
-    name, condition = {
-        "anomaly": ("health", "health.anomaly"),
-        "classify": ("activity", f"activity.label == {len(first.labels) - 1}"),
-        "cluster": ("mode", f"mode.state == {len(first.labels) - 1}"),
-        "forecast": ("outlook", f"outlook.high > {max(model.metadata.inputs[0].quantiles, default=0):.3g}"),
-    }.get(model.task, ("own", f"own.{first.name} > 0.5"))
+    first, condition = model.outputs[0], model.head(Head).example_condition()
+    name = owner_of(condition)
     rule = f'[rules.{name}_alert]\nwhen = "{condition}"\n'
     if first.threshold is not None:
         rule += f'clear = "{name}.score < {0.8 * first.threshold:.3g}"\n'
@@ -93,13 +90,7 @@ def _purpose(model: Model) -> Facts:
     ]
     if len(model.outputs) > _LISTED:
         facts.append(("output", f"and {len(model.outputs) - _LISTED} more"))
-    if isinstance(head := metadata.head, Anomaly):
-        facts.append(("patience", f"{head.patience} of the last {head.memory} windows must look odd"))
-    if isinstance(head, Forecast):
-        facts.append(
-            ("horizon", f"{head.steps[-1]} steps of {model.inputs[0]}, {spell(head.steps[-1] * period_s)}")
-        )
-    return facts
+    return facts + model.head(Head).facts()
 
 
 def _origin(model: Model) -> Facts:

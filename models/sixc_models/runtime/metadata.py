@@ -1,24 +1,26 @@
 """What a model file says about itself. It is stored as JSON in the TFLite metadata entry `sixc`."""
 
-from typing import Annotated, Literal
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any, cast
 
 import msgspec
 from msgspec import Meta, Struct
 
 from sixc_core.errors import DataError, NewerFormatError
+from sixc_models.catalogue import TASKS
 
 FORMAT = 1
 MAX_WINDOW = 1_000_000
-MAX_HORIZON = 10_000
 MAX_LABELS = 256
 _LARGEST_LOGARITHM = 150
 
 Floats = tuple[float, ...]
-_Rows = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
+RowCount = Annotated[int, Meta(ge=1, le=MAX_WINDOW)]
 _Span = Annotated[int, Meta(ge=1, le=2**62)]
 
 
-class Habit(Struct, frozen=True, array_like=True):
+class Baseline(Struct, frozen=True, array_like=True):
     """How one figure of short stretches of an input, such as their median, varied in training."""
 
     low: float
@@ -43,8 +45,8 @@ class Input(Struct, frozen=True, omit_defaults=True):
     deviation: float = 1.0
     quantiles: Floats = ()
     """At 0, 5, ..., 100 %."""
-    level: Habit | None = None
-    spread: Habit | None = None
+    level: Baseline | None = None
+    spread: Baseline | None = None
     """For a waveform: of the logarithm of its standard deviation."""
 
     def __post_init__(self) -> None:
@@ -55,8 +57,8 @@ class Input(Struct, frozen=True, omit_defaults=True):
 class Windowing(Struct, frozen=True, omit_defaults=True):
     period_ns: _Span
     max_gap_ns: _Span
-    window: _Rows = 1
-    hop: _Rows = 1
+    window: RowCount = 1
+    hop: RowCount = 1
     """Rows from one decision to the next."""
     paced: bool = False
     """The sensors report at different moments, so only the first input's readings count as rows."""
@@ -77,81 +79,17 @@ class Scaling(Struct, frozen=True):
     spread: Floats = (1.0,)
 
 
-class Anomaly(Struct, frozen=True, tag="anomaly", tag_field="task"):
-    """The network whitens a window's offset from the nearest operating mode."""
+class HeadSpec(Struct, frozen=True, tag_field="task"):
+    """What a file stores of its head. Each task has its own kinds, told apart by their tag."""
 
-    modes: Annotated[tuple[Scaling, ...], Meta(min_length=1)]
-    rarity: Floats
-    """Added to the squared distance in each mode, so that a wide and rare one cannot hide a fault."""
-    limit: Annotated[float, Meta(gt=0)] = 1.0
-    """The distance that scores 1."""
-    patience: _Rows = 1
-    memory: _Rows = 1
-    """The score is the level that `patience` of the last `memory` windows reached."""
-    stride: _Rows = 1
-    gain: float = 1.0
-    """A level that half of `memory` windows this far apart also reached counts this many times."""
-    usual: float = 0.0
-    """The median score in training."""
-    threshold: float = 1.0
-
-    def __post_init__(self) -> None:
-        if self.patience > self.memory or self.history > MAX_WINDOW:
-            raise ValueError("patience, memory and stride do not fit together")
+    @property
+    def task(self) -> str:
+        return str(self.__struct_config__.tag)
 
     @property
     def history(self) -> int:
-        """How many earlier windows a score depends on."""
-        return (self.memory - 1) * self.stride
-
-
-class Classify(Struct, frozen=True, tag="classify", tag_field="task"):
-    scaling: Scaling
-    labels: Annotated[tuple[str, ...], Meta(min_length=2, max_length=MAX_LABELS)]
-    column: str = ""
-    """The column that held the labels."""
-    logits: bool = True
-    """False if the network's outputs are probabilities already."""
-    span: tuple[int, int] | None = None
-    """Where the class scores lie among the values of several output tensors."""
-
-
-class Cluster(Struct, frozen=True, tag="cluster", tag_field="task"):
-    scaling: Scaling
-    labels: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_LABELS)]
-
-
-class Forecast(Struct, frozen=True, tag="forecast", tag_field="task"):
-    """The network gives the change of the first input from its last value."""
-
-    scaling: Scaling
-    steps: Annotated[tuple[Annotated[int, Meta(ge=1, le=MAX_HORIZON)], ...], Meta(min_length=1)]
-    """The step ahead of each output. Steps in between are interpolated."""
-    gains: Floats
-    """What turns each output into the target's unit."""
-    below: Floats
-    above: Floats
-    """The error band at each of `steps`, as offsets from the forecast."""
-
-
-class Reconstruct(Struct, frozen=True, tag="autoencoder", tag_field="task"):
-    """A wrapped autoencoder: the score is the mean squared difference between its input and output."""
-
-    scaling: Scaling
-    threshold: float
-
-
-class Custom(Struct, frozen=True, tag="custom", tag_field="task"):
-    """A wrapped model whose outputs become channels as they are."""
-
-    scaling: Scaling
-    names: tuple[str, ...]
-    positions: tuple[int, ...]
-    """Where each lies among the values of all output tensors, end to end."""
-
-
-Head = Anomaly | Classify | Cluster | Forecast | Reconstruct | Custom
-Task = Literal["anomaly", "classify", "cluster", "forecast", "custom"]
+        """How many earlier windows a decision depends on."""
+        return 0
 
 
 class Execution(Struct, frozen=True, omit_defaults=True):
@@ -193,7 +131,7 @@ class Metadata(Struct, frozen=True, kw_only=True):
     inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
     windowing: Windowing
     features: Features
-    head: Head
+    head: HeadSpec
     execution: Execution = Execution()
     self_test: SelfTest | None = None
     training: Provenance = msgspec.field(default_factory=Provenance)
@@ -203,12 +141,18 @@ class _Versioned(Struct):
     format: int
 
 
+@cache
+def _with_every_head() -> Any:
+    specs = reduce(or_, (spec for task in TASKS.values() for spec in task.load("head").HEADS))
+    return msgspec.defstruct("Metadata", [("head", specs)], bases=(Metadata,), kw_only=True)
+
+
 def decode(content: bytes) -> Metadata:
     try:
         if (written := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
             raise NewerFormatError(
                 f"its metadata has format {written} and this sixc reads up to {FORMAT}: upgrade sixc"
             )
-        return msgspec.json.decode(content, type=Metadata)
+        return cast(Metadata, msgspec.json.decode(content, type=_with_every_head()))
     except msgspec.DecodeError as error:
         raise DataError(f"its metadata is not valid ({error}): train or wrap it again") from None

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,12 +13,14 @@ from msgspec.structs import replace
 from sixc_core.data.batch import Channel, Times, Values
 from sixc_core.errors import DataError, NewerFormatError
 from sixc_models.runtime import container, selftest
-from sixc_models.runtime.metadata import Task, decode
+from sixc_models.runtime.head import Head
+from sixc_models.runtime.metadata import decode
 from sixc_models.runtime.network import Network
 from sixc_models.runtime.stream import Stream
 
 MAX_MODEL_BYTES = 256 * 2**20
 _PREDICT_VALUES = 2**21
+_Head = TypeVar("_Head", bound=Head)
 
 
 @dataclass(frozen=True)
@@ -43,20 +46,21 @@ class Model:
         self.window: int = windowing.window
         self.period_ns: int = windowing.period_ns
         try:
-            decider = self.stream().decider
+            head = self.stream().head
             with np.errstate(all="ignore"):
-                decider.summarise(decider.decide(np.zeros((1, len(self.inputs), self.window))))
+                head.summarise(head.decide(np.zeros((1, len(self.inputs), self.window))))
         except DataError:
             raise
         except (ValueError, LookupError, RuntimeError) as error:
             raise DataError(
                 f"its metadata does not fit its network ({error}): train or wrap it again"
             ) from None
-        self.task: Task = decider.task
+        self.task: str = self.metadata.head.task
+        self.head_type = type(head)
         self.outputs: tuple[Channel, ...] = tuple(
-            replace(channel, period_ns=windowing.period_ns * windowing.hop) for channel in decider.channels
+            replace(channel, period_ns=windowing.period_ns * windowing.hop) for channel in head.channels
         )
-        self.columns: tuple[str, ...] = decider.columns
+        self.columns: tuple[str, ...] = head.columns
         """What `predict` gives. Unlike `outputs`: every step of a forecast, every class's probability."""
 
     @classmethod
@@ -71,6 +75,12 @@ class Model:
         if max_gap_ns is not None:
             metadata = replace(metadata, windowing=replace(metadata.windowing, max_gap_ns=max_gap_ns))
         return Stream(Network(self.content, metadata.execution, bulk=bulk), metadata)
+
+    def head(self, kind: type[_Head]) -> _Head:
+        """With an interpreter of its own, for whoever knows which kind it is."""
+        head = self.stream().head
+        assert isinstance(head, kind)
+        return head
 
     def self_test(self) -> None:
         """Raise DataError unless this machine computes what the trainer's did."""
@@ -87,7 +97,7 @@ class Model:
         standing, standing_ns = np.full((1, len(self.columns)), np.nan), np.zeros(1, np.int64)
         lasts_ns = (windowing.hop - 1) * windowing.period_ns + windowing.max_gap_ns
         before = standing_pauses = np.zeros(1, np.int64)
-        for times, values in self.in_bites(parts):
+        for times, values in self.in_chunks(parts):
             rows = np.arange(len(times))
             pauses = np.cumsum(np.abs(np.diff(times, prepend=before)) > windowing.max_gap_ns)
             decided, decisions = stream.decide(rows, times, values)
@@ -101,7 +111,7 @@ class Model:
             standing, standing_ns, before = standing[-1:], standing_ns[-1:], times[-1:]
             standing_pauses = standing_pauses[-1:] - pauses[-1]
 
-    def in_bites(self, parts: Iterable[tuple[Times, Values]]) -> Iterator[tuple[Times, Values]]:
+    def in_chunks(self, parts: Iterable[tuple[Times, Values]]) -> Iterator[tuple[Times, Values]]:
         """The same rows, few enough at a time that their decisions take little memory."""
         size = min(2**16, _PREDICT_VALUES // len(self.columns))
         for times, values in parts:

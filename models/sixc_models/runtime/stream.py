@@ -3,10 +3,10 @@
 import numpy as np
 
 from sixc_core.data.batch import Times, Values
-from sixc_models.runtime.heads import make_decider
+from sixc_models.runtime.head import make_head
 from sixc_models.runtime.metadata import Metadata
 from sixc_models.runtime.network import Matrix, Network
-from sixc_models.runtime.windows import Bridge, Slider, runs
+from sixc_models.runtime.windows import ForwardFill, SlidingWindow, runs
 
 _SATURATION_MEMORY = 0.99
 """Per decision, so that about the last hundred count."""
@@ -17,14 +17,14 @@ class Stream:
 
     def __init__(self, network: Network, metadata: Metadata) -> None:
         self.network = network
-        self.decider = make_decider(metadata, network.run)
-        self._bridge = Bridge(metadata.inputs, metadata.windowing)
-        self._slider = Slider(len(metadata.inputs), metadata.windowing)
+        self.head = make_head(metadata, network.run)
+        self._fill = ForwardFill(metadata.inputs, metadata.windowing)
+        self._window = SlidingWindow(len(metadata.inputs), metadata.windowing)
         self._max_gap_ns = metadata.windowing.max_gap_ns
         self._last_ns: int | None = None
         self._has_decided = False
         self._clipped = self._seen = 0.0
-        self._nothing = np.empty((len(self.decider.channels), 0))
+        self._nothing = np.empty((len(self.head.channels), 0))
 
     @property
     def saturation(self) -> float:
@@ -34,24 +34,24 @@ class Stream:
     @property
     def lacking(self) -> int:
         """The input that has held up the latest decisions: the first, unless another had no value."""
-        return self._bridge.lacking
+        return self._fill.lacking
 
     def causes(self) -> list[str]:
         """The inputs that explain the latest anomaly score, strongest first."""
-        return self.decider.causes()
+        return self.head.causes()
 
     def push(self, times: Times, values: Values) -> tuple[Times, Values]:
         """Takes a line per input. Gives a line per output and a column per decision, with its time."""
         times, decisions = self.decide(times, times, values)
-        return times, self._nothing if decisions is None else self.decider.summarise(decisions).T
+        return times, self._nothing if decisions is None else self.head.summarise(decisions).T
 
     def decide(self, marks: Times, times: Times, values: Values) -> tuple[Times, Matrix | None]:
         """Decisions in full, each with the mark (a time, a row number) of its window's last row."""
         if not len(times):
             return marks, None
         if self._has_decided:
-            self._bridge.lacking, self._has_decided = 0, False
-        complete, values = self._bridge.push(times, values)
+            self._fill.lacking, self._has_decided = 0, False
+        complete, values = self._fill.push(times, values)
         if complete is not None:
             marks, times = marks[complete], times[complete]
         if len(times) == 1:
@@ -66,25 +66,25 @@ class Stream:
 
     def hasten(self) -> None:
         """Decide on the next row if the window is full, wherever in a hop that falls."""
-        self._slider.hasten()
+        self._window.hasten()
 
     def restart(self) -> None:
         """Begin a new window, as after a gap: for samples that were lost without a pause in the times."""
-        self._slider.restart()
+        self._window.restart()
         self.network.reset()
-        self.decider.restart()
+        self.head.restart()
 
     def _decide_unbroken(self, marks: Times, times: Times, values: Values) -> tuple[Times, Matrix | None]:
         if self._last_ns is not None and abs(times.item(0) - self._last_ns) > self._max_gap_ns:
             self.restart()
         self._last_ns = times.item(-1)
-        ends, chunks = self._slider.push(values)
+        ends, chunks = self._window.push(values)
         marks, decisions, withheld = marks[ends], [], []
         first = 0
         for windows in chunks:
-            decisions.append(self.decider.decide(windows))
+            decisions.append(self.head.decide(windows))
             self._count_clipped(len(windows))
-            withheld += [first + each for each in self.decider.undecided]
+            withheld += [first + each for each in self.head.undecided]
             first += len(windows)
         if len(withheld) == first:
             return marks[:0], None

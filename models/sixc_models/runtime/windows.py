@@ -11,6 +11,7 @@ from sixc_models.runtime.metadata import Input, Windowing
 Windows = NDArray[np.float64]
 """Indexed by window, input and row."""
 Rows = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 
 _NEVER = -(2**62)
 _CHUNK_VALUES, _CHUNK_WINDOWS = 2**17, 512
@@ -18,7 +19,7 @@ LARGEST_READING = 1e30
 """A larger reading is a sensor's error code, and its powers would overflow."""
 
 
-class Bridge:
+class ForwardFill:
     """Lets an input's last value stand in for a missing one, for a limited time."""
 
     def __init__(self, inputs: Sequence[Input], windowing: Windowing) -> None:
@@ -63,7 +64,7 @@ def cut(values: Values, ends: Rows, window: int) -> Iterator[Windows]:
         yield np.ascontiguousarray(every[ends[first : first + count] - (window - 1)])
 
 
-class Slider:
+class SlidingWindow:
     """Keeps the rows that the next window needs."""
 
     def __init__(self, inputs: int, windowing: Windowing) -> None:

@@ -1,13 +1,13 @@
 """From recordings to int8 models. scikit-learn is imported only by the tasks that need it."""
 
+from collections.abc import Callable
+
+from sixc_models.catalogue import TRAINABLE
 from sixc_models.recordings.read_options import ReadOptions
 from sixc_models.recordings.recording import Recording, read_recording
-from sixc_models.training.anomaly import train_anomaly
-from sixc_models.training.classify import train_classify
-from sixc_models.training.cluster import train_cluster
 from sixc_models.training.evaluation import evaluate
-from sixc_models.training.forecast import train_forecast
 from sixc_models.training.predictions import predict
+from sixc_models.training.procedure import procedure_of
 from sixc_models.training.report import Report
 from sixc_models.training.trained import Trained
 from sixc_models.training.wrapping import Wrapping, wrap
@@ -21,9 +21,14 @@ __all__ = [
     "evaluate",
     "predict",
     "read_recording",
-    "train_anomaly",
-    "train_classify",
-    "train_cluster",
-    "train_forecast",
     "wrap",
 ]
+_TRAINERS = {f"train_{task}": task for task in TRAINABLE}
+__all__ += _TRAINERS
+
+
+def __getattr__(name: str) -> Callable[..., Trained]:
+    """`train_anomaly` and the like. The tasks build on this package, so it cannot import them first."""
+    if name not in _TRAINERS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return procedure_of(_TRAINERS[name]).train

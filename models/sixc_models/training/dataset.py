@@ -14,13 +14,14 @@ from sixc_core.data.durations import SECOND, spell
 from sixc_core.data.names import channel_name, owner_of
 from sixc_core.errors import ConfigError, DataError
 from sixc_core.version import VERSION
+from sixc_models.catalogue import TASKS
 from sixc_models.recordings.recording import Recording, usual_period_ns
-from sixc_models.runtime.drift import habits
+from sixc_models.runtime.drift import baselines
 from sixc_models.runtime.features import Extractor
 from sixc_models.runtime.metadata import MAX_WINDOW, Features, Input, Provenance, Windowing
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import LARGEST_READING, Bridge, Rows, cut, runs
+from sixc_models.runtime.windows import LARGEST_READING, ForwardFill, Rows, cut, runs
 from sixc_models.training.export import rounded
 
 MAX_INPUTS = 128
@@ -28,7 +29,8 @@ _GAP_PERIODS = 5
 _VIBRATION_HZ = 10
 _MAX_BANDS = 16
 _MOST_ROWS = 0.9
-_MODEL_OUTPUTS = ({"score", "anomaly"}, {"label", "confidence"}, {"value", "min", "max", "low", "high"})
+_MODEL_OUTPUTS = [set(task.outputs) for task in TASKS.values() if len(task.outputs) > 1]
+"""A single name could be any sensor's."""
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,10 @@ class Dataset:
         times, values, rows, ages, offset = [], [], [], [], 0
         for recording in filter(len, recordings):
             given = select_inputs(recording, inputs)
-            complete, bridged = Bridge(inputs, timing).push(recording.times, given)
+            complete, filled = ForwardFill(inputs, timing).push(recording.times, given)
             kept = np.arange(len(recording)) if complete is None else complete
             times.append(recording.times[kept])
-            values.append(bridged)
+            values.append(filled)
             rows.append(kept + offset)
             ages += [np.arange(run.stop - run.start) for run in runs(times[-1], timing.max_gap_ns)]
             offset += len(recording)
@@ -269,7 +271,7 @@ def _describe(named: Input, column: Values, times: Times, timing: Windowing) -> 
     slower = np.median(pauses) > 1.5 * timing.period_ns
     hold_ns = int(max(_GAP_PERIODS * np.median(pauses), 2 * np.quantile(pauses, 0.99)))
     mean, deviation, resolution = rounded([values.mean(), values.std(), _resolution(values)], 9)
-    level, spread = habits(column[present], int(np.median(pauses)), timing.period_ns, resolution)
+    level, spread = baselines(column[present], int(np.median(pauses)), timing.period_ns, resolution)
     return msgspec.structs.replace(
         named,
         level=level,

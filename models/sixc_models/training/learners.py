@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sixc_models.runtime.heads import Scaler
+from sixc_models.runtime.head import Scaler
 from sixc_models.runtime.metadata import Execution, Scaling
 from sixc_models.runtime.network import Matrix, Network
 from sixc_models.runtime.windows import Rows

@@ -19,7 +19,7 @@ from sixc_models.recordings.recording import (
     read_recording,
     usual_period_ns,
 )
-from sixc_models.runtime.heads import ForecastDecider
+from sixc_models.runtime.head import Columns, Head
 from sixc_models.runtime.model import Model, Prediction
 from sixc_models.runtime.windows import LARGEST_READING
 from sixc_models.training.dataset import check_period, select_inputs
@@ -74,17 +74,12 @@ def parts_csv(
     model: Model, parts: Iterable[tuple[Times, Values]], unit: str, *, detail: bool
 ) -> Iterator[bytes]:
     """Times are written in `unit`, or finer from the first that needs it."""
-    decider = model.stream().decider
-    banded = decider if detail and isinstance(decider, ForecastDecider) else None
-    names = list(model.columns[: 2 if model.task == "classify" and not detail else None])
-    if banded:
-        names += [name.replace("step", edge) for edge in ("low", "high") for name in model.columns]
-    yield b",".join(map(_text_cell, ["time", *names])) + b"\n"
+    head = model.head(Head)
+    groups = head.tabulate(np.empty((len(model.columns), 0)), detail=detail)
+    yield b",".join([b"time", *(_text_cell(name) for group in groups for name in group.names)]) + b"\n"
     for part in model.predict_in_parts(parts):
-        lines, unit = part.values[: len(names)], time_unit(part.times, unit)
-        if banded:
-            lines = np.vstack([lines, lines + banded.below[:, None], lines + banded.above[:, None]])
-        cells = [_times(part.times, unit), *_cells(model, lines)]
+        unit = time_unit(part.times, unit)
+        cells = [_times(part.times, unit), *map(_cells, head.tabulate(part.values, detail=detail))]
         yield b"\n".join(map(b",".join, zip(*cells, strict=True))) + b"\n"
 
 
@@ -92,15 +87,9 @@ def _times(times: Times, unit: str) -> list[bytes]:
     return [text + b"Z" for text in times.astype("M8[ns]").astype(f"M8[{unit}]").astype("S").tolist()]
 
 
-def _cells(model: Model, lines: Values) -> list[list[bytes]]:
-    """Finished text for each row, in one or two groups of columns."""
-    if model.task == "forecast":
-        return [_numbers(lines, max(0, 3 - int(np.floor(np.log10(model.metadata.inputs[0].deviation)))))]
-    if model.task == "anomaly":
-        return [_numbers(lines[:1], None), _words(lines[1], ("0", "1"))]
-    if labels := model.outputs[0].labels:
-        return [_words(lines[0], labels), *([_numbers(lines[1:], 4)] if len(lines) > 1 else [])]
-    return [_numbers(lines, None)]
+def _cells(group: Columns) -> list[bytes]:
+    """Finished text for each row."""
+    return _words(group.lines[0], group.labels) if group.labels else _numbers(group.lines, group.decimals)
 
 
 def _numbers(lines: Values, decimals: int | None) -> list[bytes]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sixc_core.data.batch import Values
 from sixc_core.data.durations import SECOND, spell
+from sixc_models.catalogue import TASKS
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.windows import LARGEST_READING, cut
@@ -28,7 +29,7 @@ def complete(report: Report, model: Model, data: Dataset, *tables: Table) -> Rep
         Figure("size_bytes", "Size, bytes", len(model.content), "count"),
         Figure("latency_us", "Window to decision on this computer, µs", latency_us, "count"),
     ]
-    if saturation > _SATURATED and model.task != "anomaly":
+    if saturation > _SATURATED and TASKS[model.task].learns_from != "healthy":
         report.warnings.append(
             f"{written(saturation, 'share')} of the network's inputs lay outside its int8 range and "
             "were clipped. This data is unlike the training data: check the units, or train again with it."
@@ -43,7 +44,7 @@ def _try_out(model: Model, data: Dataset) -> tuple[float, float]:
     for windows in cut(data.values, thin(data.ends(windowing), 200), windowing.window):
         for window in windows:
             start = time.perf_counter()
-            stream.decider.decide(window[None])
+            stream.head.decide(window[None])
             durations.append(time.perf_counter() - start)
             clipped.append(stream.network.clipped / stream.network.input_size)
     return float(np.median(durations)) * 1e6, float(np.mean(clipped))

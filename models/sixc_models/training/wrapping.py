@@ -2,26 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 
-from sixc_core.data.batch import MAX_CHANNELS
 from sixc_core.data.durations import SECOND
-from sixc_core.data.names import MAX_NAME_LENGTH, channel_name, check_part_name
+from sixc_core.data.names import channel_name
 from sixc_core.errors import ConfigError
 from sixc_core.version import VERSION
+from sixc_models.catalogue import TASKS
 from sixc_models.runtime import metadata as meta
 from sixc_models.runtime.container import read_metadata
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.network import Network
 from sixc_models.runtime.probe import probe
-from sixc_models.runtime.selftest import pattern
 from sixc_models.training.export import seal
 
 _ACCELERATED_BYTES = 32_000
-_SKIPPED = "_"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,55 +138,11 @@ def _per_input(
     return tuple(np.broadcast_to(given or default, len(names)).astype(float).tolist())
 
 
-def _head(network: Network, scaling: meta.Scaling, wrapping: Wrapping) -> meta.Head:
-    if bool(wrapping.labels) + bool(wrapping.outputs) + (wrapping.threshold is not None) > 1:
-        raise ConfigError("give only one of --labels, --threshold and --outputs")
-    if wrapping.labels:
-        return _classifier(network, scaling, wrapping.labels)
-    if wrapping.threshold is None:
-        return _custom(network, scaling, wrapping.outputs)
-    if network.output_size != network.input_size or not np.isfinite(wrapping.threshold):
-        raise ConfigError(
-            "--threshold takes a number, for an autoencoder, whose output is as large as its input. "
-            "For a model that gives a score itself, say --outputs score and compare that in a rule"
-        )
-    return meta.Reconstruct(scaling, wrapping.threshold)
-
-
-def _classifier(network: Network, scaling: meta.Scaling, labels: Sequence[str]) -> meta.Classify:
-    if (
-        len(set(labels)) != len(labels)
-        or not 2 <= len(labels) <= meta.MAX_LABELS
-        or max(map(len, labels)) > MAX_NAME_LENGTH
-    ):
-        raise ConfigError(
-            f"--labels needs 2 to {meta.MAX_LABELS} different names of up to {MAX_NAME_LENGTH} characters"
-        )
-    sizes = [tensor.size for tensor in network.outputs]
-    wanted = 1 if len(labels) == 2 and 2 not in sizes else len(labels)
-    if wanted not in sizes:
-        raise ConfigError(
-            f"--labels has {len(labels)} names, but the model gives {', '.join(map(str, network.outputs))}: "
-            "give one name per class, in the model's order"
-        )
-    stop = list(accumulate(sizes))[sizes.index(wanted)]
-    strengths = np.array([[0.1], [-1], [3], [-10], [100]])
-    scores = network.run(strengths * pattern(network.input_size))[:, stop - wanted : stop]
-    logits = bool(scores.min() < 0 or scores.max() > 1)
-    return meta.Classify(scaling, tuple(labels), logits=logits, span=(stop - wanted, stop))
-
-
-def _custom(network: Network, scaling: meta.Scaling, names: Sequence[str]) -> meta.Custom:
-    size = network.output_size
-    names = names or (["output"] if size == 1 else [f"output_{n + 1}" for n in range(size)])
-    kept = {check_part_name(name): n for n, name in enumerate(names) if name != _SKIPPED}
-    if (
-        len(names) > size
-        or not 1 <= len(kept) <= MAX_CHANNELS
-        or len(kept) + names.count(_SKIPPED) < len(names)
-    ):
-        raise ConfigError(
-            f"the model gives {size:,} values: name up to {min(size, MAX_CHANNELS):,} of them with "
-            f"--outputs, each differently and in order, with {_SKIPPED} for one to leave out"
-        )
-    return meta.Custom(scaling, tuple(kept), tuple(kept.values()))
+def _head(network: Network, scaling: meta.Scaling, wrapping: Wrapping) -> meta.HeadSpec:
+    given = {task: getattr(wrapping, task.wrap_option) for task in TASKS.values() if task.wrap_option}
+    chosen = [task for task, value in given.items() if value or value == 0]
+    if len(chosen) > 1:
+        raise ConfigError(f"give only one of {' and '.join('--' + task.wrap_option for task in chosen)}")
+    task = chosen[0] if chosen else TASKS["custom"]
+    spec: meta.HeadSpec = task.load("training").wrap_head(network, scaling, given[task])
+    return spec

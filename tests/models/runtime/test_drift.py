@@ -109,10 +109,10 @@ def test_a_restart_keeps_the_move_but_not_for_another_model(model):
     run, before = changed(machine(400, seed=1), "flow", slice(None), 20), monitor_of(model)
     watch(model, run[:300], monitor=before)
     assert before.unsaved
-    memory = before.memory()
+    saved = before.save()
     for successor, expected in ((model, ["pump.flow"]), (train_anomaly([machine(seed=2)]).model, [])):
         after = monitor_of(successor)
-        after.recall(memory)
+        after.restore(saved)
         assert named(watch(successor, run[300:], monitor=after)) == [expected]
 
 

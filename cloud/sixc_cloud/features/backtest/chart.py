@@ -78,8 +78,8 @@ def chart(
     threshold = model.outputs[0].threshold
     longest_pause_ns = (windowing.hop - 1) * windowing.period_ns + windowing.max_gap_ns
     episodes = _Episodes(np.inf if threshold is None else threshold, longest_pause_ns)
-    for bite in model.in_bites(parts):
-        times, lines = stream.push(*bite)
+    for chunk in model.in_chunks(parts):
+        times, lines = stream.push(*chunk)
         if not len(times):
             continue
         buckets = (times - start) // width_ns

@@ -6,7 +6,7 @@ from sixc_core.data.batch import MAX_CHANNELS
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import DataError
 from sixc_models.runtime.container import read_metadata
-from sixc_models.runtime.metadata import Anomaly, Classify, Cluster, Metadata, Reconstruct, decode
+from sixc_models.runtime.metadata import Metadata, decode
 
 
 @dataclass(slots=True)
@@ -56,7 +56,7 @@ def metadata_of(content: bytes) -> Metadata:
 def summarise(metadata: Metadata) -> ModelSummary:
     head, windowing, training = metadata.head, metadata.windowing, metadata.training
     return ModelSummary(
-        task="anomaly" if isinstance(head, Reconstruct) else str(head.__struct_config__.tag),
+        task=head.task,
         inputs=[
             ModelInput(
                 each.name,
@@ -70,8 +70,8 @@ def summarise(metadata: Metadata) -> ModelSummary:
         period_s=windowing.period_ns / SECOND,
         window=windowing.window,
         hop=windowing.hop,
-        patience=head.patience if isinstance(head, Anomaly) else 1,
-        labels=list(head.labels) if isinstance(head, Classify | Cluster) else [],
+        patience=getattr(head, "patience", 1),
+        labels=list(getattr(head, "labels", ())),
         method=training.method,
         sixc_version=training.sixc_version,
         files=list(training.files),

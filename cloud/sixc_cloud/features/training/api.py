@@ -1,11 +1,11 @@
 """Training from stored readings, on request and on a schedule."""
 
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Any
 
 import sqlalchemy as sa
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from sixc_cloud.features.rollouts.launch import check_target
 from sixc_cloud.features.rollouts.records import ROLLOUTS
@@ -14,7 +14,7 @@ from sixc_cloud.features.training import records, schedules
 from sixc_cloud.features.training.defaults import usual_name, usual_start
 from sixc_cloud.features.training.deploying import deploy_later
 from sixc_cloud.features.training.job import announce
-from sixc_cloud.features.training.records import Recipe, Task, TrainingRequest, TrainingStatus
+from sixc_cloud.features.training.records import Recipe, TrainingRequest, TrainingStatus
 from sixc_cloud.features.training.schedules import Retraining
 from sixc_cloud.machines.found import runs_sixc
 from sixc_cloud.machines.lookup import Machine, find
@@ -29,49 +29,56 @@ from sixc_core.data.durations import SECOND, spell
 from sixc_core.data.instants import parse_instant
 from sixc_core.data.names import MAX_CHANNEL_LENGTH, check_part_name
 from sixc_core.errors import ConfigError, RefusedError
-from sixc_models.runtime.metadata import MAX_HORIZON, MAX_WINDOW
+from sixc_models.catalogue import CLOUD_SETTINGS, DEFAULT_TASK, TRAINABLE, Setting, TaskName
+from sixc_models.runtime.metadata import MAX_WINDOW
 
 router = APIRouter(prefix="/api", tags=["learning"])
 
 _Channel = Annotated[str, Field(max_length=MAX_CHANNEL_LENGTH)]
 _Interval = Annotated[int, Field(ge=60, le=3650 * 86_400)]
-_ONLY_FOR = {
-    "target": "forecast",
-    "horizon": "forecast",
-    "patience": "anomaly",
-    "checked": "anomaly",
-    "states": "cluster",
-}
 
 
-class NewTraining(BaseModel, extra="forbid"):
+def _field(setting: Setting) -> Any:
+    if not setting.limits:
+        return _Channel, Field("", description=setting.help)
+    return int | None, Field(None, ge=setting.limits[0], le=setting.limits[1], description=setting.help)
+
+
+_TaskSettings: Any = create_model(
+    "TaskSettings", **{name: _field(each) for name, each in CLOUD_SETTINGS.items()}
+)
+
+
+class NewTraining(_TaskSettings, extra="forbid"):  # type: ignore[misc, call-arg]
     """Only `devices` or `tags` is needed. Each device gets a model of its own, from its own readings."""
 
     devices: Names = []
     tags: Names = []
-    task: Task = "anomaly"
+    task: TaskName = DEFAULT_TASK
     name: str = Field("", max_length=64, description="By default, that of the model with this job now.")
     start: Moment = Field("", description="By default a week back, or the first label for a classifier.")
     end: Moment = "now"
     deploy: bool | None = Field(None, description="It takes an admin. By default, for an anomaly model.")
     channels: list[_Channel] = Field([], max_length=128)
     waveform: bool = Field(False, description="Choose the raw samples, not their summaries.")
-    target: _Channel = Field("", description="The channel to forecast.")
-    horizon: int | None = Field(None, ge=1, le=MAX_HORIZON, description="How many readings ahead.")
     window: int | None = Field(None, ge=1, le=MAX_WINDOW)
-    patience: int | None = Field(None, ge=1, le=10_000)
-    states: int | None = Field(None, ge=2, le=32)
     seed: int = Field(0, ge=0, lt=2**31)
     checked: bool = Field(
         False, description="The machine was checked and is well: learn also under alerts without a verdict."
     )
 
     def recipe(self) -> Recipe:
-        for option, task in _ONLY_FOR.items():
-            if getattr(self, option) and task != self.task:
-                raise ConfigError(f"`{option}` goes with the task {task}, not with {self.task}")
-        if self.task == "forecast" and not (self.target and self.horizon):
-            raise ConfigError("a forecast needs a `target` channel and a `horizon`, in readings")
+        takers = {
+            name: [t.name for t in TRAINABLE.values() if each in t.settings]
+            for name, each in CLOUD_SETTINGS.items()
+        }
+        takers["checked"] = [t.name for t in TRAINABLE.values() if t.learns_from == "healthy"]
+        for name, tasks in takers.items():
+            if getattr(self, name) and self.task not in tasks:
+                raise ConfigError(f"`{name}` goes with the task {' or '.join(tasks)}, not with {self.task}")
+        for name, each in CLOUD_SETTINGS.items():
+            if each.required and self.task in takers[name] and not getattr(self, name):
+                raise ConfigError(f"the task {self.task} needs a `{name}`: {each.title.lower()}")
         if self.waveform and self.channels:
             raise ConfigError("give either `waveform` or `channels`, which may name raw channels too")
         return Recipe(**self.model_dump(include=set(Recipe.__dataclass_fields__)))
@@ -79,7 +86,7 @@ class NewTraining(BaseModel, extra="forbid"):
     def deploys(self, caller: Caller) -> bool:
         if self.deploy and not caller.is_admin:
             raise RefusedError(f"deploying needs the role admin, and yours is {caller.role.label}")
-        usual = self.task == "anomaly" and caller.is_admin
+        usual = TRAINABLE[self.task].learns_from == "healthy" and caller.is_admin
         return usual if self.deploy is None else self.deploy
 
     def scope(self) -> str:

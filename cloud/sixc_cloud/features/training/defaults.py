@@ -16,8 +16,7 @@ from sixc_cloud.readings.streams import latest_readings, load_streams
 from sixc_cloud.readings.tables import streams
 from sixc_core.data.durations import DAY
 from sixc_core.data.instants import clamp
-
-_NAMES = {"anomaly": "health", "classify": "condition", "forecast": "outlook", "cluster": "mode"}
+from sixc_models.catalogue import TRAINABLE
 
 
 def usual_name(connection: sa.Connection, devices: Sequence[Machine], recipe: Recipe) -> str:
@@ -30,7 +29,7 @@ def usual_name(connection: sa.Connection, devices: Sequence[Machine], recipe: Re
         for health in map(health_of, devices)
         for name in (*health.models, *health.sensors, *(each.name for each in health.controls))
     }
-    plain = _NAMES[recipe.task]
+    plain = TRAINABLE[recipe.task].usual_name
     choices = chain([plain], (f"{plain}_{number}" for number in count(2)))
     return next(name for name in choices if name not in taken)
 
@@ -38,7 +37,7 @@ def usual_name(connection: sa.Connection, devices: Sequence[Machine], recipe: Re
 def usual_start(connection: sa.Connection, devices: Sequence[Machine], recipe: Recipe, end: int) -> int:
     """The first label for a classifier; otherwise a week before the readings end."""
     ids = [device.id for device in devices]
-    if recipe.task != "classify":
+    if TRAINABLE[recipe.task].learns_from != "labelled":
         newest = connection.scalar(
             sa.select(sa.func.max(streams.c.last_time)).where(streams.c.device_id.in_(ids))
         )
@@ -58,7 +57,7 @@ def usual_start(connection: sa.Connection, devices: Sequence[Machine], recipe: R
 def _doing(connection: sa.Connection, device: Machine, recipe: Recipe) -> Iterator[str]:
     """A model's task shows in its channels, even if the registry does not have its file."""
     channels = latest_readings(load_streams(connection, [device.id]))
-    telling = {"anomaly": "score", "classify": "label", "forecast": "value", "cluster": "state"}[recipe.task]
+    telling = TRAINABLE[recipe.task].outputs[0]
     for name, running in sorted(deployed(connection, device.id).items()):
         if running.version:
             alike = running.version.summary.task == recipe.task

@@ -18,9 +18,10 @@ from sixc_core.data.names import channel_name
 from sixc_core.data.ranges import Span
 from sixc_core.errors import DataError
 from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES
-from sixc_models import training
+from sixc_models.catalogue import TRAINABLE
 from sixc_models.training import Recording, Trained
 from sixc_models.training.dataset import varies
+from sixc_models.training.procedure import procedure_of
 from sixc_models.training.rendering import html_report
 from sixc_models.training.trained import Progress
 
@@ -31,6 +32,8 @@ _MOST_ALERTS_NAMED = 5
 class DeviceTraining:
     def __init__(self, database: Database, job: Job, recipe: Recipe, progress: Progress) -> None:
         self._database, self._job, self._progress, self.recipe = database, job, progress, recipe
+        self.task = TRAINABLE[recipe.task]
+        self.labelled = self.task.learns_from == "labelled"
         progress("Reading the stored data", 0.05)
         with database.read() as connection:
             self._streams = load_streams(connection, [job.device_id])
@@ -47,7 +50,7 @@ class DeviceTraining:
 
     def spans(self, span: Span) -> dict[str, list[Span]]:
         """What may be learned from. Spans that were vouched for are a group, so thinning spares them."""
-        if self.recipe.task == "classify":
+        if self.labelled:
             return self.annotations.classes(span)
         usable, vouched = without([span], self._unusable()), within(self.annotations.healthy, span)
         return {"vouched for": vouched, "the rest": without(usable, vouched)}
@@ -58,27 +61,11 @@ class DeviceTraining:
         def progress(doing: str, done: float) -> None:
             self._progress(doing, 0.2 + 0.5 * done)
 
-        window, seed = recipe.window, recipe.seed
-        if recipe.task == "anomaly":
-            return training.train_anomaly(
-                recordings, patience=recipe.patience, window=window, seed=seed, progress=progress
-            )
-        if recipe.task == "classify":
-            return training.train_classify(
-                recordings, label=CLASS_COLUMN, window=window, seed=seed, progress=progress
-            )
-        if recipe.task == "cluster":
-            return training.train_cluster(
-                recordings, states=recipe.states, window=window, seed=seed, progress=progress
-            )
-        return training.train_forecast(
-            recordings,
-            target=recipe.target,
-            horizon=recipe.horizon or 1,
-            window=window,
-            seed=seed,
-            progress=progress,
-        )
+        settings = {each.name: getattr(recipe, each.name) for each in self.task.settings if each.title}
+        if self.labelled:
+            settings["label"] = CLASS_COLUMN
+        train = procedure_of(recipe.task).train
+        return train(recordings, window=recipe.window, seed=recipe.seed, progress=progress, **settings)
 
     def finish(self, trained: Trained, reason: str = "") -> Outcome:
         if len(trained.content) > MAX_DEPLOYED_BYTES:
@@ -116,8 +103,7 @@ class DeviceTraining:
         return notes
 
     def _learns_normal(self) -> bool:
-        task = self.recipe.task
-        return task == "anomaly" or (task != "classify" and bool(self._job.incumbent))
+        return self.task.learns_from == "healthy" or (not self.labelled and bool(self._job.incumbent))
 
     def _unusable(self) -> list[Span]:
         if not self._learns_normal():
@@ -132,7 +118,7 @@ class DeviceTraining:
 
     def _examples(self, span: Span) -> Recording:
         groups, channels = self.spans(span), list(self.channels)
-        if self.recipe.task == "classify":
+        if self.labelled:
             _check_classes(list(groups))
         while True:
             sampler = self.sampler(channels)
@@ -148,7 +134,7 @@ class DeviceTraining:
                 f"The range holds about {sampler.stored_rows:,} rows. It learned from {len(recording):,} of "
                 "them, in stretches from all over it."
             )
-        if self.recipe.task != "classify":
+        if not self.labelled:
             return replace(recording, texts={})
         _check_counts(dict.fromkeys(groups, 0) | Counter(recording.texts[CLASS_COLUMN]))
         return recording
@@ -170,7 +156,7 @@ class DeviceTraining:
                 "was well, label the span as normal; or choose another range"
             )
         wanted = spell(FEWEST_ROWS * lead.period_ns / SECOND)
-        action = "label" if self.recipe.task == "classify" else "choose"
+        action = "label" if self.labelled else "choose"
         raise DataError(f"{problem}: {action} at least {wanted} of readings at the sensor's present rate")
 
 

@@ -15,7 +15,7 @@ from sixc_cloud.features.rollouts.progress import rollout_status
 from sixc_cloud.features.rollouts.stages import worst_first
 from sixc_cloud.features.rollouts.tables import rollouts
 from sixc_cloud.features.training.labels import list_labels
-from sixc_cloud.features.training.records import Task, TrainingStatus, find_training, list_trainings
+from sixc_cloud.features.training.records import TrainingStatus, find_training, list_trainings
 from sixc_cloud.features.training.schedules import list_retrainings
 from sixc_cloud.machines.lookup import find
 from sixc_cloud.machines.tags import find_tagged, tags_of
@@ -26,6 +26,7 @@ from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.platform.web.selection import Id, Offset, Within
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.instants import iso
+from sixc_models.catalogue import DEFAULT_TASK, TaskName
 
 router = page_router()
 
@@ -41,7 +42,7 @@ def train_page(
     caller: Operator,
     within: Within,
     on: Annotated[str, Query(description="A device, or `tag:NAME`.")] = "",
-    task: Task = "anomaly",
+    task: TaskName = DEFAULT_TASK,
 ) -> Response:
     """A tag's channels and labels are shown by the example of its first device."""
     with cloud.database.read() as connection:

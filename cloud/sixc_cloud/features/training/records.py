@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from typing import Any, Literal
 
 import msgspec
@@ -13,8 +13,8 @@ from sixc_cloud.machines.tables import machines
 from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
+from sixc_models.catalogue import CLOUD_SETTINGS, DEFAULT_TASK, TaskName
 
-Task = Literal["anomaly", "classify", "forecast", "cluster"]
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 StepState = Literal[State, "kept"]
 """`kept`: a retraining has left the model in charge as it is."""
@@ -22,19 +22,22 @@ OPEN = ("waiting", "running")
 MAX_OPEN_TRAININGS = 100
 FEWEST_ROWS = 100
 
+_TaskSettings: Any = make_dataclass(
+    "TaskSettings",
+    [(name, each.annotation, each.unset) for name, each in CLOUD_SETTINGS.items()],
+    frozen=True,
+    kw_only=True,
+)
+
 
 @dataclass(frozen=True)
-class Recipe:
-    """What is left empty is chosen from the data."""
+class Recipe(_TaskSettings):  # type: ignore[misc]
+    """With a field for each setting of any task. What is left empty is chosen from the data."""
 
-    task: Task = "anomaly"
+    task: TaskName = DEFAULT_TASK
     channels: list[str] = field(default_factory=list)
     waveform: bool = False
-    target: str = ""
-    horizon: int | None = None
     window: int | None = None
-    patience: int | None = None
-    states: int | None = None
     seed: int = 0
     checked: bool = False
     """Somebody found the machine well, so what lies under alerts without a verdict is normal too."""

@@ -10,8 +10,9 @@ from sixc_cloud.features.training.spans import within, without
 from sixc_cloud.platform.db.database import Database
 from sixc_core.data.instants import EARLIEST
 from sixc_models import Model
-from sixc_models.runtime.metadata import Anomaly, Classify, Cluster, Forecast
+from sixc_models.catalogue import TARGET, TRAINABLE
 from sixc_models.training.comparison import Evidence, compare
+from sixc_models.training.procedure import procedure_of
 from sixc_models.training.trained import Progress
 
 _HELD_BACK_PARTS = 4
@@ -29,7 +30,7 @@ def retrain(database: Database, job: Job, digest: str, progress: Progress) -> Ou
     most_rows = sampler.most_rows // _HELD_BACK_PARTS
     held_back = sampler.read(training.spans((cut, job.end)) if cut < job.end else {}, most_rows)
     if not held_back or len(held_back) < FEWEST_ROWS:
-        usable = "labelled" if recipe.task == "classify" else "free of faults and alerts"
+        usable = "labelled" if training.labelled else "free of faults and alerts"
         return Outcome(
             "kept",
             f"only {len(held_back or ())} recent readings are new to the model in charge and "
@@ -37,7 +38,7 @@ def retrain(database: Database, job: Job, digest: str, progress: Progress) -> Ou
             training.left_out(),
         )
     evidence = Evidence(held_back, CLASS_COLUMN)
-    if recipe.task == "anomaly":
+    if training.task.learns_from == "healthy":
         faults = within(training.annotations.faults, (EARLIEST, job.end))[-_MOST_FAULTS:]
         found = (sampler.read({"fault": [span]}, most_rows // len(faults)) for span in faults)
         # It may have learned under an alert, after a check of the machine. These are only probed.
@@ -53,16 +54,9 @@ def retrain(database: Database, job: Job, digest: str, progress: Progress) -> Ou
 
 
 def _recipe_of(model: Model, channels: list[str], window: int | None) -> Recipe | None:
-    """An anomaly model keeps its window and patience, or it could win by being slower to alarm."""
-    head, seed = model.metadata.head, model.metadata.training.seed
-    if isinstance(head, Anomaly):
-        return Recipe("anomaly", channels, window=model.window, patience=head.patience, seed=seed)
-    if isinstance(head, Classify):
-        return Recipe("classify", channels, window=window, seed=seed)
-    if isinstance(head, Forecast):
-        return Recipe(
-            "forecast", channels, target=channels[0], horizon=head.steps[-1], window=window, seed=seed
-        )
-    if isinstance(head, Cluster) and len(head.labels) > 1:
-        return Recipe("cluster", channels, window=model.window, states=len(head.labels), seed=seed)
-    return None
+    if model.task not in TRAINABLE or (kept := procedure_of(model.task).retraining(model)) is None:
+        return None
+    if TARGET in TRAINABLE[model.task].settings:
+        kept["target"] = channels[0]
+    kept.setdefault("window", window)
+    return Recipe(model.task, channels, seed=model.metadata.training.seed, **kept)

@@ -2,13 +2,12 @@
 
 import logging
 from dataclasses import dataclass
-from typing import cast, get_args
 
 import sqlalchemy as sa
 
 from sixc_cloud.features.rollouts.placements import deployed
 from sixc_cloud.features.training import records
-from sixc_cloud.features.training.records import Recipe, Task, TrainingRequest
+from sixc_cloud.features.training.records import Recipe, TrainingRequest
 from sixc_cloud.features.training.tables import retrainings, training_steps, trainings
 from sixc_cloud.machines.found import runs_sixc
 from sixc_cloud.machines.lookup import Machine, find
@@ -18,6 +17,7 @@ from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import clamp
+from sixc_models.catalogue import DEFAULT_TASK, TRAINABLE
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ def run(connection: sa.Connection, schedule: Retraining, now: int) -> int:
         raise ConflictError(f"its last run, training {schedule.training_id}, has not ended yet")
     if not (devices := _devices(connection, schedule)):
         raise ConflictError("none of its devices runs sixc's agent")
-    recipe = Recipe(_task(connection, schedule.name, devices) or "anomaly")
+    recipe = Recipe(_task(connection, schedule.name, devices))
     start = clamp(now - schedule.look_back_s * SECOND)
     request = TrainingRequest(
         schedule.name, schedule.scope, recipe, start, now, True, schedule.id, schedule.author, now
@@ -118,9 +118,9 @@ def _devices(connection: sa.Connection, schedule: Retraining) -> list[Machine]:
     return list(filter(runs_sixc, [find(connection, "device", schedule.device)]))
 
 
-def _task(connection: sa.Connection, name: str, devices: list[Machine]) -> Task | None:
+def _task(connection: sa.Connection, name: str, devices: list[Machine]) -> str:
     for device in devices:
         version = (running := deployed(connection, device.id).get(name)) and running.version
-        if version and version.summary.task in get_args(Task):
-            return cast(Task, version.summary.task)
-    return None
+        if version and version.summary.task in TRAINABLE:
+            return version.summary.task
+    return DEFAULT_TASK

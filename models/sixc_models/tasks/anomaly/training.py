@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,18 +11,22 @@ from msgspec.structs import replace
 from sixc_core.data.batch import Values
 from sixc_core.data.durations import DAY, SECOND, spell
 from sixc_core.errors import ConfigError, DataError
+from sixc_models.catalogue import PATIENCE
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.features import Extractor
-from sixc_models.runtime.heads import AnomalyDecider, Run, distance, ranked
-from sixc_models.runtime.metadata import Anomaly, Features, Metadata, Windowing
+from sixc_models.runtime.head import Run
+from sixc_models.runtime.metadata import Features, Metadata, Scaling, Windowing
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.network import Matrix, Network
 from sixc_models.runtime.windows import Rows
-from sixc_models.training.alarms import assess_alarms, sensitivity
+from sixc_models.tasks.anomaly.comparison import compare_alarms
+from sixc_models.tasks.anomaly.evaluation import assess_alarms, evaluate_alarms, sensitivity
+from sixc_models.tasks.anomaly.head import AnomalyHead, AnomalySpec, AutoencoderSpec, distance, ranked
+from sixc_models.tasks.anomaly.modes import Mode, find_modes, held_out_modes
 from sixc_models.training.dataset import Dataset, frequency_bands, prepare
 from sixc_models.training.export import Dense, Layer, rounded, seal
 from sixc_models.training.labels import fault_flags
-from sixc_models.training.modes import Mode, find_modes, held_out_modes
+from sixc_models.training.procedure import Procedure
 from sixc_models.training.quality import complete
 from sixc_models.training.report import Figure, Report, Table
 from sixc_models.training.trained import Progress, Trained, quietly
@@ -52,8 +57,7 @@ def train_anomaly(
     progress: Progress = quietly,
 ) -> Trained:
     """`patience` windows must look odd for an alarm. Rows that `label` marks as faulty are left out."""
-    if patience is not None and not 1 <= patience <= 10_000:
-        raise ConfigError(f"--patience {patience} is out of range: it counts windows, from 1 to 10,000")
+    PATIENCE.check(patience)
     if label is not None:
         recordings = [each[fault_flags([each], label) != 1] for each in recordings]
     data = prepare(recordings, without=label)
@@ -101,23 +105,23 @@ def _fit(data: Dataset, windowing: Windowing, patience: int | None, seed: int, p
     usual = min(_patience(windowing), in_half_a_stretch)
     needed = min(patience or usual, len(ends) // (2 if patience else 8))
     scalings = tuple(mode.scaling for mode in normal.modes)
-    head = Anomaly(scalings, rounded(normal.rarity, 3), patience=needed, memory=round(1.35 * needed))
+    spec = AnomalySpec(scalings, rounded(normal.rarity, 3), patience=needed, memory=round(1.35 * needed))
     modes = "1 operating mode" if len(scalings) == 1 else f"{len(scalings)} operating modes"
     training = data.provenance(f"distance from {modes}", seed)
     metadata = Metadata(
-        inputs=data.inputs, windowing=windowing, features=extractor.spec, head=head, training=training
+        inputs=data.inputs, windowing=windowing, features=extractor.spec, head=spec, training=training
     )
     weights = np.hstack([mode.whitener for mode in normal.modes])
     whitener = Dense([Layer(weights, np.zeros(weights.shape[1]))])
     network = whitener.quantise([_RANGE, _RANGE])
     runs: tuple[Run, Run] = whitener, Network(network, metadata.execution, bulk=True).run
-    exact, int8 = (_distances(AnomalyDecider(head, metadata, extractor, run), features) for run in runs)
-    head = _calibrate(
-        head, normal.held_out * np.quantile(int8, 0.99) / max(np.quantile(exact, 0.99), 1e-9), int8
+    exact, int8 = (_distances(AnomalyHead(spec, metadata, run), features) for run in runs)
+    spec = _calibrate(
+        spec, normal.held_out * np.quantile(int8, 0.99) / max(np.quantile(exact, 0.99), 1e-9), int8
     )
-    error = float(np.abs(int8 - exact).mean() / head.limit)
+    error = float(np.abs(int8 - exact).mean() / spec.limit)
     return _Fit(
-        seal(network, replace(metadata, head=head)),
+        seal(network, replace(metadata, head=spec)),
         whitener,
         _describe(data, normal),
         normal.wandering,
@@ -212,26 +216,26 @@ def _patience(windowing: Windowing) -> int:
     return max(overlap + 1, min(2 * overlap + 2, overlap + 8, in_time))
 
 
-def _distances(decider: AnomalyDecider, features: Matrix) -> Values:
-    return np.concatenate([decider.measure(features[n : n + 2048]) for n in range(0, len(features), 2048)])
+def _distances(head: AnomalyHead, features: Matrix) -> Values:
+    return np.concatenate([head.measure(features[n : n + 2048]) for n in range(0, len(features), 2048)])
 
 
-def _calibrate(head: Anomaly, held_out: Values, seen: Values) -> Anomaly:
+def _calibrate(spec: AnomalySpec, held_out: Values, seen: Values) -> AnomalySpec:
     """Both are windows' distances on the int8 network's scale. A long recording also shows how far normal
     strays for a long time, which is less: so a slight fault alarms too, once it has lasted."""
 
     def limit(rank: int, stride: int) -> float:
-        unseen, known = (ranked(each, head.memory, rank, stride) for each in (held_out, seen))
+        unseen, known = (ranked(each, spec.memory, rank, stride) for each in (held_out, seen))
         peaks = sorted(part.max() for part in np.array_split(unseen, min(8, len(unseen))))
         peak = min(peaks[-1], 1.25 * peaks[-2])  # one odd event must not blind the model
         return round(float(np.clip(max(_MARGIN * peak, 1.1 * known.max()), *_LIMITS)), 3)
 
-    soon = limit(head.memory - head.patience, 1)
-    head = replace(head, limit=soon, usual=round(float(np.median(seen)) / soon, 3))
-    if len(seen) < 10 * _STRIDE * head.memory or head.memory < 3:
-        return head
-    gain = round(soon / limit(head.memory // 2, _STRIDE) / 1.05, 3)
-    return replace(head, stride=_STRIDE, gain=gain) if gain > 1.05 else head
+    soon = limit(spec.memory - spec.patience, 1)
+    spec = replace(spec, limit=soon, usual=round(float(np.median(seen)) / soon, 3))
+    if len(seen) < 10 * _STRIDE * spec.memory or spec.memory < 3:
+        return spec
+    gain = round(soon / limit(spec.memory // 2, _STRIDE) / 1.05, 3)
+    return replace(spec, stride=_STRIDE, gain=gain) if gain > 1.05 else spec
 
 
 def _describe(data: Dataset, normal: _Normal) -> Table:
@@ -277,3 +281,27 @@ def _assess(model: Model, fit: _Fit, data: Dataset, patience: int | None, seed: 
             "A longer recording makes it stricter."
         )
     return complete(report, model, data)
+
+
+def _retraining(model: Model) -> dict[str, Any] | None:
+    """It keeps its window and patience, or it could win by being slower to alarm."""
+    spec = model.metadata.head
+    return {"window": model.window, "patience": spec.patience} if isinstance(spec, AnomalySpec) else None
+
+
+def wrap_head(network: Network, scaling: Scaling, threshold: float) -> AutoencoderSpec:
+    if network.output_size != network.input_size or not np.isfinite(threshold):
+        raise ConfigError(
+            "--threshold takes a number, for an autoencoder, whose output is as large as its input. "
+            "For a model that gives a score itself, say --outputs score and compare that in a rule"
+        )
+    return AutoencoderSpec(scaling, threshold)
+
+
+PROCEDURE = Procedure(
+    train=train_anomaly,
+    evaluate=evaluate_alarms,
+    compare=compare_alarms,
+    compared_column=1,
+    retraining=_retraining,
+)

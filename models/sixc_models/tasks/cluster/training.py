@@ -3,31 +3,34 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sixc_core.data.batch import Values
 from sixc_core.data.durations import SECOND, spell
-from sixc_core.errors import ConfigError
+from sixc_models.catalogue import STATES
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.features import Extractor
-from sixc_models.runtime.heads import ClusterDecider
-from sixc_models.runtime.metadata import Cluster, Features, Metadata
+from sixc_models.runtime.metadata import Features, Metadata
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Rows
+from sixc_models.runtime.windows import Flags, Rows
+from sixc_models.tasks.cluster.head import ClusterHead, ClusterSpec
 from sixc_models.training.bootstrap import Bootstrap, figure
-from sixc_models.training.contest import block_length, hold_contest
+from sixc_models.training.comparison import Compared, Evidence, lower_loss
 from sixc_models.training.dataset import Dataset, frequency_bands, prepare, thin
 from sixc_models.training.export import seal
+from sixc_models.training.labels import read_labels
 from sixc_models.training.learners import fit_classifier
+from sixc_models.training.procedure import Comparison, Procedure
 from sixc_models.training.quality import complete
 from sixc_models.training.report import Chart, Figure, Line, Report, Table, written
-from sixc_models.training.scoring import Flags, importance
+from sixc_models.training.scoring import confusion, importance
+from sixc_models.training.selection import block_length, select_classifier
 from sixc_models.training.trained import Progress, Trained, quietly
 
-_MOST_STATES, _MOST_FOUND, _MOST_WINDOWS = 32, 8, 20_000
+_MOST_FOUND, _MOST_WINDOWS = 8, 20_000
 _SMALLEST_SHARE = 0.015
 _DISTINCT = 0.8
 """How deep the valley between two states must be, as a share of the lower peak."""
@@ -58,29 +61,28 @@ def train_cluster(
     progress: Progress = quietly,
 ) -> Trained:
     """The number of states comes from the data unless `states` gives it. State 0 is the commonest."""
-    if states is not None and not 2 <= states <= _MOST_STATES:
-        raise ConfigError(f"--states {states} is out of range: give 2 to {_MOST_STATES}")
+    STATES.check(states)
     progress("Looking for states", 0)
     data = prepare(recordings)
     attempts = (_find_states(data, rows, states, seed) for rows in _windows(data, window))
     extractor, ends, found, separation = max(attempts, key=lambda each: each.separation >= _DISTINCT)
     features, windowing = extractor.spec, extractor.windowing
-    winner = hold_contest(data, {", ".join(features.kinds): extractor}, ends, found, seed, progress)
-    fitted = fit_classifier(winner.learner, winner.features, found, seed)
+    selected = select_classifier(data, {", ".join(features.kinds): extractor}, ends, found, seed, progress)
+    fitted = fit_classifier(selected.learner, selected.features, found, seed)
     metadata = Metadata(
         inputs=data.inputs,
         windowing=windowing,
         features=features,
-        head=Cluster(fitted.scaling, tuple(str(n) for n in range(found.max() + 1))),
-        training=data.provenance(winner.name, seed, {"separation": separation}),
+        head=ClusterSpec(fitted.scaling, tuple(str(n) for n in range(found.max() + 1))),
+        training=data.provenance(selected.name, seed, {"separation": separation}),
     )
     bootstrap = Bootstrap(len(ends), block_length(ends, windowing.window))
-    agreed = bootstrap.mean(winner.probabilities.argmax(axis=1) == found)
+    agreed = bootstrap.mean(selected.probabilities.argmax(axis=1) == found)
     figures = [
         figure("agreement", "States recognised in held-out stretches", agreed),
-        winner.quantisation_cost,
+        selected.quantisation_cost,
     ]
-    assess = partial(_assess, data=data, separation=separation, figures=figures, candidates=winner.table)
+    assess = partial(_assess, data=data, separation=separation, figures=figures, candidates=selected.table)
     return Trained(seal(fitted.network, metadata), fitted.exact, assess)
 
 
@@ -94,7 +96,7 @@ def _windows(data: Dataset, given: int | None) -> list[int]:
 def _assess(
     model: Model, data: Dataset, separation: float, figures: list[Figure], candidates: Table
 ) -> Report:
-    report = assess_states(model, data)
+    report = _states_report(model, data)
     report.basis, report.useful = "the training data", separation >= _DISTINCT
     if not report.useful:
         report.verdict = (
@@ -120,9 +122,9 @@ def _find_states(data: Dataset, window: int, wanted: int | None, seed: int) -> _
     blur = np.array(
         [data.inputs[f.inputs[0]].resolution if f.kind == "mean" else 0.05 for f in extractor.features]
     )
-    terrain = _Terrain(data.extract(extractor, ends), blur, ends, window, seed)
+    density = _Density(data.extract(extractor, ends), blur, ends, window, seed)
     groups, shallowest = [np.arange(len(ends))], 1.0
-    splits = [terrain.best_split(groups[0])]
+    splits = [density.best_split(groups[0])]
     while len(groups) < (wanted or _MOST_FOUND):
         n = max(range(len(groups)), key=lambda n: (splits[n].depth, len(groups[n])))
         if splits[n].depth < 0 or (wanted is None and len(groups) > 1 and splits[n].depth < _DISTINCT):
@@ -130,7 +132,7 @@ def _find_states(data: Dataset, window: int, wanted: int | None, seed: int) -> _
         rows, split = groups.pop(n), splits.pop(n)
         shallowest = min(shallowest, split.depth)
         groups += [rows[split.beyond], rows[~split.beyond]]
-        splits += map(terrain.best_split, groups[-2:])
+        splits += map(density.best_split, groups[-2:])
     states = np.empty(len(ends), np.intp)
     for state, rows in enumerate(sorted(groups, key=len, reverse=True)):
         states[rows] = state
@@ -138,7 +140,7 @@ def _find_states(data: Dataset, window: int, wanted: int | None, seed: int) -> _
 
 
 @dataclass(frozen=True)
-class _Terrain:
+class _Density:
     """The windows as points, with peaks where the machine dwells and valleys that it only passes."""
 
     features: Matrix
@@ -225,17 +227,16 @@ def _separating_directions(scaled: Matrix, blur: Values, seed: int) -> list[Valu
     return found
 
 
-def assess_states(model: Model, data: Dataset) -> Report:
-    decider, ends = model.stream().decider, thin(data.ends(model.metadata.windowing), 2000)
-    assert isinstance(decider, ClusterDecider)
+def _states_report(model: Model, data: Dataset) -> Report:
+    head, ends = model.head(ClusterHead), thin(data.ends(model.metadata.windowing), 2000)
     states, count = data.predict(model)[0], len(model.outputs[0].labels)
     known = ~np.isnan(states)
     visits = states[known & (np.diff(states, prepend=np.nan) != 0)]
-    features = data.extract(decider.extract, ends)
-    intact = decider.states(features)
+    features = data.extract(head.extract, ends)
+    intact = head.states(features)
 
     def loss(shuffled: Matrix) -> float:
-        return float((decider.states(shuffled) != intact).mean())
+        return float((head.states(shuffled) != intact).mean())
 
     seen, stay = len(np.unique(visits)), spell(known.sum() / len(visits) * model.period_ns / SECOND)
     start = Line.of("state", np.arange(len(states[:4000]), dtype=float), states[:4000])
@@ -246,7 +247,7 @@ def assess_states(model: Model, data: Dataset) -> Report:
         figures=[Figure("states", "States seen", seen, "count")],
         tables=[
             _describe(data, states, visits),
-            importance(data.inputs, decider.extract.features, features, loss),
+            importance(data.inputs, head.extract.features, features, loss),
         ],
         charts=[Chart("States in the first rows", "Row", "State", [start])],
     )
@@ -262,3 +263,51 @@ def _describe(data: Dataset, states: Values, visits: Values) -> Table:
         rows.append([f"{state:.0f}", share, stay, *(f"{value:.4g}" for value in typical)])
     note = f"With each input's {'standard deviation' if data.vibrates else 'median'} in that state."
     return Table("States", ["State", "Time in it", "Mean stay", *(each.name for each in shown)], rows, note)
+
+
+def _evaluate(model: Model, data: Dataset, column: str | None) -> Report:
+    report = _states_report(model, data)
+    if column is None:
+        return report
+    from sklearn.metrics import adjusted_rand_score
+
+    classes, labels = read_labels(data.recordings, column)
+    classes, states = classes[data.rows], data.predict(model)[0]
+    judged = (classes >= 0) & ~np.isnan(states)
+    classes, states = classes[judged], states[judged].astype(int)
+    agreement = float(adjusted_rand_score(classes, states))
+    report.figures.append(
+        Figure("adjusted_rand", "Agreement with the labels (adjusted Rand)", agreement, baseline=0)
+    )
+    report.tables.insert(0, confusion(classes, states, labels, model.outputs[0].labels))
+    report.baseline, report.useful = "chance", agreement > 0.05
+    if not report.useful:
+        report.verdict += " They match the labels no better than chance."
+    return report
+
+
+def _compare(new: Compared, old: Compared, states: Values, evidence: Evidence) -> Comparison:
+    """Rules name states by number, so those must keep their meaning."""
+    judged = np.isfinite(states[0]) & np.isfinite(evidence.held_back.values).all(axis=0)
+    states, values = states[:, judged].astype(int), evidence.held_back.values[:, judged]
+    for state in np.unique(states[1]):
+        if np.mean(states[0, states[1] == state] == state) < 0.5:
+            return Comparison(
+                False, f"the new model gives state {state} another meaning, which rules would misread"
+            )
+    values = values / np.array([[each.deviation] for each in old.model.metadata.inputs])
+    losses = np.zeros(states.shape)
+    for loss, own in zip(losses, states, strict=True):
+        for state in np.unique(own):
+            loss[own == state] = (
+                (values[:, own == state].T - values[:, own == state].mean(axis=1)) ** 2
+            ).mean(axis=1)
+    return lower_loss(losses, old.model.window, "the variance within states")
+
+
+def _retraining(model: Model) -> dict[str, Any] | None:
+    states = len(model.outputs[0].labels)
+    return {"window": model.window, "states": states} if states > 1 else None
+
+
+PROCEDURE = Procedure(train=train_cluster, evaluate=_evaluate, compare=_compare, retraining=_retraining)

@@ -7,13 +7,14 @@ import numpy as np
 from sixc_core.data.batch import Times, Values
 from sixc_core.data.durations import SECOND, spell
 from sixc_core.errors import DataError
-from sixc_models.runtime.heads import AnomalyDecider
-from sixc_models.runtime.metadata import Anomaly
 from sixc_models.runtime.model import Model
-from sixc_models.runtime.windows import cut, runs
+from sixc_models.runtime.windows import Flags, cut, runs
+from sixc_models.tasks.anomaly.head import AnomalyHead
+from sixc_models.training.bootstrap import Bootstrap, clearly_positive, figure, ratio
 from sixc_models.training.dataset import Dataset, thin
+from sixc_models.training.labels import fault_flags
 from sixc_models.training.report import Chart, Figure, Line, Report, Table, written
-from sixc_models.training.scoring import Flags, score_alarms
+from sixc_models.training.scoring import confusion, roc, roc_chart
 
 _WEEK_NS = 7 * 86_400 * SECOND
 _LISTED = 10
@@ -28,6 +29,12 @@ def incidents(times: Times, alarms: Flags, pause_ns: int) -> list[slice]:
     ]
 
 
+def evaluate_alarms(model: Model, data: Dataset, column: str | None) -> Report:
+    return assess_alarms(
+        model, data, None if column is None else fault_flags(data.recordings, column)[data.rows]
+    )
+
+
 def assess_alarms(model: Model, data: Dataset, faulty: Values | None) -> Report:
     """`faulty` has 1, 0 or NaN for each row of `data`."""
     data.ends(model.metadata.windowing)
@@ -40,7 +47,7 @@ def assess_alarms(model: Model, data: Dataset, faulty: Values | None) -> Report:
     found = incidents(data.times, alarms > 0, pause_ns)
     false = [each for each in found if not truth[each].any()]
     if truth[known].any() and not truth[known].all():
-        report = score_alarms(truth[known], scores[known], alarms[known] > 0, 10 * model.window)
+        report = _score(truth[known], scores[known], alarms[known] > 0, 10 * model.window)
         faults = incidents(data.times, truth, data.timing.max_gap_ns)
         caught = sum(bool((alarms[each] > 0).any()) for each in faults)
         report.figures.append(Figure("faults_caught", f"Faults caught, of {len(faults)}", caught, "count"))
@@ -61,6 +68,41 @@ def assess_alarms(model: Model, data: Dataset, faulty: Values | None) -> Report:
     return report
 
 
+def _score(faulty: Flags, scores: Values, alarms: Flags, block: int) -> Report:
+    """Row by row. Both faulty and healthy rows must be there."""
+    bootstrap = Bootstrap(len(faulty), block)
+    hits, raised, actual = (bootstrap.total(flags) for flags in (faulty & alarms, alarms, faulty))
+    healthy = bootstrap.total(~faulty)
+    f1, always = ratio(2 * hits, raised + actual), ratio(2 * actual, 2 * actual + healthy)
+    recall, false_alarms, curve = (
+        ratio(hits, actual),
+        ratio(raised - hits, healthy),
+        roc(faulty, scores, bootstrap),
+    )
+    report = Report("anomaly", "", clearly_positive(recall - false_alarms), baseline="always alarm")
+    report.figures = [
+        figure("f1", "F1", f1, "number", always[0]),
+        figure(
+            "precision", "Precision: alarms that were faults", ratio(hits, raised), baseline=faulty.mean()
+        ),
+        figure("recall", "Recall: faulty rows with an alarm", recall, baseline=1),
+        figure("false_alarm_rate", "Healthy rows with an alarm", false_alarms, baseline=1),
+        figure("auc", "Area under the ROC curve", curve[0], "number", 0.5),
+    ]
+    judgement = (
+        "tells faults from healthy rows" if report.useful else "is no better than the trivial baseline"
+    )
+    report.verdict = (
+        f"The model {judgement}: it alarms on {written(recall[0], 'share')} of the faulty rows and on "
+        f"{written(false_alarms[0], 'share')} of the healthy ones."
+    )
+    report.tables.append(
+        confusion(faulty.astype(int), alarms.astype(int), ("healthy", "faulty"), ("quiet", "alarm"))
+    )
+    report.charts.append(roc_chart({"score": curve}))
+    return report
+
+
 def _timeline(model: Model, scores: Values, faults: list[slice]) -> Chart:
     level = model.outputs[0].threshold or 0.0
     lines = [
@@ -73,13 +115,13 @@ def _timeline(model: Model, scores: Values, faults: list[slice]) -> Chart:
 
 def _incident_table(model: Model, data: Dataset, scores: Values, found: Sequence[slice]) -> Table:
     strongest = sorted(found, key=lambda each: -np.nanmax(scores[each]))[:_LISTED]
-    rows, decider = [], model.stream().decider
+    rows, head = [], model.stream().head
     for each in sorted(strongest, key=lambda each: each.start):
         peak = each.start + int(np.nanargmax(scores[each]))
-        decider.decide(next(cut(data.values, np.array([peak]), model.window)))
+        head.decide(next(cut(data.values, np.array([peak]), model.window)))
         start = str(data.times[each.start].astype("M8[ns]").astype("M8[s]")).replace("T", " ")
         length = spell(int(data.times[each.stop - 1] - data.times[each.start] + model.period_ns) / SECOND)
-        rows.append([start, length, written(scores[peak]), ", ".join(decider.causes()[:3])])
+        rows.append([start, length, written(scores[peak]), ", ".join(head.causes()[:3])])
     note = f"The {_LISTED} strongest of {len(found)}." if len(found) > _LISTED else ""
     return Table("Incidents", ["Start, UTC", "Length", "Peak score", "Explained by"], rows, note)
 
@@ -111,14 +153,11 @@ def least_changes(model: Model, windows: Values, line: int, step: float) -> tupl
 
 
 def _smallest_alarming(model: Model, windows: Values, direction: Values) -> float:
-    decider, low, high = model.stream().decider, 0, len(_SHIFTS)
-    head = model.metadata.head
-    assert isinstance(decider, AnomalyDecider)
-    assert isinstance(head, Anomaly)
+    head, low, high = model.head(AnomalyHead), 0, len(_SHIFTS)
     while low < high:
         middle = (low + high) // 2
         alarming = (
-            np.median(decider.measure(decider.extract(windows + _SHIFTS[middle] * direction))) * head.gain > 1
+            np.median(head.measure(head.extract(windows + _SHIFTS[middle] * direction))) * head.spec.gain > 1
         )
         low, high = (low, middle) if alarming else (middle + 1, high)
     return float(_SHIFTS[low]) if low < len(_SHIFTS) else np.nan

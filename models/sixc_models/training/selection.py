@@ -1,4 +1,4 @@
-"""Classifiers compete on stretches of time that they were not fitted on, judged by their int8 files."""
+"""Selects a classifier by how its int8 file does on stretches of time that it was not fitted on."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ import numpy as np
 
 from sixc_core.data.batch import Values
 from sixc_models.runtime.features import Extractor
-from sixc_models.runtime.heads import class_probabilities
+from sixc_models.runtime.head import class_probabilities
 from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Rows
+from sixc_models.runtime.windows import Flags, Rows
 from sixc_models.training.bootstrap import simplest_of_the_best
 from sixc_models.training.dataset import Dataset
 from sixc_models.training.learners import CLASSIFIERS, Entry, candidate_table, fit_classifier
 from sixc_models.training.report import Figure, Table, written
-from sixc_models.training.scoring import Flags
 from sixc_models.training.trained import Progress
 
 FOLDS = 4
@@ -23,7 +22,7 @@ _TIE = 0.002
 
 
 @dataclass(frozen=True)
-class Winner:
+class Selected:
     name: str
     learner: str
     extractor: Extractor
@@ -35,7 +34,7 @@ class Winner:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Outcome:
     learner: str
     features: str
     probabilities: Matrix
@@ -49,41 +48,46 @@ class _Trial:
         return Entry(f"{self.learner} on {self.features}", exact, int8, self.size_bytes)
 
 
-def hold_contest(
+def select_classifier(
     data: Dataset, extractors: dict[str, Extractor], ends: Rows, classes: Rows, seed: int, progress: Progress
-) -> Winner:
+) -> Selected:
     """`extractors` are named, and the simplest comes first."""
     longest = max(extractor.windowing.window for extractor in extractors.values())
     folds = list(_folds(ends, classes, longest))
     features = {name: data.extract(extractor, ends) for name, extractor in extractors.items()}
-    trials: list[_Trial] = []
-    for learner, name in _field(list(extractors), trials, two_classes=classes.max() == 1):
-        progress(f"Trying a {learner} on {name}", 0.1 + 0.8 * len(trials) / (3 * len(extractors) + 2))
+    outcomes: list[_Outcome] = []
+    for learner, name in _candidates(list(extractors), outcomes, two_classes=classes.max() == 1):
+        progress(f"Trying a {learner} on {name}", 0.1 + 0.8 * len(outcomes) / (3 * len(extractors) + 2))
         exact, int8, size = _cross_validate(learner, features[name], classes, folds, seed)
         errors = (int8.argmax(axis=1) != classes).astype(float)
-        trials.append(
-            _Trial(learner, name, int8, errors, float((exact.argmax(axis=1) != classes).mean()), size)
+        outcomes.append(
+            _Outcome(learner, name, int8, errors, float((exact.argmax(axis=1) != classes).mean()), size)
         )
         if errors.mean() <= _TIE:
             break  # nothing later could do more than tie
-    chosen = simplest_of_the_best([trial.errors for trial in trials], block_length(ends, longest), _TIE)
-    best, table = trials[chosen], candidate_table([trial.entry for trial in trials], chosen, "Accuracy")
+    chosen = simplest_of_the_best([outcome.errors for outcome in outcomes], block_length(ends, longest), _TIE)
+    best, table = (
+        outcomes[chosen],
+        candidate_table([outcome.entry for outcome in outcomes], chosen, "Accuracy"),
+    )
     lost = float(best.errors.mean()) - best.exact_error
     cost = Figure("quantisation_cost", "Accuracy lost by int8 against float", lost, "share")
     name = best.features
-    return Winner(
+    return Selected(
         best.entry.name, best.learner, extractors[name], features[name], best.probabilities, cost, table
     )
 
 
-def _field(names: list[str], trials: Sequence[_Trial], *, two_classes: bool) -> Iterator[tuple[str, str]]:
+def _candidates(
+    names: list[str], outcomes: Sequence[_Outcome], *, two_classes: bool
+) -> Iterator[tuple[str, str]]:
     """Learners with features, the simplest first. A network takes long, so it gets only the plainest
     features and those that served the linear models best."""
     *linear, network = CLASSIFIERS
     if not two_classes:
         linear.remove("single threshold")
     yield from ((learner, name) for name in names for learner in linear)
-    best = min(trials, key=lambda trial: trial.errors.mean()).features
+    best = min(outcomes, key=lambda outcome: outcome.errors.mean()).features
     yield from ((network, name) for name in dict.fromkeys((names[0], best)))
 
 

@@ -8,25 +8,32 @@ import numpy as np
 
 from sixc_core.data.batch import Values
 from sixc_core.data.durations import DAY
-from sixc_core.errors import ConfigError, DataError
+from sixc_models.catalogue import HORIZON
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.features import Extractor
-from sixc_models.runtime.heads import ForecastDecider, Scaler
-from sixc_models.runtime.metadata import MAX_HORIZON, Features, Forecast, Metadata, Scaling, Windowing
-from sixc_models.runtime.model import Model
+from sixc_models.runtime.head import Scaler
+from sixc_models.runtime.metadata import Features, Metadata, Scaling
 from sixc_models.runtime.network import Matrix
 from sixc_models.runtime.windows import Rows
+from sixc_models.tasks.forecast.evaluation import (
+    compare_forecasts,
+    coverage,
+    evaluate_forecasts,
+    examples,
+    forecast_importance,
+    score_forecast,
+)
+from sixc_models.tasks.forecast.head import ForecastSpec
 from sixc_models.training.bootstrap import simplest_of_the_best
-from sixc_models.training.contest import block_length
-from sixc_models.training.dataset import Dataset, prepare, thin
+from sixc_models.training.dataset import Dataset, prepare
 from sixc_models.training.export import Dense, Layer, rounded, seal
 from sixc_models.training.learners import Entry, Fitted, candidate_table, regressing_network, standardising
+from sixc_models.training.procedure import Procedure
 from sixc_models.training.quality import complete
-from sixc_models.training.report import Figure, Report, Table
-from sixc_models.training.scoring import coverage, importance, score_forecast
+from sixc_models.training.report import Figure, Report
+from sixc_models.training.selection import block_length
 from sixc_models.training.trained import Progress, Trained, quietly
 
-_MOST_WINDOWS = 20_000
 _MOST_OUTPUTS, _MOST_BLOCKS = 96, 336
 _PENALTIES = 10.0 ** np.arange(-4, 1.1, 0.5)
 _FADINGS = (0.0, 2.0, 4.0)
@@ -46,7 +53,7 @@ class _Candidate:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Outcome:
     candidate: _Candidate
     exact_error: float
     forecast: Matrix
@@ -64,63 +71,33 @@ def train_forecast(
     progress: Progress = quietly,
 ) -> Trained:
     """Forecast the column `target` for each of the next `horizon` rows."""
-    if not 1 <= horizon <= MAX_HORIZON:
-        raise ConfigError(f"--horizon {horizon} is out of range: it counts rows, from 1 to {MAX_HORIZON:,}")
+    HORIZON.check(horizon)
     data, steps = prepare(recordings, first=target), _steps(horizon)
-    field = list(_candidates(data, horizon, window))
-    longest = max((each.extractor.windowing for each in field), key=lambda windowing: windowing.window)
+    candidates = list(_candidates(data, horizon, window))
+    longest = max((each.extractor.windowing for each in candidates), key=lambda windowing: windowing.window)
     ends, actual = examples(data, longest, steps, needed=50)
-    trials = []
-    for n, candidate in enumerate(field):
-        progress(f"Trying {candidate.name}", 0.9 * n / len(field))
-        trials.append(
+    outcomes = []
+    for n, candidate in enumerate(candidates):
+        progress(f"Trying {candidate.name}", 0.9 * n / len(candidates))
+        outcomes.append(
             _try(candidate, data.extract(candidate.extractor, ends), actual, _splits(ends, horizon), seed)
         )
-    actual, block = actual[-len(trials[0].forecast) :], block_length(ends, horizon)
-    losses = [((trial.forecast - actual) ** 2).mean(axis=1) for trial in trials]
+    actual, block = actual[-len(outcomes[0].forecast) :], block_length(ends, horizon)
+    losses = [((outcome.forecast - actual) ** 2).mean(axis=1) for outcome in outcomes]
     chosen = simplest_of_the_best(losses, block, _TIE * min(each.mean() for each in losses))
     entries = [
-        Entry(trial.candidate.name, f"{trial.exact_error:.4g}", f"{loss.mean():.4g}", trial.size_bytes)
-        for trial, loss in zip(trials, losses, strict=True)
+        Entry(outcome.candidate.name, f"{outcome.exact_error:.4g}", f"{loss.mean():.4g}", outcome.size_bytes)
+        for outcome, loss in zip(outcomes, losses, strict=True)
     ]
     progress("Fitting the winner on all of the data", 0.9)
-    report = _report(trials[chosen], actual, steps, data.timing.period_ns, block)
-    band = np.quantile(actual - trials[chosen].forecast, _BAND, axis=0)
-    content, original = _finish(data, trials[chosen].candidate, steps, band, report, seed)
+    report = _report(outcomes[chosen], actual, steps, data.timing.period_ns, block)
+    band = np.quantile(actual - outcomes[chosen].forecast, _BAND, axis=0)
+    content, original = _finish(data, outcomes[chosen].candidate, steps, band, report, seed)
     table = candidate_table(entries, chosen, "Mean squared error")
     return Trained(
         content,
         original,
         lambda model: complete(report, model, data, forecast_importance(model, data), table),
-    )
-
-
-def examples(data: Dataset, windowing: Windowing, steps: Sequence[int], needed: int) -> tuple[Rows, Matrix]:
-    """Windows whose future is known, and how the target changed by each of `steps`."""
-    ends = data.ends(windowing)
-    ends = ends[ends + steps[-1] < len(data.ages)]
-    ends = thin(ends[data.ages[ends + steps[-1]] == data.ages[ends] + steps[-1]], _MOST_WINDOWS)
-    if len(ends) < needed:
-        raise DataError(
-            f"too little data: {len(ends)} windows of {windowing.window} rows are followed by {steps[-1]} "
-            f"more without a gap, and at least {needed} are needed. Record for longer, or shorten --horizon "
-            "or --window"
-        )
-    return ends, data.values[0, ends[:, None] + steps] - data.values[0, ends, None]
-
-
-def forecast_importance(model: Model, data: Dataset) -> Table:
-    decider, head = model.stream().decider, model.metadata.head
-    assert isinstance(decider, ForecastDecider)
-    assert isinstance(head, Forecast)
-    ends, actual = examples(data, model.metadata.windowing, head.steps, needed=1)
-    sample = thin(np.arange(len(ends)), 1000)
-    features = replace(data, values=data.values[: len(model.inputs)]).extract(decider.extract, ends[sample])
-    return importance(
-        model.metadata.inputs,
-        decider.extract.features,
-        features,
-        lambda shuffled: float(((decider.changes(shuffled) - actual[sample]) ** 2).mean()),
     )
 
 
@@ -185,7 +162,7 @@ def _splits(ends: Rows, horizon: int) -> list[tuple[slice, slice]]:
 
 def _try(
     candidate: _Candidate, features: Matrix, actual: Matrix, splits: list[tuple[slice, slice]], seed: int
-) -> _Trial:
+) -> _Outcome:
     if candidate.linear:
         candidate = _tune(candidate, features, actual, splits)
     exact_errors, forecasts = [], []
@@ -194,7 +171,7 @@ def _try(
         exact, int8 = fitted.outputs(features[judged])
         exact_errors.append(((exact * gains - actual[judged]) ** 2).mean(axis=1))
         forecasts.append(int8 * gains)
-    return _Trial(
+    return _Outcome(
         candidate, float(np.concatenate(exact_errors).mean()), np.vstack(forecasts), len(fitted.network)
     )
 
@@ -259,12 +236,15 @@ def _fit(candidate: _Candidate, features: Matrix, actual: Matrix, seed: int) -> 
     return Fitted(scaling, exact, exact.quantise([*ranges[:-1], (-reach, reach)])), gains
 
 
-def _report(trial: _Trial, actual: Matrix, steps: Sequence[int], period_ns: int, block: int) -> Report:
-    report, errors = score_forecast(actual, trial.forecast, steps, period_ns, block), actual - trial.forecast
+def _report(outcome: _Outcome, actual: Matrix, steps: Sequence[int], period_ns: int, block: int) -> Report:
+    report, errors = (
+        score_forecast(actual, outcome.forecast, steps, period_ns, block),
+        actual - outcome.forecast,
+    )
     report.basis = f"{len(actual):,} forecasts, each by a model fitted on earlier data only"
     earlier, later = np.split(errors, [2 * len(errors) // 3])
     below, above = np.quantile(earlier, _BAND, axis=0)
-    added = report["mse"] / trial.exact_error - 1 if trial.exact_error else 0.0
+    added = report["mse"] / outcome.exact_error - 1 if outcome.exact_error else 0.0
     report.figures += [
         coverage(later, below, above, block),
         Figure("quantisation_cost", "Squared error added by int8 against float", added, "share"),
@@ -273,11 +253,11 @@ def _report(trial: _Trial, actual: Matrix, steps: Sequence[int], period_ns: int,
 
 
 def _finish(
-    data: Dataset, winner: _Candidate, steps: tuple[int, ...], band: Matrix, report: Report, seed: int
+    data: Dataset, selected: _Candidate, steps: tuple[int, ...], band: Matrix, report: Report, seed: int
 ) -> tuple[bytes, Dense]:
-    features, windowing = winner.extractor.spec, winner.extractor.windowing
+    features, windowing = selected.extractor.spec, selected.extractor.windowing
     ends, actual = examples(data, windowing, steps, needed=1)
-    fitted, gains = _fit(winner, data.extract(winner.extractor, ends), actual, seed)
+    fitted, gains = _fit(selected, data.extract(selected.extractor, ends), actual, seed)
     inputs = data.inputs
     if features.kinds == ("history",):  # the other sensors are not needed, so their faults must not stop it
         inputs, windowing = inputs[:1], msgspec.structs.replace(windowing, paced=False)
@@ -286,9 +266,18 @@ def _finish(
         inputs=inputs,
         windowing=windowing,
         features=features,
-        head=Forecast(fitted.scaling, steps, tuple(gains.tolist()), below, above),
+        head=ForecastSpec(fitted.scaling, steps, tuple(gains.tolist()), below, above),
         training=data.provenance(
-            winner.name, seed, {key: report[key] for key in ("mae", "skill", "quantisation_cost")}
+            selected.name, seed, {key: report[key] for key in ("mae", "skill", "quantisation_cost")}
         ),
     )
     return seal(fitted.network, metadata), fitted.exact
+
+
+PROCEDURE = Procedure(
+    train=train_forecast,
+    evaluate=evaluate_forecasts,
+    compare=compare_forecasts,
+    compared_column=-1,
+    retraining=lambda model: {"horizon": len(model.columns)},
+)

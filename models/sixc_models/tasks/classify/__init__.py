@@ -1,0 +1,1 @@
+"""Tells labelled classes apart."""

@@ -1,0 +1,1 @@
+"""Finds operating states."""

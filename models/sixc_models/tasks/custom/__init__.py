@@ -1,0 +1,1 @@
+"""A wrapped model whose outputs sixc does not interpret."""
