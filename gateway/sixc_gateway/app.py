@@ -27,9 +27,8 @@ from sixc_gateway.faults import Faults
 from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.forwarding.uplink import Uplink
 from sixc_gateway.http.enrolment import MAX_CONNECTIONS, build_app
-from sixc_gateway.http.routes import LocalPages
+from sixc_gateway.http.routes import TOKEN_FILE, LocalPages, local_token
 from sixc_gateway.http.snapshot import request_snapshot
-from sixc_gateway.http.token import TOKEN_FILE, local_token
 from sixc_gateway.services import Services
 from sixc_gateway.settings import GatewaySettings
 
@@ -101,7 +100,7 @@ class Gateway:
         )
         forwarder.dispatcher.add_task(lambda _now: upgrader.want(forwarder.wanted_release))
         services = Services(self._settings, forwarder, faults, access, identity.admission.key)
-        site.admit(forwarder.devices.desired.verifiers)  # now that the services have their grants
+        site.admit(forwarder.desired.verifiers)  # now that the services have their grants
         for close in (broker.close, uplink.close, site.close, start("forwarder", forwarder.run).join):
             cleanup.callback(close)
         cleanup.callback(forwarder.stop)

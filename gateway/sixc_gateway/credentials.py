@@ -6,12 +6,9 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-
 from sixc_core.errors import ConfigError, UnreachableError
 from sixc_core.runtime.folders import write_private
 from sixc_core.trust.identity import Identity, IdentityFile
-from sixc_core.trust.keys import private_key
 from sixc_core.trust.tokens import JoinToken
 
 log = logging.getLogger(__name__)
@@ -61,5 +58,10 @@ def _join(file: IdentityFile, token: JoinToken, public_key: str, stopping: threa
 
 
 def _public_key(key_file: Path) -> str:
+    """Only a run that joins needs these libraries, which take 10 MB."""
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+    from sixc_core.trust.keys import private_key
+
     key = private_key(key_file).public_key()
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()

@@ -18,9 +18,8 @@ from sixc_gateway.publishing.publisher import Publisher
 from sixc_gateway.rules.cross_device import CrossDeviceRules, compile_rule
 from sixc_gateway.settings import GatewaySettings, PublishSettings, SourceSettings
 from sixc_gateway.sources.collector import Collector
-from sixc_gateway.sources.context import SourceContext
 from sixc_gateway.sources.formats import format_for
-from sixc_gateway.sources.places import Places, report_removed
+from sixc_gateway.sources.places import SourceContext, report_removed
 from sixc_gateway.sources.subscriber import Burst, Subscriber
 
 # A broker that starts together with the gateway is up within this.
@@ -78,7 +77,7 @@ class Services:
             workers.start(name, partial(link.run, listener))
 
     def _add_sources(self, key: str) -> None:
-        forwarder, publish, at_site = self._forwarder, self._settings.publish, list[Places]()
+        forwarder, publish = self._forwarder, self._settings.publish
         published = (f"{publish.prefix}/", f"{publish.discovery_prefix}/device/") if publish else ()
         context = SourceContext(
             key,
@@ -90,20 +89,17 @@ class Services:
             ("sixc/", *published),
         )
         for name, settings in self._settings.sources.items():
-            self._subscribe(name, settings, Collector(name, settings, context, at_site))
+            self._subscribe(name, settings, Collector(name, settings, context))
         report_removed(self._settings.sources.keys(), context)
 
     def _subscribe(self, name: str, settings: SourceSettings, collector: Collector) -> None:
         forwarder, filters = self._forwarder, collector.format.filters
-        account = self._access.account(f"source.{name}", settings, [(each, 1) for each in filters])
+        login = self._access.login(f"source.{name}", settings, [(each, 1) for each in filters])
 
         def deliver(burst: Burst) -> None:
             forwarder.post(partial(collector.take, burst))
 
-        mqtt5 = settings.protocol == "5" and not account.is_own
-        link = Subscriber(
-            f"the broker of source {name}", account, forwarder.clock.ticks, deliver, mqtt5=mqtt5
-        )
+        link = Subscriber(name, settings, login, forwarder.clock.ticks, deliver)
         self._links[f"source {name}"], self._filters[name] = (link, Unconcerned()), filters
         self._dispatcher.add_task(collector.tick)
         forwarder.reports.sources[name] = collector.report

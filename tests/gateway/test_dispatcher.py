@@ -36,7 +36,7 @@ def chain(tmp_path):
 
 def add_source(chain, **settings):
     source = SourceSettings(format="json", topic="m/{device}", **settings)
-    collector = Collector("m", source, chain.source_context(), [])
+    collector = Collector("m", source, chain.source_context())
     chain.gateway.dispatcher.add_task(collector.tick)
 
     def publish(device, content, packet_id=0, resumed=None):

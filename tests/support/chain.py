@@ -33,7 +33,7 @@ from sixc_gateway.faults import Faults
 from sixc_gateway.forwarding.forwarder import GatewayForwarder
 from sixc_gateway.forwarding.metering import Meter
 from sixc_gateway.settings import GatewaySettings
-from sixc_gateway.sources.context import SourceContext
+from sixc_gateway.sources.places import SourceContext
 
 from support.clocks import FakeSystem
 

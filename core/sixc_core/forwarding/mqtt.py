@@ -6,13 +6,11 @@ import ssl
 import sys
 import threading
 import time
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -41,7 +39,12 @@ class Login(NamedTuple):
     password: str
     subscribe: str | list[tuple[str, int]]
     publish: str = ""
-    """The topic of `send` and of the will."""
+    """The topic of `send`."""
+    will: tuple[str, bytes, int, bool] | None = None
+    """Topic, payload, QoS and whether it is retained. Left out, it is an empty message on `publish`."""
+    client_id: str = ""
+    """Left out, the user."""
+    refusal: str = "its broker does not accept this identity, which may have been revoked"
 
 
 def connect(client: Client, login: Login, **options: Any) -> socket.socket:
@@ -124,21 +127,18 @@ class Connection:
 
 
 class MqttLink(Link):
-    refusal = "its broker does not accept this identity, which may have been revoked"
-
-    def __init__(self, peer: str, *, patient: bool = False) -> None:
+    def __init__(self, peer: str, login: Callable[[], Login], *, patient: bool = False) -> None:
+        """`login` says where to connect next, and as whom."""
         super().__init__(peer, longest_pause_s=3, patient=patient)
+        self._next_login = login
+        self._login: Login
         self._connection: Connection | None = None
         self._subscribed = False
-        self._topic = ""
         self._connect_options: dict[str, Any] = {"keepalive": 30}
 
-    @abstractmethod
-    def _login(self) -> Login:
-        """Where to connect next, and as whom."""
-
     def send(self, payload: bytes) -> None:
-        self.publish(self._topic, payload)
+        if self._subscribed:
+            self.publish(self._login.publish, payload)
 
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
         if (connection := self._connection) and self._subscribed:
@@ -149,13 +149,12 @@ class MqttLink(Link):
             connection.abort()
 
     def _session(self, listener: Listener) -> None:
-        login = self._login()
+        login = self._login = self._next_login()
         # A new client for each connection: none of paho's queues outlives the link it was meant for.
         client = self._client_for(login)
         client.user_data_set(listener)
-        client.on_connect = partial(self._on_connect, login)
+        client.on_connect = self._on_connect
         client.on_subscribe, client.on_message = self._on_subscribe, self._on_message
-        self._topic = login.publish
         self._connection = connection = Connection(client, login, self._connect_options)
         deadline = time.monotonic() + _CONNECT_TIMEOUT_S
         try:
@@ -168,25 +167,22 @@ class MqttLink(Link):
         raise UnreachableError("the connection ended")
 
     def _client_for(self, login: Login) -> Client:
-        client = Client(CallbackAPIVersion.VERSION2, client_id=login.user, reconnect_on_failure=False)
-        if login.publish:
-            client.will_set(login.publish, b"")
+        client = Client(
+            CallbackAPIVersion.VERSION2, login.client_id or login.user, reconnect_on_failure=False
+        )
+        if login.will or login.publish:
+            client.will_set(*login.will or (login.publish, b"", 0, False))
         return client
 
     def _turn(self, connection: Connection) -> bool:
         return connection.turn()
 
-    def _on_connect(self, login: Login, client: Client, _: Listener, *answer: Any) -> None:
-        self._check_answer(*answer[:2])
-        client.subscribe(login.subscribe)
-
-    def _check_answer(self, flags: ConnectFlags, reason: ReasonCode) -> None:
+    def _on_connect(self, client: Client, _: Listener, flags: Any, reason: ReasonCode, *more: Any) -> None:
         if reason.is_failure:
-            raise UnreachableError(self.refusal)
+            raise UnreachableError(self._login.refusal.format(reason=reason))
+        client.subscribe(self._login.subscribe)
 
-    def _on_subscribe(
-        self, _: Client, listener: Listener, _id: int, reasons: list[ReasonCode], _more: object
-    ) -> None:
+    def _on_subscribe(self, _: Client, listener: Listener, _id: int, reasons: Any, *more: Any) -> None:
         self._subscribed = True
         self._established(listener)
 

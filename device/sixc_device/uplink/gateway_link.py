@@ -21,14 +21,14 @@ _REMEMBERED_ADDRESSES = 6
 class GatewayLink(MqttLink):
     def __init__(self, file: IdentityFile, token: JoinToken | None) -> None:
         """Either the file holds an identity, or there is a token to get one."""
-        super().__init__("the gateway")
+        super().__init__("the gateway", self._find_gateway)
         self._file = file
         self._token = token if token and not file.joined_with(token) else None
         self._identity = file.load()
         self._candidates: Iterator[Address] | None = None
         self._dialled = ""
 
-    def _login(self) -> Login:
+    def _find_gateway(self) -> Login:
         if self._token:
             self._identity, self._token = self._file.join(self._token), None
             log.info("joined as %s", self._identity.admission.name)

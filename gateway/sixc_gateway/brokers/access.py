@@ -17,6 +17,7 @@ from sixc_gateway.settings import BrokerChoice
 IN_FLIGHT = 4000
 """Messages that a broker may send to a source ahead of its acknowledgements."""
 
+_REFUSAL = "it refuses us ({reason}): check `username` and `password`"
 _OWN_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -25,12 +26,6 @@ class Grant(NamedTuple):
     use: tuple[str, ...] = ()
     read: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
-
-
-class Account(NamedTuple):
-    login: Login
-    client_id: str
-    is_own: bool
 
 
 def own_address(listened: Address) -> Address:
@@ -50,17 +45,17 @@ class Access:
         tls = gateway_context(self._identity.ca, self._identity.admission.key)
         return Login(*own_address(self._broker), tls, user, secrets.token_hex(32), subscribe)
 
-    def account(
+    def login(
         self, job: str, choice: BrokerChoice, subscribe: list[tuple[str, int]], publish: Iterable[str] = ()
-    ) -> Account:
+    ) -> Login:
         if not (url := choice.url()):
             login = self.own_login(f"{GATEWAY_USER}.{job}", subscribe)
             read = tuple(topic for topic, _ in subscribe)
             self.grants[login.user] = Grant(verifier(login.password), tuple(publish), read)
-            return Account(login, login.user, is_own=True)
+            return login._replace(refusal=_REFUSAL)
         try:
             tls = ssl.create_default_context(cafile=choice.ca_file) if url.tls else None
         except OSError as error:
             raise ConfigError(f"cannot use {choice.ca_file} as `ca_file`: {error.strerror}") from None
         login = Login(*url.address, tls, choice.username, choice.password, subscribe)
-        return Account(login, f"sixc-{self._identity.admission.key}-{job}", is_own=False)
+        return login._replace(client_id=f"sixc-{self._identity.admission.key}-{job}", refusal=_REFUSAL)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 
 from sixc_core.forwarding.link import Unconcerned
-from sixc_core.forwarding.mqtt import Login, MqttLink, up_topic
+from sixc_core.forwarding.mqtt import MqttLink, up_topic
 from sixc_core.trust.tokens import verifier
 from sixc_gateway.brokers import GATEWAY_USER, Broker
 from sixc_gateway.brokers.access import Access
@@ -13,9 +13,11 @@ _ROSTER_WAIT_S = 10
 
 
 class SiteLink(MqttLink):
+    """Its state is of no concern: devices repeat what was missed, and go offline by their silence."""
+
     def __init__(self, access: Access, broker: Broker) -> None:
-        super().__init__("the site's broker", patient=True)
         self._own_login = access.own_login(GATEWAY_USER, up_topic("+"))
+        super().__init__("the site's broker", lambda: self._own_login, patient=True)
         self._broker = broker
         self._admitted: Mapping[str, str] = {}
         self._changed = threading.Condition()
@@ -31,15 +33,9 @@ class SiteLink(MqttLink):
         with self._changed:
             self._changed.wait_for(lambda: self._admitted.get(device) == its_verifier, _ROSTER_WAIT_S)
 
-    def _login(self) -> Login:
-        return self._own_login
-
 
 class SiteListener(Unconcerned):
-    """Hands on each message with the key of the device that the broker let publish it.
-
-    The link's own state is of no concern: devices repeat what was missed, and go offline by their silence.
-    """
+    """Hands on each message with the key of the device that the broker let publish it."""
 
     def __init__(self, on_message: Callable[[str, bytes], object]) -> None:
         self._on_message = on_message

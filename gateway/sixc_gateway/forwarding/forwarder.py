@@ -99,11 +99,8 @@ class GatewayForwarder(Forwarder):
 
     def command(self, command: wire.Command) -> None:
         """One that comes from the site itself, and expires by our clock."""
-        self._obey(
-            replace(
-                command, deadline=wire.Deadline(self.clock.boot, command.expires - self.clock.anchor.offset)
-            )
-        )
+        deadline = wire.Deadline(self.clock.boot, command.expires - self.clock.anchor.offset)
+        self._obey(replace(command, deadline=deadline))
 
     def health(self) -> wire.Health:
         health = super().health()
@@ -165,12 +162,9 @@ class GatewayForwarder(Forwarder):
 
     def _hello(self, health: wire.Health, first: bool) -> wire.Hello:
         """The link is metered, so after the first hello only changes go."""
-        changes = {
-            "devices": self.presences.news(everything=first),
-            "report": self.reports.take(first=first),
-        }
+        devices, report = self.presences.news(everything=first), self.reports.take(first=first)
         firing = [incident.id for _, _, incident in self.dispatcher.open_incidents()] if first else None
-        site = replace(self._opening if first else wire.Site(), firing=firing, **changes)
+        site = replace(self._opening if first else wire.Site(), firing=firing, devices=devices, report=report)
         site.checkpoint = self.desired.provenance if first else None
         news, self._told = health if first or health != self._told else None, health
         return wire.Hello(self.clock.ticks(), self.clock.anchor, news, None if site == wire.Site() else site)

@@ -2,9 +2,12 @@
 
 import asyncio
 import hmac
+import re
+import secrets
 from collections.abc import Callable
 from concurrent.futures import Future
 from http import HTTPStatus
+from pathlib import Path
 from urllib.parse import parse_qs
 
 from starlette.requests import Request
@@ -14,11 +17,12 @@ from starlette.routing import Route
 from sixc_core.data.durations import DAY, SECOND
 from sixc_core.data.instants import is_future
 from sixc_core.errors import StorageError
+from sixc_core.runtime.folders import write_private
 from sixc_gateway.http import page
 from sixc_gateway.http.metrics import MEDIA_TYPE, exposition
 from sixc_gateway.http.snapshot import Snapshot
-from sixc_gateway.http.token import TOKEN_FILE
 
+TOKEN_FILE = "local-token"
 _COOKIE = "__Host-sixc-gateway"
 _SESSION_NS = 30 * DAY
 _MAX_FORM_BYTES = 1024
@@ -28,6 +32,14 @@ _HEADERS = {
     "form-action 'self'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
+
+
+def local_token(folder: Path) -> str:
+    """Deleting the file ends all sessions: the next start makes another token. It is too long to guess."""
+    file = folder / TOKEN_FILE
+    if not file.exists() or not re.fullmatch(rb"[ -~]+", file.read_bytes().strip()):  # or it is damaged
+        write_private(file, secrets.token_urlsafe(24).encode() + b"\n")
+    return file.read_text().strip()
 
 
 class LocalPages:

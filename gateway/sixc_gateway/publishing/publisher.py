@@ -8,19 +8,17 @@ from functools import partial
 from math import isfinite
 
 import msgspec
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import Alert
 from sixc_core.data.instants import iso
 from sixc_core.errors import DataError
-from sixc_core.forwarding.mqtt import Login, MqttLink
+from sixc_core.forwarding.mqtt import MqttLink
 from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol.wire import Command
 from sixc_core.rules.site_rule import Reading
 from sixc_core.runtime.throttle import Throttle
-from sixc_gateway.brokers.access import Access, Account
+from sixc_gateway.brokers.access import Access
 from sixc_gateway.devices.registry import Devices
 from sixc_gateway.publishing.home_assistant import Description
 from sixc_gateway.publishing.topics import Topics
@@ -35,23 +33,6 @@ _REPEAT_NS = 30 * SECOND
 _DIGEST_NS = 2 * SECOND
 _COMMAND_VALID_NS = 10 * SECOND
 _NOTE = "published"
-
-
-class _PublishingLink(MqttLink):
-    refusal = "it refuses us: check `username` and `password`"
-
-    def __init__(self, account: Account, will_topic: str) -> None:
-        super().__init__("the broker for publishing", patient=True)
-        self._account = account
-        self._will_topic = will_topic
-
-    def _login(self) -> Login:
-        return self._account.login
-
-    def _client_for(self, login: Login) -> Client:
-        client = Client(CallbackAPIVersion.VERSION2, self._account.client_id, reconnect_on_failure=False)
-        client.will_set(self._will_topic, "offline", retain=True)
-        return client
 
 
 @dataclass
@@ -85,7 +66,9 @@ class Publisher:
         self._birth = f"{settings.discovery_prefix}/status"
         listened = [(self._birth, 0), (topics.command("+", "+"), 0)]
         written = (f"{settings.prefix}/#", self._config_topic("+"))
-        self.link = _PublishingLink(access.account("publish", settings, listened, written), topics.gateway)
+        will = topics.gateway, b"offline", 0, True
+        login = access.login("publish", settings, listened, written)._replace(will=will)
+        self.link = MqttLink("the broker for publishing", lambda: login, patient=True)
         self._published = outbox.recall(_NOTE, dict[str, str], {})
         """The name under which each device has retained messages."""
         self._told: dict[str, _Told] = {}

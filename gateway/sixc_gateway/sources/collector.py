@@ -13,11 +13,10 @@ from sixc_core.errors import DataError
 from sixc_core.protocol.wire import Rejection, SourceReport
 from sixc_core.runtime.throttle import Throttle
 from sixc_gateway.settings import SourceSettings
-from sixc_gateway.sources.context import SourceContext
 from sixc_gateway.sources.formats import format_for
 from sixc_gateway.sources.found_device import FoundDevice
 from sixc_gateway.sources.payloads import LimitError, Route, Rows
-from sixc_gateway.sources.places import Places
+from sixc_gateway.sources.places import Places, SourceContext
 from sixc_gateway.sources.receipts import Receipts
 from sixc_gateway.sources.subscriber import Burst, Message
 from sixc_gateway.sources.tables import Table
@@ -33,9 +32,7 @@ _LIMIT_SHOWN_NS = 2 * 3600 * SECOND
 
 
 class Collector:
-    def __init__(
-        self, name: str, settings: SourceSettings, context: SourceContext, at_site: list[Places]
-    ) -> None:
+    def __init__(self, name: str, settings: SourceSettings, context: SourceContext) -> None:
         self.name = name
         self.format = reader = format_for(settings)
         self._settings = settings
@@ -53,7 +50,7 @@ class Collector:
         self._complaints = Throttle(burst=5, every_s=600)
         self._over_limit: dict[str, tuple[int, str]] = {}
         """By the kind of limit: until when it shows as a fault, and how."""
-        self.places = Places(name, settings, self._stale_ns, context, at_site)
+        self.places = Places(name, settings, self._stale_ns, context)
 
     def take(self, burst: Burst) -> None:
         if self._writer.closed:

@@ -1,16 +1,19 @@
 """The devices that one source has found: which of them have a place, and what the site is told of them."""
 
 import logging
-from collections.abc import Sequence, Set
-from typing import Self
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass, field
+from hashlib import blake2b
 
 from sixc_core.data.durations import SECOND
 from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.errors import DataError
 from sixc_core.protocol.wire import MAX_FOUND_DEVICES, Health, Presence
+from sixc_gateway.devices.local_writer import LocalWriter
+from sixc_gateway.devices.registry import Devices
+from sixc_gateway.faults import Faults
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.activity import Activity, Newcomers
-from sixc_gateway.sources.context import SourceContext
 from sixc_gateway.sources.found_device import FoundDevice, FoundState, device_name
 from sixc_gateway.sources.payloads import LimitError
 
@@ -22,24 +25,37 @@ _SOURCES_NOTE = "source names"
 _ACTIVITY_SAVED_EVERY_NS = 3600 * SECOND
 
 
+@dataclass(frozen=True)
+class SourceContext:
+    """What all the sources of a gateway share."""
+
+    gateway_key: str
+    """A machine that replaces this one inherits it, and so gives found devices the same keys."""
+    devices: Devices
+    writer: LocalWriter
+    faults: Faults
+    is_watched: Callable[[str], bool]
+    """Whether a rule of the cloud reads this device."""
+    after_commit: Callable[[Callable[[], object]], object]
+    own_topics: tuple[str, ...] = ("sixc/",)
+    """The beginnings of those that the gateway itself publishes."""
+    places: list["Places"] = field(default_factory=list)
+    """Of each source. They share the site's limit."""
+
+    def key_for(self, source: str, spelling: str) -> str:
+        identity = f"{self.gateway_key} {source} {spelling}".encode()
+        return FOUND_KEY_PREFIX + blake2b(identity, digest_size=7).hexdigest()
+
+
 class Places:
-    def __init__(
-        self,
-        source: str,
-        settings: SourceSettings,
-        stale_ns: int,
-        context: SourceContext,
-        at_site: list[Self],
-    ) -> None:
-        """It adds itself to `at_site`, the sources that share the site's limit."""
+    def __init__(self, source: str, settings: SourceSettings, stale_ns: int, context: SourceContext) -> None:
         self._source = source
         self._settings = settings
         self._stale_ns = stale_ns
         self._context = context
         self._directory = context.devices.directory
         self._outbox = context.writer.outbox
-        self._at_site = at_site
-        at_site.append(self)
+        context.places.append(self)
         self._note = _NOTE + source
         self._started, now = self._outbox.clock.utc(), self._outbox.clock.ticks()
         self._save_due = now + _ACTIVITY_SAVED_EVERY_NS
@@ -117,7 +133,7 @@ class Places:
                 f"it is from a device beyond the source's {self.taken}: raise `max_devices`, or revoke some",
             )
         found = sum(key.startswith(FOUND_KEY_PREFIX) for key in self._directory.names)
-        if found >= MAX_FOUND_DEVICES and not any(each._displace(newcomer) for each in self._at_site):
+        if found >= MAX_FOUND_DEVICES and not any(each._displace(newcomer) for each in self._context.places):
             raise LimitError(
                 "site", f"it is from a device beyond the site's {MAX_FOUND_DEVICES}: revoke some"
             )

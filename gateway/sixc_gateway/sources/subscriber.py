@@ -3,8 +3,9 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTv5, MQTTv311
+from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -14,7 +15,8 @@ from sixc_core.errors import UnreachableError
 from sixc_core.forwarding.link import Listener
 from sixc_core.forwarding.mqtt import Connection, Login, MqttLink
 from sixc_core.protocol.wire import MAX_MESSAGE_BYTES
-from sixc_gateway.brokers.access import IN_FLIGHT, Account
+from sixc_gateway.brokers.access import IN_FLIGHT
+from sixc_gateway.settings import SourceSettings
 
 Message = tuple[str, bytes, bool, int]
 """Topic, payload, whether it was retained, and its packet id: 0 unless it is to be acknowledged."""
@@ -40,29 +42,24 @@ class Burst:
 class Subscriber(MqttLink):
     def __init__(
         self,
-        peer: str,
-        account: Account,
+        name: str,
+        settings: SourceSettings,
+        login: Login,
         ticks: Callable[[], int],
         deliver: Callable[[Burst], object],
-        *,
-        mqtt5: bool,
     ) -> None:
-        """MQTT 5 lets us ask for a wide window. The site's own broker has one anyway."""
-        super().__init__(peer, patient=True)
-        self._account = account
+        super().__init__(f"the broker of source {name}", lambda: login, patient=True)
         self._ticks = ticks
         self._deliver = deliver
-        self._mqtt5 = mqtt5
-        self._paced = mqtt5 or account.is_own
+        # MQTT 5 lets us ask for a wide window. The site's own broker has one anyway.
+        self._mqtt5 = bool(settings.broker) and settings.protocol == "5"
+        self._paced = self._mqtt5 or not settings.broker
         self._messages: list[Message] = []
         self._resumed: bool | None = None
         self._counted = self._size_bytes = 0
         self._connect_options["keepalive"] = _KEEPALIVE_S
-        if mqtt5:
+        if self._mqtt5:
             self._connect_options |= {"clean_start": False, "properties": _wishes()}
-
-    def _login(self) -> Login:
-        return self._account.login
 
     def _turn(self, connection: Connection) -> bool:
         self._messages, self._counted, self._size_bytes = [], 0, 0
@@ -96,7 +93,7 @@ class Subscriber(MqttLink):
     def _client_for(self, login: Login) -> Client:
         client = Client(
             CallbackAPIVersion.VERSION2,
-            client_id=self._account.client_id,
+            client_id=login.client_id or login.user,
             clean_session=None if self._mqtt5 else False,
             protocol=MQTTv5 if self._mqtt5 else MQTTv311,
             manual_ack=True,
@@ -105,19 +102,16 @@ class Subscriber(MqttLink):
         client.on_socket_register_write = lambda *_: None  # with this set, packets wait for `loop_write`
         return client
 
-    def _check_answer(self, flags: ConnectFlags, reason: ReasonCode) -> None:
+    def _on_connect(self, client: Client, _: Listener, flags: Any, reason: ReasonCode, *more: Any) -> None:
         if reason == "Unsupported protocol version":
             raise UnreachableError('it does not speak MQTT 5: set protocol = "3.1.1"')
-        if reason.is_failure:
-            raise UnreachableError(f"it refuses us ({reason}): check `username` and `password`")
+        super()._on_connect(client, _, flags, reason)
         self._resumed = flags.session_present
 
-    def _on_subscribe(
-        self, _: Client, listener: Listener, _id: int, reasons: list[ReasonCode], _more: object
-    ) -> None:
+    def _on_subscribe(self, _: Client, listener: Listener, _id: int, reasons: Any, *more: Any) -> None:
         if all(reason.is_failure for reason in reasons):
             raise UnreachableError("it does not let this user subscribe to the source's topics")
-        super()._on_subscribe(_, listener, _id, reasons, _more)
+        super()._on_subscribe(_, listener, _id, reasons)
 
     def _on_message(self, _: Client, listener: Listener, message: MQTTMessage) -> None:
         try:

@@ -9,15 +9,6 @@ from support.neighbours import OwnBroker
 from support.proxy import Proxy
 
 
-class EchoLink(MqttLink):
-    def __init__(self, port):
-        super().__init__("the broker")
-        self._port = port
-
-    def _login(self):
-        return Login("127.0.0.1", self._port, None, "echo", "", "echo", "echo")
-
-
 def test_what_the_socket_cannot_take_at_once_follows_whole_and_in_order(tmp_path):
     events = queue.SimpleQueue()
     listener = SimpleNamespace(
@@ -27,7 +18,8 @@ def test_what_the_socket_cannot_take_at_once_follows_whole_and_in_order(tmp_path
     )
     payloads = [bytes([number]) * 500_000 for number in range(40)]
     with OwnBroker(tmp_path) as broker, closing(Proxy(broker.port)) as proxy:
-        with closing(EchoLink(proxy.port)) as link:
+        login = Login("127.0.0.1", proxy.port, None, "echo", "", "echo", "echo")
+        with closing(MqttLink("the broker", lambda: login)) as link:
             threading.Thread(target=link.run, args=[listener], daemon=True).start()
             assert events.get(timeout=60) == "up"
             for payload in payloads:

@@ -1,5 +1,4 @@
 import pytest
-
 from sixc_gateway.http.token import TOKEN_FILE, local_token
 
 

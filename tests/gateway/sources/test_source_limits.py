@@ -22,13 +22,13 @@ from support.chain import GATEWAY_ID, Chain
 class Vendors(Chain):
     def start_gateway(self):
         super().start_gateway()
-        self.sources, self.places = {}, []
+        self.sources, self.context = {}, self.source_context()
 
     def add_source(self, name="m", **settings):
         source = SourceSettings(format="json", topic=f"{name}/{{device}}", **settings)
-        self.sources[name] = Collector(name, source, self.source_context(), self.places)
+        self.sources[name] = Collector(name, source, self.context)
         self.gateway.dispatcher.add_task(self.sources[name].tick)
-        places.report_removed(self.sources.keys(), self.source_context())
+        places.report_removed(self.sources.keys(), self.context)
 
     def publish(self, topic, content, after_s=1):
         self.gateway_system.now += after_s * SECOND
@@ -176,7 +176,7 @@ def test_rule_on_a_device_of_a_removed_source_says_so_and_ends_its_alert(site):
     site.publish("m/tank", {"temp": 9})
     site.crash_gateway()
     assert len(site.gateway.dispatcher.open_incidents()) == 1
-    places.report_removed(set(), site.source_context())
+    places.report_removed(set(), site.context)
     site.wait(2)
     assert "no longer in gateway.toml" in site.gateway.presences.devices[key].health.stopped_rules["warm"]
     assert site.gateway.dispatcher.open_incidents() == []
