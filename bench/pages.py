@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from websockets.sync.client import ClientConnection, connect
 
 from bench.measuring import cpu_seconds, percentile, report, scratch_site, timed
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import machines
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.data.encoding import encode_rows

@@ -12,8 +12,7 @@ from websockets.sync.client import ClientConnection, connect
 
 from bench.measuring import cpu_seconds, percentile, report, rss_mb, scratch_site
 from bench.store import pump_history
-from sixc_cloud.machines.lookup import create, find
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import create, find, machines
 from sixc_cloud.platform.db.database import Database, local_url
 from sixc_core.data.batch import Batch
 from sixc_core.data.encoding import encode_rows

@@ -23,7 +23,7 @@ from bench.measuring import percentile, recordings, report, rss_mb, scratch_site
 from bench.models import public
 from sixc_cloud.app import FEATURES
 from sixc_cloud.ingest.writer import Writer
-from sixc_cloud.machines.lookup import by_id, create
+from sixc_cloud.machines.records import by_id, create
 from sixc_cloud.platform.db.database import Database, local_url
 from sixc_cloud.platform.live.events import Live
 from sixc_cloud.readings.compaction import compact

@@ -9,8 +9,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.features.registry.versions import register
-from sixc_cloud.machines.lookup import by_id, create
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import by_id, create, machines
 from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.readings.compaction import compact
 from sixc_core.data.batch import Channel, Layout

@@ -10,7 +10,7 @@ import msgspec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from bench.growth.installation import LAYER, MODEL, Installation
-from sixc_cloud.machines.lookup import Kind
+from sixc_cloud.machines.records import Kind
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol import wire
 from sixc_core.trust.identity import JoinRequest

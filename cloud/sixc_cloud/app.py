@@ -16,13 +16,7 @@ from sixc_cloud.ingest import api
 from sixc_cloud.ingest.writer import Writer
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.disk import WAY_OUT
-from sixc_cloud.platform.errors import (
-    ConflictError,
-    DiskFullError,
-    NotFoundError,
-    SuspendedError,
-    ThrottledError,
-)
+from sixc_cloud.platform.errors import DiskFullError
 from sixc_cloud.platform.feature import Feature
 from sixc_cloud.platform.web import assets
 from sixc_cloud.platform.web.pacing import Pacing
@@ -56,15 +50,6 @@ _FOLDERS = (
 FEATURES: tuple[Feature, ...] = tuple(
     import_module(f"sixc_cloud.features.{name}.feature").FEATURE for name in _FOLDERS
 )
-
-_STATUSES = {
-    NotFoundError: HTTPStatus.NOT_FOUND,
-    ConflictError: HTTPStatus.CONFLICT,
-    RefusedError: HTTPStatus.FORBIDDEN,
-    SuspendedError: HTTPStatus.UNAUTHORIZED,
-    ThrottledError: HTTPStatus.TOO_MANY_REQUESTS,
-    DiskFullError: HTTPStatus.INSUFFICIENT_STORAGE,
-}
 
 
 @dataclass
@@ -100,7 +85,8 @@ def routers_of(features: Sequence[Feature]) -> list[APIRouter]:
 
 
 def _explain(request: Request, error: SixcError) -> Response:
-    return _answer(request, _STATUSES.get(type(error), HTTPStatus.BAD_REQUEST), str(error))
+    usual = HTTPStatus.FORBIDDEN if type(error) is RefusedError else HTTPStatus.BAD_REQUEST
+    return _answer(request, getattr(error, "status", usual), str(error))
 
 
 def _explain_no_room(request: Request, error: sa.exc.OperationalError) -> Response:

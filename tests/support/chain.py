@@ -9,12 +9,11 @@ from sixc_cloud.app import FEATURES
 from sixc_cloud.features.fleet.status import list_devices
 from sixc_cloud.ingest.ledger import load_losses
 from sixc_cloud.ingest.writer import Writer
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import machines
 from sixc_cloud.platform.db.database import Database, local_url
 from sixc_cloud.platform.live.events import Live
-from sixc_cloud.readings.chunks import read_channels
+from sixc_cloud.readings.chunks import chunks, read_channels
 from sixc_cloud.readings.streams import load_streams
-from sixc_cloud.readings.tables import chunks
 from sixc_core.blobs.store import BlobStore
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import MILLISECOND, SECOND, Duration

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sixc_cloud.app import FEATURES
 from sixc_cloud.ingest.desired_state import orders_for
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_core.protocol import wire
 from sixc_core.protocol.deployment import ModelOrder, ModelState, Running, Trial
 from sixc_models.runtime.container import attach_metadata, read_metadata

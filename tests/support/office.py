@@ -7,10 +7,10 @@ from starlette.testclient import TestClient
 
 from sixc_cloud.app import FEATURES, build_app
 from sixc_cloud.features.staging.job import move_on
-from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.staging.steps import Timers
 from sixc_cloud.machines.enrolment import admit
-from sixc_cloud.machines.lookup import find
 from sixc_cloud.machines.presence import record_hello
+from sixc_cloud.machines.records import find
 from sixc_cloud.platform.cloud import Cloud
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol import wire

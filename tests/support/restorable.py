@@ -14,7 +14,7 @@ from websockets.sync.client import connect
 from sixc_cloud.app import FEATURES
 from sixc_cloud.features.storage.backup import move_store, restore_backup
 from sixc_cloud.machines.enrolment import admit
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_core.blobs.store import BlobStore
 from sixc_core.data.durations import SECOND, Duration
 from sixc_core.data.encoding import encode_events, encode_rows

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
+from sixc_cloud.readings.chunks import chunks
 from sixc_cloud.readings.compaction import compact
-from sixc_cloud.readings.tables import chunks
 from sixc_core.data.batch import Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.runtime.http_server import serve_http

@@ -9,9 +9,9 @@ from fastapi.responses import PlainTextResponse
 
 from sixc_cloud.ingest.uplink import Uplink
 from sixc_cloud.machines.enrolment import admit
-from sixc_cloud.machines.lookup import Machine, authenticate_gateway
+from sixc_cloud.machines.records import Machine, authenticate_gateway
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.web.access import TheCloud
+from sixc_cloud.platform.web.dependencies import TheCloud
 from sixc_core.errors import RefusedError
 from sixc_core.trust.identity import Admission, JoinRequest, read_join_request
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from sixc_cloud.machines.found import revoked_found, runs_sixc
-from sixc_cloud.machines.lookup import joined_at_site
+from sixc_cloud.machines.records import joined_at_site
 from sixc_cloud.platform.feature import Feature
 from sixc_core.protocol.wire import Desired, Message, Names, Roster
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from sixc_cloud.ingest.ledger import Ledger, Tally
-from sixc_cloud.readings.chunks import fresh_chunk
+from sixc_cloud.readings.chunks import chunks, fresh_chunk
 from sixc_cloud.readings.streams import (
     MAX_CHANNELS_EVER,
     MAX_LAYOUTS,
@@ -19,7 +19,6 @@ from sixc_cloud.readings.streams import (
     load_streams,
     save_streams,
 )
-from sixc_cloud.readings.tables import chunks
 from sixc_core.data.batch import Batch, Layout
 from sixc_core.data.durations import DAY
 from sixc_core.data.encoding import Label, decode_events, encode_rows

@@ -15,8 +15,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from sixc_cloud.ingest.desired_state import orders_for
 from sixc_cloud.ingest.writer import Writer
 from sixc_cloud.machines.found import adopt_found
-from sixc_cloud.machines.lookup import Machine, by_id
 from sixc_cloud.machines.presence import record_departure, record_hello
+from sixc_cloud.machines.records import Machine, by_id
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.database import cause_of
 from sixc_core.data.batch import Layout

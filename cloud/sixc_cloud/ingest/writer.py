@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from sixc_cloud.ingest.parcels import HeldError, Ingest, Stored
 from sixc_cloud.machines.events import Revoked
-from sixc_cloud.machines.lookup import DELETED, Machine, devices_by_site, revoked_spans
+from sixc_cloud.machines.records import DELETED, Machine, devices_by_site, revoked_spans
 from sixc_cloud.platform.db.database import Database, cause_of
 from sixc_cloud.platform.feature import Context, Feature, transaction
 from sixc_cloud.platform.live.events import Live

@@ -5,18 +5,37 @@ import secrets
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, ForeignKey, LargeBinary, Table, Text
 
 from sixc_cloud.machines.events import Admitted, Inviting, Moved
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Kind, Machine, by_id, create, lookup
-from sixc_cloud.machines.tables import former_sites, join_tokens, machines
+from sixc_cloud.machines.records import (
+    Kind,
+    Machine,
+    by_id,
+    create,
+    former_sites,
+    health_of,
+    lookup,
+    machines,
+)
 from sixc_cloud.platform.db.database import upsert
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.feature import Context
 from sixc_core.errors import RefusedError
 from sixc_core.protocol.wire import Entrance
 from sixc_core.runtime.addresses import Address
 from sixc_core.trust.identity import JoinRequest
+
+join_tokens = Table(
+    "join_tokens",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("machine_id", ForeignKey("machines.id"), nullable=False),
+    Column("gateway_id", ForeignKey("machines.id")),  # the site that a device may join
+    Column("expires", BigInteger, nullable=False),
+    Column("used_by", Text),  # a verifier
+)
 
 
 def invite(context: Context, kind: Kind, name: str, gateway: Machine | None, expires: int) -> bytes:

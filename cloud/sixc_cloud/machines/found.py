@@ -6,8 +6,7 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
-from sixc_cloud.machines.lookup import DELETED, Machine, lookup
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import DELETED, Machine, lookup, machines
 from sixc_cloud.platform.errors import ConflictError
 from sixc_core.data.names import FOUND_KEY_PREFIX, MAX_NAME_LENGTH, check_machine_name
 from sixc_core.errors import ConfigError

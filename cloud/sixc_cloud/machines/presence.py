@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import sqlalchemy as sa
 
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import former_sites, machines
+from sixc_cloud.machines.records import Machine, former_sites, machines
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.feature import Context
 from sixc_core.data.instants import LATEST

@@ -4,11 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import sqlalchemy as sa
+from sqlalchemy import Column, ForeignKey, Table, Text
 
-from sixc_cloud.machines.lookup import Kind, Machine
-from sixc_cloud.machines.tables import machines, tags
+from sixc_cloud.machines.records import Kind, Machine, machines
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_core.data.names import check_machine_name, suggest
+
+tags = Table(
+    "tags",
+    metadata,
+    Column("machine_id", ForeignKey("machines.id"), primary_key=True),
+    Column("tag", Text, primary_key=True, index=True),
+)
 
 MAX_TAGS = 16
 

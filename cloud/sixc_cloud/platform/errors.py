@@ -1,25 +1,31 @@
-"""Errors that the API turns into a status other than 400."""
+"""Errors that the API answers with a status other than 400."""
+
+from http import HTTPStatus
 
 from sixc_core.errors import RefusedError, SixcError
 
 
 class NotFoundError(SixcError, LookupError):
-    pass
+    status = HTTPStatus.NOT_FOUND
 
 
 class ConflictError(SixcError):
     """The request is sound, but the fleet is not in a state for it."""
 
+    status = HTTPStatus.CONFLICT
+
 
 class ThrottledError(SixcError):
-    """Too many requests of this kind, too fast."""
+    status = HTTPStatus.TOO_MANY_REQUESTS
 
 
 class DiskFullError(SixcError):
-    pass
+    status = HTTPStatus.INSUFFICIENT_STORAGE
 
 
 class SuspendedError(RefusedError):
+    status = HTTPStatus.UNAUTHORIZED
+
     def __init__(self, what: str) -> None:
         super().__init__(
             f"the cloud was restored from a backup, so {what} is suspended until an admin confirms it: "

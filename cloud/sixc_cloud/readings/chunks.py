@@ -10,12 +10,27 @@ from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, LargeBinary, Table
 
+from sixc_cloud.platform.db.tables import RowId, metadata
 from sixc_cloud.readings.streams import Stream
-from sixc_cloud.readings.tables import chunks
 from sixc_core.data.batch import Times, Values
 from sixc_core.data.encoding import Label, attach_label, decode_rows, detach_label, encode_rows
 from sixc_core.errors import DamagedError
+
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("stream_id", ForeignKey("streams.id"), nullable=False),
+    Column("first_time", BigInteger, nullable=False),
+    Column("last_time", BigInteger, nullable=False),
+    Column("rows", Integer, nullable=False),
+    Column("estimated", Boolean, nullable=False),
+    Column("stage", Integer, nullable=False),  # a Stage
+    Column("body", LargeBinary, nullable=False),
+    Index("chunks_by_time", "stage", "stream_id", "last_time", "first_time", "rows", "estimated"),
+)
 
 
 class Stage(IntEnum):

@@ -9,12 +9,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Column, ForeignKey, Integer, Table
 
 from sixc_cloud.platform.db.database import Database
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.readings.chunks import (
     ROLLED_UP,
     Rows,
     Stage,
+    chunks,
     in_order,
     merged_chunk,
     overlapping,
@@ -24,11 +27,21 @@ from sixc_cloud.readings.chunks import (
 from sixc_cloud.readings.retention import pruned_before
 from sixc_cloud.readings.rollups import roll_up
 from sixc_cloud.readings.spans import finest_span_s
-from sixc_cloud.readings.streams import Stream, load_stream, save_finest_span
-from sixc_cloud.readings.tables import chunks, deletions, streams
+from sixc_cloud.readings.streams import Stream, load_stream, save_finest_span, streams
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST, LATEST
 from sixc_core.errors import DamagedError
+
+# Those that are confirmed and not finished. Their devices' chunks are not compacted meanwhile.
+deletions = Table(
+    "deletions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("device_id", ForeignKey("machines.id"), nullable=False),
+    Column("channels", JSON, nullable=False),
+    Column("first_time", BigInteger, nullable=False),
+    Column("last_time", BigInteger, nullable=False),
+)
 
 log = logging.getLogger(__name__)
 

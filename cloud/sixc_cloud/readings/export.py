@@ -10,9 +10,8 @@ import sqlalchemy as sa
 
 from sixc_cloud.platform.db.database import Database
 from sixc_cloud.platform.times import iso_times
-from sixc_cloud.readings.chunks import Rows, overlapping, read_channels
-from sixc_cloud.readings.streams import Stream
-from sixc_cloud.readings.tables import chunks, streams
+from sixc_cloud.readings.chunks import Rows, chunks, overlapping, read_channels
+from sixc_cloud.readings.streams import Stream, streams
 from sixc_core.data.batch import Channel, Values
 from sixc_core.data.names import headings
 

@@ -7,7 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.platform.clock.record import proven_time
-from sixc_cloud.readings.chunks import Rows, fresh_chunk, overlapping, read_channels
+from sixc_cloud.readings.chunks import Rows, chunks, fresh_chunk, overlapping, read_channels
 from sixc_cloud.readings.retention import load_retention, pruned_before
 from sixc_cloud.readings.streams import (
     MAX_CHANNELS_EVER,
@@ -17,7 +17,6 @@ from sixc_cloud.readings.streams import (
     load_streams,
     save_streams,
 )
-from sixc_cloud.readings.tables import chunks
 from sixc_core.data.batch import Batch, Layout, Times, Values
 from sixc_core.data.encoding import Label, encode_rows
 from sixc_core.data.instants import EARLIEST, LATEST, check_times, is_future, iso

@@ -5,16 +5,27 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, Integer, Table
 
 from sixc_cloud.platform.clock.record import proven_time
 from sixc_cloud.platform.db.database import Database
-from sixc_cloud.readings.chunks import ROLLED_UP, Stage, merged_chunk, unpack
+from sixc_cloud.platform.db.tables import metadata
+from sixc_cloud.readings.chunks import ROLLED_UP, Stage, chunks, merged_chunk, unpack
+from sixc_cloud.readings.rollups import rollups
 from sixc_cloud.readings.spans import LASTING_FROM_S, SPANS_S
 from sixc_cloud.readings.streams import load_stream
-from sixc_cloud.readings.tables import chunks, retention, rollups
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST
 from sixc_core.errors import ConfigError, DamagedError
+
+retention = Table(
+    "retention",
+    metadata,
+    Column("id", Integer, primary_key=True),  # there is one row
+    Column("raw_days", Integer),
+    Column("rollup_days", Integer),
+    Column("pruned_before", BigInteger),
+)
 
 _DAY_NS = 86_400 * SECOND
 _LONGEST_DAYS = 36_500

@@ -7,13 +7,37 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, Table, Text, UniqueConstraint
 
-from sixc_cloud.platform.db.database import upsert_for
+from sixc_cloud.platform.db.database import add_row, upsert_for
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.readings.chunks import Rows
 from sixc_cloud.readings.streams import Stream
-from sixc_cloud.readings.tables import channels, rollups
 from sixc_core.data.batch import Values
 from sixc_core.data.durations import SECOND
+
+channels = Table(
+    "channels",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("device_id", ForeignKey("machines.id"), nullable=False),
+    Column("name", Text, nullable=False),
+    UniqueConstraint("device_id", "name", name="one_channel_per_name"),
+)
+
+rollups = Table(
+    "rollups",
+    metadata,
+    Column("channel_id", ForeignKey("channels.id"), primary_key=True),
+    Column("span_s", Integer, primary_key=True),
+    Column("start_s", BigInteger, primary_key=True),
+    Column("excess", Double, nullable=False, server_default="0"),  # what `sum` lacks of huge values
+    Column("count", BigInteger, nullable=False),
+    Column("min", Double, nullable=False),
+    Column("sum", Double),
+    Column("max", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
 
 # No sum of these overflows, which PostgreSQL would refuse. What a value has beyond it goes into `excess`.
 _HUGE = 1e290
@@ -157,6 +181,5 @@ def _accumulate(dialect: str) -> sa.Insert:
 def _channel_ids(connection: sa.Connection, stream: Stream) -> NDArray[np.int64]:
     ids: dict[str, int] = dict(connection.execute(_CHANNEL_IDS, {"device": stream.device_id}).all())
     for name in set(stream.layout.names) - set(ids):
-        insert = channels.insert().values(device_id=stream.device_id, name=name).returning(channels.c.id)
-        ids[name] = connection.execute(insert).scalar_one()
+        ids[name] = add_row(connection, channels, device_id=stream.device_id, name=name)
     return np.array([ids[name] for name in stream.layout.names])

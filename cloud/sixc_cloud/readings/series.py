@@ -6,12 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.readings.chunks import ROLLED_UP, Rows, Stage, joined, overlapping, read_channels, scan
+from sixc_cloud.readings.chunks import (
+    ROLLED_UP,
+    Rows,
+    Stage,
+    chunks,
+    joined,
+    overlapping,
+    read_channels,
+    scan,
+)
 from sixc_cloud.readings.retention import pruned_before
 from sixc_cloud.readings.rollups import Summary, read_rollups
 from sixc_cloud.readings.spans import LASTING_FROM_S, SPANS_S, row_cost
 from sixc_cloud.readings.streams import Stream, latest_readings
-from sixc_cloud.readings.tables import chunks
 from sixc_core.data.batch import Times, Values
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST, LATEST

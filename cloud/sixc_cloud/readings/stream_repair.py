@@ -8,11 +8,11 @@ import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from sixc_cloud.readings.chunks import Stage, overlapping, unpack
+from sixc_cloud.readings.chunks import Stage, chunks, overlapping, unpack
 from sixc_cloud.readings.retention import pruned_before
+from sixc_cloud.readings.rollups import channels, rollups
 from sixc_cloud.readings.spans import LASTING_FROM_S
-from sixc_cloud.readings.streams import DELETED, NEVER, Stream, load_stream, save_streams
-from sixc_cloud.readings.tables import channels, chunks, rollups, streams
+from sixc_cloud.readings.streams import DELETED, NEVER, Stream, load_stream, save_streams, streams
 from sixc_core.data.batch import Batch
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import CLOCK_SLACK_NS, EARLIEST, LATEST

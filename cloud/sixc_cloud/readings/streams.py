@@ -9,15 +9,30 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, ForeignKey, Integer, LargeBinary, Table, UniqueConstraint
 
-from sixc_cloud.platform.db.tables import Row
+from sixc_cloud.platform.db.database import add_row
+from sixc_cloud.platform.db.tables import Row, metadata
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.readings.spans import SPANS_S, finest_span_s
-from sixc_cloud.readings.tables import streams
 from sixc_core.data import extensible
 from sixc_core.data.batch import HEALTH, Batch, Channel, Layout, Times, Values
 from sixc_core.data.instants import CLOCK_SLACK_NS, EARLIEST, LATEST, is_future
 from sixc_core.data.names import suggest
+
+streams = Table(
+    "streams",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("device_id", ForeignKey("machines.id"), nullable=False),
+    Column("layout_id", BigInteger, nullable=False),
+    Column("layout", LargeBinary, nullable=False),
+    Column("first_time", BigInteger, nullable=False),
+    Column("last_time", BigInteger, nullable=False),
+    Column("latest", LargeBinary, nullable=False),
+    Column("finest_span_s", Integer, nullable=False, server_default="60"),  # it has all wider rollups too
+    UniqueConstraint("device_id", "layout_id", name="one_stream_per_layout"),
+)
 
 MAX_LAYOUTS = 2000
 MAX_CHANNELS_EVER = 4096
@@ -118,9 +133,7 @@ def create_stream(connection: sa.Connection, device_id: int, layout: Layout) -> 
         "layout": msgspec.msgpack.encode(layout),
         "finest_span_s": stream.finest_span_s,
     }
-    stream.id = connection.execute(
-        streams.insert().returning(streams.c.id), fields | _state(stream)
-    ).scalar_one()
+    stream.id = add_row(connection, streams, **fields, **_state(stream))
     return stream
 
 

@@ -8,7 +8,8 @@ from fastapi.routing import APIRoute
 
 import sixc_cloud
 from sixc_cloud import app
-from sixc_cloud.platform.web.access import Requires, Role
+from sixc_cloud.platform.auth.caller import Role
+from sixc_cloud.platform.web.dependencies import Requires
 from sixc_cloud.platform.web.safeguards import MAX_BODY_BYTES, SAFE_METHODS
 
 from support.office import Office
@@ -140,9 +141,10 @@ def test_oversized_body_is_refused(office, path, announced):
     assert (reply.status_code, reply.json()["detail"]) == (413, "this request may have at most 1.0 MB")
 
 
-def test_every_link_of_the_navigation_leads_to_a_page(office):
-    office.join("gateway", "plant")
-    office.join("device", "pump")
-    for link in (link for feature in app.FEATURES for link in feature.navigation):
-        path = "/devices/pump" * (link.menu == "device") + link.path
-        assert office.admin.get(path, follow_redirects=True).status_code == 200, path
+def test_every_link_of_the_navigation_leads_to_a_page(tmp_path):
+    with Office(tmp_path) as office:
+        office.join("gateway", "plant")
+        office.join("device", "pump")
+        for link in (link for feature in app.FEATURES for link in feature.navigation):
+            path = "/devices/pump" * (link.menu == "device") + link.path
+            assert office.admin.get(path, follow_redirects=True).status_code == 200, path

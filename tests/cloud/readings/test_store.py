@@ -16,13 +16,14 @@ from sixc_cloud.ingest.parcels import Ingest
 from sixc_cloud.platform.db.database import Database
 from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.readings import export
+from sixc_cloud.readings.chunks import chunks
 from sixc_cloud.readings.compaction import compact
 from sixc_cloud.readings.imports import Imported, import_batch
 from sixc_cloud.readings.retention import Retention, prune, save_retention
+from sixc_cloud.readings.rollups import channels, rollups
 from sixc_cloud.readings.series import History
 from sixc_cloud.readings.spans import finest_span_s
 from sixc_cloud.readings.streams import latest_readings, load_streams
-from sixc_cloud.readings.tables import channels, chunks, rollups
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.data.encoding import encode_events, encode_rows

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from sixc_cloud.ingest import parcels as ingest
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import machines
 from sixc_cloud.readings.streams import MAX_CHANNELS_EVER
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.events import Notice

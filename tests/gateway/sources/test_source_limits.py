@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from sixc_cloud.machines import found
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import machines
 from sixc_core.data.durations import SECOND, Duration
 from sixc_core.protocol import wire
 from sixc_core.rules.site_rule import Assignment, SiteRule

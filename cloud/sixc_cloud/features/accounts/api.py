@@ -18,7 +18,7 @@ from sixc_cloud.platform.auth.users import UserStatus
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
-from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer, address_of
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud, Viewer, address_of
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import RefusedError
 from sixc_core.trust.tokens import api_token

@@ -9,7 +9,7 @@ from sixc_cloud.platform.auth.audit import list_audit
 from sixc_cloud.platform.auth.credentials import list_tokens
 from sixc_cloud.platform.auth.passwords import MIN_LENGTH
 from sixc_cloud.platform.auth.users import list_users, user_by_id
-from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud, Viewer
 from sixc_cloud.platform.web.render import menus, page_router, render
 
 router = page_router("/settings")

@@ -15,7 +15,7 @@ from sixc_cloud.platform.auth.passwords import MIN_LENGTH
 from sixc_cloud.platform.auth.users import find_user, has_users
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ThrottledError
-from sixc_cloud.platform.web.access import Admin, TheCloud, address_of, cookie_name
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud, address_of, cookie_name
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_core.errors import RefusedError
 

@@ -21,12 +21,12 @@ from sixc_cloud.features.alerts.incidents import (
 from sixc_cloud.features.alerts.notifier import NotificationStatus, list_notifications
 from sixc_cloud.features.alerts.silence import load_grace_s, save_grace_s
 from sixc_cloud.features.alerts.tables import alerts
-from sixc_cloud.machines.lookup import find
-from sixc_cloud.machines.tables import machines, tags
+from sixc_cloud.machines.records import find, machines
+from sixc_cloud.machines.tags import tags
 from sixc_cloud.platform.auth.audit import audit
+from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.web.access import Admin, Caller, Operator, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Id, Offset, Within
+from sixc_cloud.platform.web.dependencies import Admin, Id, Offset, Operator, TheCloud, Viewer, Within
 from sixc_core.data.durations import spell
 from sixc_core.data.events import Severity
 

@@ -10,8 +10,7 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.incidents import SEVERITIES, publish_alert, record_alert
 from sixc_cloud.features.alerts.tables import alerts
-from sixc_cloud.machines.lookup import cloud_machine_id
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import cloud_machine_id, machines
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.feature import Condition, Survey
 from sixc_core.data.durations import SECOND

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.silence import load_grace_s
-from sixc_cloud.machines.health import joined_machines
+from sixc_cloud.machines.records import joined_machines
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.feature import Condition
 from sixc_core.protocol.wire import SET_ASIDE_FAULT, Health

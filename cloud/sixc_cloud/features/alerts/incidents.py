@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from sixc_cloud.features.alerts.tables import alerts, notification_targets, notifications
-from sixc_cloud.machines.lookup import Kind, Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Kind, Machine, machines
 from sixc_cloud.platform.auth.caller import Caller
+from sixc_cloud.platform.db.database import add_row
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.live.events import Live
@@ -140,10 +140,8 @@ def record_alert(
         connection.execute(this.values(changes))
         _reconsider(connection, alert_id, now)
     else:
-        new = (
-            identity | start | end | {"rule": alert.rule, "severity": alert.severity, "estimated": estimated}
-        )
-        alert_id = connection.execute(alerts.insert().returning(alerts.c.id), new).scalar_one()
+        kind = {"rule": alert.rule, "severity": alert.severity, "estimated": estimated}
+        alert_id = add_row(connection, alerts, **identity, **start, **end, **kind)
         _queue_notifications(connection, alert_id, alert.severity, now)
     return find_alert(connection, alert_id)
 

@@ -11,8 +11,9 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.incidents import AlertStatus
 from sixc_cloud.features.alerts.tables import TO_ANY_TARGET, mutes, notifications
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines, tags
+from sixc_cloud.machines.records import Machine, machines
+from sixc_cloud.machines.tags import tags
+from sixc_cloud.platform.db.database import add_row
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND
@@ -143,13 +144,8 @@ def add_mute(
 ) -> int:
     """`machine` is its device, or the gateway of its site. One `from_now` moves with the clock."""
     fields = {name: getattr(mute, name) for name in ("tag", "rule", "starts", "ends", "reason", "author")}
-    fields |= {
-        "machine_id": machine and machine.id,
-        "weekly": msgspec.to_builtins(mute.weekly),
-        "from_now": from_now,
-    }
-    mute_id: int = connection.execute(mutes.insert().returning(mutes.c.id), fields).scalar_one()
-    return mute_id
+    fields |= {"machine_id": machine and machine.id, "weekly": msgspec.to_builtins(mute.weekly)}
+    return add_row(connection, mutes, **fields, from_now=from_now)
 
 
 def end_mute(connection: sa.Connection, mute_id: int, now: int) -> Mute:

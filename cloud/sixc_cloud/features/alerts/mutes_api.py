@@ -8,11 +8,10 @@ from pydantic import BaseModel, Field
 
 from sixc_cloud.features.alerts.mutes import DAYS, Day, Mute, Weekly, add_mute, end_mute, list_mutes, zone
 from sixc_cloud.features.alerts.rules_api import Seconds
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.machines.tags import find_tagged
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.web.access import Operator, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Id
+from sixc_cloud.platform.web.dependencies import Id, Operator, TheCloud, Viewer
 from sixc_core.data.durations import Duration
 from sixc_core.data.instants import clamp, iso, parse_instant
 from sixc_core.errors import ConfigError

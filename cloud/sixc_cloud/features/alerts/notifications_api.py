@@ -8,8 +8,7 @@ from pydantic import BaseModel, Field
 from sixc_cloud.features.alerts import messages, targets
 from sixc_cloud.features.alerts.targets import TargetStatus, find_target
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.web.access import Admin, TheCloud
-from sixc_cloud.platform.web.selection import Id
+from sixc_cloud.platform.web.dependencies import Admin, Id, TheCloud
 from sixc_core.data.events import Severity
 from sixc_core.errors import UnreachableError
 

@@ -17,8 +17,7 @@ from sixc_cloud.features.alerts.mutes import Mutes
 from sixc_cloud.features.alerts.tables import alerts, notifications
 from sixc_cloud.features.alerts.tables import notification_targets as targets
 from sixc_cloud.features.alerts.targets import SEND_TIMEOUT_S, Message, record_attempt, send
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import by_id
+from sixc_cloud.machines.records import by_id, health_of
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.times import Instant

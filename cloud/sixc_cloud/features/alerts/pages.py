@@ -14,11 +14,11 @@ from sixc_cloud.features.alerts.rules import RuleDefinition, find_rule, list_rul
 from sixc_cloud.features.alerts.silence import load_grace_s, silence_alert
 from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.alerts.targets import list_targets
-from sixc_cloud.machines.tables import machines, tags
-from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
+from sixc_cloud.machines.records import machines
+from sixc_cloud.machines.tags import tags
+from sixc_cloud.platform.web.dependencies import Admin, Offset, TheCloud, Viewer
 from sixc_cloud.platform.web.paging import Page
 from sixc_cloud.platform.web.render import page_router, render
-from sixc_cloud.platform.web.selection import Offset
 
 router = page_router("/alerts")
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sixc_cloud.features.alerts.incidents import AlertStatus, publish_alert, record_alert
 from sixc_cloud.features.alerts.stale import BY_GATEWAY, resolve_open
 from sixc_cloud.features.alerts.tables import alerts
-from sixc_cloud.machines.health import Joined, joined_machines
+from sixc_cloud.machines.records import Joined, joined_machines
 from sixc_cloud.platform.cloud import Cloud
 from sixc_core.data.durations import SECOND
 from sixc_core.protocol.open_alerts import start_of

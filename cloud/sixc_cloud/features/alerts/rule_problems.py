@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.rules import RuleDefinition, list_rules, machines_by_id, why_unwatched
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.records import Machine, health_of
 from sixc_cloud.machines.tags import tags_by_machine
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.feature import Condition

@@ -6,8 +6,7 @@ from dataclasses import asdict, dataclass
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.tables import site_rules
-from sixc_cloud.machines.lookup import Machine, find, joined_at_site
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, find, joined_at_site, machines
 from sixc_cloud.machines.tags import find_tagged, tags_by_machine
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.readings.streams import Latest, Stream, latest_readings, streams_by_device

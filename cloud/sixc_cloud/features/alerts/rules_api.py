@@ -10,8 +10,7 @@ from sixc_cloud.features.alerts.preview import Preview, preview
 from sixc_cloud.features.alerts.rule_problems import RuleProblem, list_problems
 from sixc_cloud.features.alerts.rules import RuleDefinition, delete_rule, find_rule, list_rules, save_rule
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.web.access import Admin, Operator, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Within
+from sixc_cloud.platform.web.dependencies import Admin, Operator, TheCloud, Viewer, Within
 from sixc_core.data.durations import DAY, Duration
 from sixc_core.data.events import Severity
 from sixc_core.data.instants import EARLIEST

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.tables import alert_settings
-from sixc_cloud.machines.health import joined_machines
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.records import Machine, joined_machines
 from sixc_cloud.platform.cloud import Cloud
+from sixc_cloud.platform.db.database import put_row
 from sixc_cloud.platform.feature import Condition
 from sixc_cloud.readings.streams import Latest, latest_readings, streams_by_device
 from sixc_core.data.batch import HEALTH
@@ -31,8 +31,7 @@ def load_grace_s(connection: sa.Connection) -> int:
 
 
 def save_grace_s(connection: sa.Connection, grace_s: int) -> None:
-    connection.execute(alert_settings.delete())
-    connection.execute(alert_settings.insert().values(id=1, grace_s=grace_s))
+    put_row(connection, alert_settings, id=1, grace_s=grace_s)
 
 
 def survey_silence(cloud: Cloud, connection: sa.Connection) -> Iterator[Condition]:

@@ -7,8 +7,7 @@ import sqlalchemy as sa
 from sixc_cloud.features.alerts.incidents import AlertStatus, publish_alert, record_alert
 from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.machines.events import Admitted, Moved, Revoked
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.feature import Context
 from sixc_core.data.events import Alert, RunStart
 from sixc_core.protocol.wire import Site

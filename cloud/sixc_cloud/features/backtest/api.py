@@ -14,10 +14,9 @@ from sixc_cloud.features.backtest.job import BacktestChart, Job
 from sixc_cloud.features.backtest.runner import Backtest
 from sixc_cloud.features.registry.versions import find_version
 from sixc_cloud.features.rollouts.placements import deployed
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.platform.jobs.children import url_for_child
-from sixc_cloud.platform.web.access import TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Within
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer, Within
 from sixc_core.errors import ConfigError
 
 router = APIRouter(prefix="/api/models/{model_id}/backtest", tags=["models"])

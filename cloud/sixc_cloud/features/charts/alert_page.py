@@ -14,9 +14,8 @@ from sixc_cloud.features.charts.api import histories
 from sixc_cloud.features.charts.lanes import Timeline, build_timeline
 from sixc_cloud.features.charts.pages import Names
 from sixc_cloud.features.fleet.status import DeviceStatus, device_status, everyday_channels
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import Id, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
-from sixc_cloud.platform.web.selection import Id
 from sixc_cloud.readings.series import History
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import clamp, iso

@@ -13,10 +13,9 @@ from fastapi.responses import StreamingResponse
 from sixc_cloud.features.charts.statistics import Statistics, analyse
 from sixc_cloud.features.charts.waveform import Waveform, latest_waveform
 from sixc_cloud.features.sites.api import watching
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.platform.times import iso_times
-from sixc_cloud.platform.web.access import TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Within
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer, Within
 from sixc_cloud.readings.series import History
 from sixc_cloud.readings.streams import choose_channels, load_streams
 from sixc_core.data.durations import SECOND

@@ -17,11 +17,9 @@ from sixc_cloud.features.drift.findings import drift_of
 from sixc_cloud.features.fleet.notices import list_notices
 from sixc_cloud.features.fleet.overview import device_problems, without_an_alert
 from sixc_cloud.features.fleet.status import device_status, everyday_channels
-from sixc_cloud.machines.lookup import find
-from sixc_cloud.machines.tables import machines
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.machines.records import find, machines
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer, Within
 from sixc_cloud.platform.web.render import page_router, render
-from sixc_cloud.platform.web.selection import Within
 from sixc_core.data.batch import HEALTH
 from sixc_core.errors import ConfigError
 

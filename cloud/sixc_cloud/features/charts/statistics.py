@@ -13,9 +13,8 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.charts.scaling import scale_of
 from sixc_cloud.platform.times import Instant
-from sixc_cloud.readings.chunks import unpack
+from sixc_cloud.readings.chunks import chunks, unpack
 from sixc_cloud.readings.series import History, Series
-from sixc_cloud.readings.tables import chunks
 from sixc_core.data.batch import Values
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import EARLIEST, is_future

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 
 from sixc_cloud.features.commands.records import CommandStatus, issue, list_commands, new_command_id
 from sixc_cloud.machines.found import check_runs_sixc
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
-from sixc_cloud.platform.web.access import Operator, TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import Operator, TheCloud, Viewer
 from sixc_core.data.durations import SECOND, spell
 from sixc_core.errors import ConfigError
 from sixc_core.protocol.wire import Action, Command

@@ -8,8 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Table, Text
 
 from sixc_cloud.machines.events import Admitted, Revoked
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant

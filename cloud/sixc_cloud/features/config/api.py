@@ -19,14 +19,13 @@ from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.features.staging.job import announce
 from sixc_cloud.ingest.desired_state import overridden
 from sixc_cloud.machines.found import check_runs_sixc
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Machine, find
 from sixc_cloud.machines.presence import announce_machines, online_among
-from sixc_cloud.machines.tables import machines, tags
+from sixc_cloud.machines.records import Machine, find, health_of, machines
+from sixc_cloud.machines.tags import tags
 from sixc_cloud.platform.auth.audit import audit
+from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.errors import ConflictError
-from sixc_cloud.platform.web.access import Admin, Caller, Operator, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Id
+from sixc_cloud.platform.web.dependencies import Admin, Id, Operator, TheCloud, Viewer
 from sixc_core.data.config import MAX_CONFIG_BYTES
 from sixc_core.protocol.wire import ConfigLayer, Desired
 

@@ -9,9 +9,8 @@ from itertools import pairwise
 import sqlalchemy as sa
 
 from sixc_cloud.features.config.tables import config_push_steps, config_pushes, config_versions
-from sixc_cloud.machines.lookup import Machine, find
-from sixc_cloud.machines.tables import tags
-from sixc_cloud.machines.tags import find_tagged, tagged
+from sixc_cloud.machines.records import Machine, find
+from sixc_cloud.machines.tags import find_tagged, tagged, tags
 from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.times import Instant
 

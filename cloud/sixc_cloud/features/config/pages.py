@@ -10,7 +10,7 @@ from sixc_cloud.features.config.layers import Layer, device_layer, history, tag_
 from sixc_cloud.features.config.pushes.progress import push_stages
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.fleet.status import list_devices
-from sixc_cloud.platform.web.access import Operator, TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
 router = page_router()

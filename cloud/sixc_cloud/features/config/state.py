@@ -16,9 +16,8 @@ import sqlalchemy as sa
 from sixc_cloud.features.config.layer_check import read_layer, settings_in
 from sixc_cloud.features.config.layers import OWN_LAYER, current_texts, tag_layer_name, tag_texts
 from sixc_cloud.features.config.tables import local_configs
-from sixc_cloud.machines.lookup import Machine, joined_at_site
-from sixc_cloud.machines.tables import machines
-from sixc_cloud.platform.db.database import upsert
+from sixc_cloud.machines.records import Machine, joined_at_site, machines
+from sixc_cloud.platform.db.database import put_row
 from sixc_cloud.platform.feature import Context
 from sixc_core.data.config import Place, Table, located, overlay
 from sixc_core.data.events import LocalConfig
@@ -79,11 +78,7 @@ def local_file(connection: sa.Connection, device_id: int) -> str | None:
 
 
 def record_local_file(context: Context, device: Machine, file: LocalConfig) -> None:
-    connection = context.connection
-    new = upsert(connection, local_configs).values(device_id=device.id, toml=file.toml.replace("\0", ""))
-    connection.execute(
-        new.on_conflict_do_update(index_elements=["device_id"], set_={"toml": new.excluded.toml})
-    )
+    put_row(context.connection, local_configs, device_id=device.id, toml=file.toml.replace("\0", ""))
     context.publish("status", device.name, {"device": device.name})
 
 

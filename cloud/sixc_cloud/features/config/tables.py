@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Column, Float, ForeignKey, Integer, Table, Text
 
-from sixc_cloud.features.staging.columns import change_columns, step_columns
+from sixc_cloud.features.staging.records import change_columns, step_columns
 from sixc_cloud.platform.db.tables import metadata
 
 # Every version of every layer. A row has a device or a tag.

@@ -11,14 +11,14 @@ from pydantic import BaseModel, Field
 
 from sixc_cloud.features.deletion.records import Deletion, count_readings, pending_deletions, record_deletion
 from sixc_cloud.features.enrolment import lifecycle
-from sixc_cloud.machines.lookup import Machine, by_id, find
 from sixc_cloud.machines.presence import announce_machines
+from sixc_cloud.machines.records import Machine, by_id, find
 from sixc_cloud.platform.auth.audit import audit
+from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.times import iso_times
-from sixc_cloud.platform.web.access import Admin, Caller, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Moment, time_range
+from sixc_cloud.platform.web.dependencies import Admin, Moment, TheCloud, Viewer, time_range
 from sixc_cloud.platform.web.wording import counted
 from sixc_cloud.readings.retention import pruned_before
 from sixc_cloud.readings.streams import Stream, choose_channels, load_streams

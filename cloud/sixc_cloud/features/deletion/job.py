@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 
 from sixc_cloud.features.deletion.records import carry_out, close_deletion, pending_deletions
-from sixc_cloud.machines.lookup import by_id
+from sixc_cloud.machines.records import by_id
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.database import cause_of
 from sixc_cloud.platform.jobs.rounds import leader_rounds

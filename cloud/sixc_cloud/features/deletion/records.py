@@ -13,26 +13,27 @@ from dataclasses import dataclass
 import numpy as np
 import sqlalchemy as sa
 
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import machines
 from sixc_cloud.platform.db.database import Database
 from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.readings.chunks import (
     ROLLED_UP,
     Rows,
     Stage,
+    chunks,
     in_order,
     merged_chunk,
     overlapping,
     scan,
     unpack,
 )
+from sixc_cloud.readings.compaction import deletions
 from sixc_cloud.readings.retention import pruned_before
-from sixc_cloud.readings.rollups import add_from_finer, roll_up
+from sixc_cloud.readings.rollups import add_from_finer, channels, roll_up, rollups
 from sixc_cloud.readings.series import History
 from sixc_cloud.readings.spans import LASTING_FROM_S, SPANS_S
 from sixc_cloud.readings.stream_repair import find_latest, repair_stream
 from sixc_cloud.readings.streams import Stream, latest_readings, load_streams
-from sixc_cloud.readings.tables import channels, chunks, deletions, rollups
 from sixc_core.data.durations import SECOND
 from sixc_core.errors import DamagedError
 

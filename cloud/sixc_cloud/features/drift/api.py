@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 
 from sixc_cloud.features.drift.findings import ModelDrift, drift_of
-from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.machines.records import find
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer
 
 router = APIRouter(prefix="/api", tags=["models"])
 

@@ -7,8 +7,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from sixc_cloud.features.drift.reports import in_force, load_reports
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.records import Machine, health_of
 from sixc_cloud.platform.times import Instant
 from sixc_cloud.readings.streams import latest_readings, load_streams
 from sixc_core.data.events import FIGURES, InputReport, InputSummary

@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy import Column, ForeignKey, LargeBinary, Table, Text
 
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.records import Machine
 from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.feature import Context
 from sixc_core.data.events import InputReport

@@ -11,14 +11,14 @@ from pydantic import BaseModel, Field
 from sixc_cloud.features.config.pushes.launch import retag
 from sixc_cloud.features.enrolment.lifecycle_api import Tags
 from sixc_cloud.machines.enrolment import entrance_urls, invite
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Kind, Machine, find
 from sixc_cloud.machines.presence import announce_machines
+from sixc_cloud.machines.records import Kind, Machine, find, health_of
 from sixc_cloud.machines.tags import tags_of
 from sixc_cloud.platform.auth.audit import audit
+from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.times import Instant
-from sixc_cloud.platform.web.access import Admin, Caller, TheCloud
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud
 from sixc_core.data.durations import SECOND
 from sixc_core.data.sizes import spell_bytes
 from sixc_core.releases.source import install_commands

@@ -1,5 +1,6 @@
 from sixc_cloud.features.enrolment import api, lifecycle_api, pages
-from sixc_cloud.machines.tables import join_tokens, machines
+from sixc_cloud.machines.enrolment import join_tokens
+from sixc_cloud.machines.records import machines
 from sixc_cloud.platform.auth.caller import Role
 from sixc_cloud.platform.clock.deadlines import Deadline
 from sixc_cloud.platform.feature import Feature, Link

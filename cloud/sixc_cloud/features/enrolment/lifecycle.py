@@ -5,14 +5,16 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from sixc_cloud.ingest.ledger import tallies
+from sixc_cloud.machines.enrolment import join_tokens
 from sixc_cloud.machines.events import Deleting, Revoked
 from sixc_cloud.machines.found import is_found, runs_sixc
-from sixc_cloud.machines.lookup import DELETED, Machine, by_id, lookup
-from sixc_cloud.machines.tables import former_sites, join_tokens, machines
+from sixc_cloud.machines.records import DELETED, Machine, by_id, former_sites, lookup, machines
 from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.feature import Context
-from sixc_cloud.readings.tables import channels, deletions, streams
+from sixc_cloud.readings.compaction import deletions
+from sixc_cloud.readings.rollups import channels
+from sixc_cloud.readings.streams import streams
 from sixc_core.data.names import check_machine_name
 
 

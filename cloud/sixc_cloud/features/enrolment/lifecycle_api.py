@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field
 
 from sixc_cloud.features.config.pushes.launch import retag
 from sixc_cloud.features.enrolment import lifecycle
-from sixc_cloud.machines.lookup import Kind, find
 from sixc_cloud.machines.presence import announce_machines
+from sixc_cloud.machines.records import Kind, find
 from sixc_cloud.machines.tags import tags_of
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.web.access import Admin, TheCloud
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud
 
 router = APIRouter(prefix="/api", tags=["fleet"])
 

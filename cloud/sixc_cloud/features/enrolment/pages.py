@@ -3,10 +3,10 @@
 from fastapi import Request, Response
 
 from sixc_cloud.features.enrolment.lifecycle import is_removable
-from sixc_cloud.features.fleet.status import list_devices, list_gateways
+from sixc_cloud.features.fleet.status import gateway_status, list_devices, list_gateways
 from sixc_cloud.features.sites.reports import site_status
-from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
+from sixc_cloud.machines.records import find
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
 router = page_router()
@@ -37,5 +37,5 @@ def gateway_page(cloud: TheCloud, caller: Viewer, request: Request, name: str) -
     with cloud.database.read() as connection:
         machine = find(connection, "gateway", name)
         site, removable = site_status(connection, machine.id, caller.at), is_removable(connection, machine)
-        status = next(each for each in list_gateways(connection, caller.at) if each.name == name)
+        status = gateway_status(connection, name, caller.at)
     return render(request, "enrolment/gateway.html", caller, gateway=status, site=site, removable=removable)

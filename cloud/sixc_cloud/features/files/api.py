@@ -7,11 +7,10 @@ import numpy as np
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
 
-from sixc_cloud.machines.lookup import create, find, lookup
+from sixc_cloud.machines.records import create, find, lookup
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud, Viewer, Within
 from sixc_cloud.platform.web.safeguards import allow_body
-from sixc_cloud.platform.web.selection import Within
 from sixc_cloud.readings.export import as_csv, read_table
 from sixc_cloud.readings.imports import Imported, import_batch
 from sixc_cloud.readings.streams import choose_channels, load_streams

@@ -3,9 +3,16 @@
 from fastapi import APIRouter
 
 from sixc_cloud.features.fleet.notices import NoticeStatus, list_notices
-from sixc_cloud.features.fleet.status import DeviceStatus, GatewayStatus, list_devices, list_gateways
-from sixc_cloud.machines.lookup import find
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.features.fleet.status import (
+    DeviceStatus,
+    GatewayStatus,
+    device_status,
+    gateway_status,
+    list_devices,
+    list_gateways,
+)
+from sixc_cloud.machines.records import find
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer
 
 router = APIRouter(prefix="/api", tags=["fleet"])
 
@@ -19,8 +26,7 @@ def gateways(cloud: TheCloud, _: Viewer) -> list[GatewayStatus]:
 @router.get("/gateways/{name}")
 def gateway(cloud: TheCloud, _: Viewer, name: str) -> GatewayStatus:
     with cloud.database.read() as connection:
-        find(connection, "gateway", name)
-        return next(each for each in list_gateways(connection, cloud.now()) if each.name == name)
+        return gateway_status(connection, name, cloud.now())
 
 
 @router.get("/devices")
@@ -32,7 +38,7 @@ def devices(cloud: TheCloud, _: Viewer) -> list[DeviceStatus]:
 @router.get("/devices/{name}")
 def device(cloud: TheCloud, _: Viewer, name: str) -> DeviceStatus:
     with cloud.database.read() as connection:
-        return list_devices(connection, cloud.now(), find(connection, "device", name))[0]
+        return device_status(connection, name, cloud.now())
 
 
 @router.get("/devices/{name}/warnings")

@@ -1,6 +1,6 @@
 from sixc_cloud.features.fleet import api, pages
 from sixc_cloud.features.fleet.notices import notices, record_notice
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import machines
 from sixc_cloud.platform.clock.deadlines import Deadline
 from sixc_cloud.platform.feature import Feature, Link
 from sixc_core.data.durations import SECOND

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Column, ForeignKey, Table, Text
 
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.records import Machine
 from sixc_cloud.platform.db.tables import RowId, metadata
 from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant

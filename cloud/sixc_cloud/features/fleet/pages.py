@@ -29,7 +29,7 @@ from sixc_cloud.features.fleet.status import (
     list_gateways,
 )
 from sixc_cloud.features.sites.reports import bytes_today
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
 router = page_router()

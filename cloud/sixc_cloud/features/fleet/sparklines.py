@@ -8,9 +8,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.readings.chunks import ROLLED_UP, Stage, joined, scan
-from sixc_cloud.readings.rollups import STATISTICS, Summary
+from sixc_cloud.readings.rollups import STATISTICS, Summary, channels, rollups
 from sixc_cloud.readings.streams import Stream, load_streams
-from sixc_cloud.readings.tables import channels, rollups
 from sixc_core.data.durations import SECOND
 
 WIDTH, HEIGHT = 120, 100

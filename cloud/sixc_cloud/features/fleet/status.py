@@ -1,19 +1,19 @@
 """How the gateways and devices are, as the API and the pages show it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
 import sqlalchemy as sa
 
+from sixc_cloud.features.alerts.stale import ROLLOUT_ALERT
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.drift.reports import drifting_channels, load_reports
-from sixc_cloud.features.fleet.models import in_charge, load_failures
+from sixc_cloud.features.registry.versions import short_id
 from sixc_cloud.ingest.ledger import Losses, load_losses
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Machine, find
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, find, health_of, machines
 from sixc_cloud.machines.tags import tags_by_machine, tags_of
 from sixc_cloud.platform.times import Instant
 from sixc_cloud.readings.streams import Latest, Stream, latest_readings, streams_by_device
@@ -143,6 +143,10 @@ def list_devices(connection: sa.Connection, now: int, only: Machine | None = Non
     ]
 
 
+def gateway_status(connection: sa.Connection, name: str, now: int) -> GatewayStatus:
+    return _gateways([find(connection, "gateway", name)], tags_by_machine(connection), now)[0]
+
+
 def device_status(connection: sa.Connection, name: str, now: int) -> DeviceStatus:
     return list_devices(connection, now, find(connection, "device", name))[0]
 
@@ -167,6 +171,19 @@ def is_captured(channels: Mapping[str, ChannelStatus], name: str) -> bool:
 
 def sorted_channels(channels: Mapping[str, ChannelStatus]) -> list[str]:
     return sorted(channels, key=lambda name: (name.startswith(f"{HEALTH}."), _ORDER[channels[name].kind]))
+
+
+def load_failures(
+    connection: sa.Connection, device_ids: Collection[int] | None
+) -> defaultdict[int, dict[str, str]]:
+    """By device and model name: why its last roll-out failed, until somebody has seen to that."""
+    query = sa.select(alerts.c.device_id, alerts.c.rule, alerts.c.message)
+    query = query.where(alerts.c.resolved_at.is_(None), alerts.c.rule.startswith(ROLLOUT_ALERT))
+    found: defaultdict[int, dict[str, str]] = defaultdict(dict)
+    for row in connection.execute(query.where(alerts.c.device_id.in_(device_ids)) if device_ids else query):
+        if ":" not in (name := row.rule.removeprefix(ROLLOUT_ALERT)):
+            found[row.device_id][name] = row.message
+    return found
 
 
 def _gateways(sites: list[Machine], tags: _Tags, now: int) -> list[GatewayStatus]:
@@ -234,7 +251,7 @@ def _device(
         },
         latched=health.latched,
         config_refused=health.config.refusal_of(device.config_version),
-        models=in_charge(health),
+        models={name: short_id(state.active.digest) for name, state in health.models.items() if state.active},
         failed_rollouts=failures,
         drifting=drifting_channels(reports, health),
     )

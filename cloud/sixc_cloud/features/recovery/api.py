@@ -4,7 +4,8 @@ from http import HTTPStatus
 from typing import Annotated
 
 import sqlalchemy as sa
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
 from sixc_cloud.features.recovery import decisions
@@ -17,13 +18,16 @@ from sixc_cloud.features.recovery.report import (
     suspended,
 )
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.auth.suspension import confirm_access
+from sixc_cloud.platform.auth.caller import Caller
+from sixc_cloud.platform.auth.credentials import confirm_access
 from sixc_cloud.platform.auth.users import find_user
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.errors import NotFoundError
-from sixc_cloud.platform.web.access import Admin, Caller, TheCloud
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud
+from sixc_cloud.platform.web.render import page_router, render
 
 router = APIRouter(prefix="/api/recovery", tags=["storage"])
+pages = page_router()
 
 
 class Confirmation(BaseModel, extra="forbid"):
@@ -84,3 +88,8 @@ def _decide(
 def _announce(cloud: Cloud) -> None:
     cloud.uplinks.refresh()
     cloud.live.publish("status", None, {})
+
+
+@pages.get("/settings/recovery")
+def recovery_page(request: Request, cloud: TheCloud, caller: Admin) -> HTMLResponse:
+    return render(request, "recovery/recovery.html", caller, report=recovery(cloud, caller))

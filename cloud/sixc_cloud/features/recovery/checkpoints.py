@@ -11,11 +11,10 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.features.recovery.tables import checkpoints
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.auth.authority import Authority
 from sixc_cloud.platform.auth.tables import credentials
-from sixc_cloud.platform.db.database import upsert
+from sixc_cloud.platform.db.database import put_row
 from sixc_core.data.batch import digest63
 from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.protocol.recall import Checkpoint
@@ -73,8 +72,7 @@ def last_number(connection: sa.Connection, gateway_id: int) -> int:
 
 
 def set_number(connection: sa.Connection, gateway_id: int, number: int) -> None:
-    insert = upsert(connection, checkpoints).values(gateway_id=gateway_id, number=number)
-    connection.execute(insert.on_conflict_do_update(index_elements=["gateway_id"], set_={"number": number}))
+    put_row(connection, checkpoints, gateway_id=gateway_id, number=number)
 
 
 def admin_token_made(connection: sa.Connection) -> int:

@@ -1,4 +1,4 @@
-from sixc_cloud.features.recovery import api, kept, pages
+from sixc_cloud.features.recovery import api, kept
 from sixc_cloud.features.recovery.report import survey_recovery
 from sixc_cloud.machines.events import Admitted, Inviting
 from sixc_cloud.platform.auth.caller import Role
@@ -6,7 +6,7 @@ from sixc_cloud.platform.feature import Feature, Link
 
 FEATURE = Feature(
     __file__,
-    routers=[api.router, pages.router],
+    routers=[api.router, api.pages],
     navigation=[Link("settings", 70, "Recovery", "/settings/recovery", Role.ADMIN)],
     surveys=[survey_recovery],
     handlers={Inviting: kept.check_reachable, Admitted: kept.stop_withholding},

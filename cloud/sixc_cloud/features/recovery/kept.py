@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from sixc_cloud.features.config.layers import OWN_LAYER, tag_of_layer, tag_versions
 from sixc_cloud.features.recovery.tables import kept_orders
 from sixc_cloud.machines.events import Admitted, Inviting
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.feature import Context
 from sixc_core.protocol.deployment import Candidate, ModelOrder

@@ -10,8 +10,7 @@ from sixc_cloud.features.recovery.checkpoints import Facts
 from sixc_cloud.features.recovery.restores import note
 from sixc_cloud.machines.enrolment import hand_over
 from sixc_cloud.machines.found import free_name, runs_sixc
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.feature import Context
 from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.protocol.wire import Names

@@ -16,8 +16,7 @@ from sixc_cloud.features.recovery.restores import author, note
 from sixc_cloud.features.rollouts.tables import rollouts
 from sixc_cloud.ingest.desired_state import stored_orders
 from sixc_cloud.ingest.ledger import Ledger
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.feature import Context
 from sixc_core.errors import ConfigError
 from sixc_core.protocol.deployment import ModelOrder

@@ -10,15 +10,14 @@ from sixc_cloud.features.recovery.kept import Running, add_kept, drop_kept
 from sixc_cloud.features.recovery.tables import restores
 from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.staging.steering import halt_all
-from sixc_cloud.features.upgrades.records import cancel
-from sixc_cloud.features.upgrades.tables import upgrades
+from sixc_cloud.features.upgrades.records import cancel, upgrades
 from sixc_cloud.ingest.ledger import load_losses
+from sixc_cloud.machines.enrolment import join_tokens
 from sixc_cloud.machines.found import runs_sixc
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.tables import join_tokens, machines
+from sixc_cloud.machines.records import health_of, machines
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.auth.caller import Caller, Role
-from sixc_cloud.platform.auth.suspension import suspend_all
+from sixc_cloud.platform.auth.credentials import suspend_all
 from sixc_cloud.platform.auth.tables import audit_log
 from sixc_core.data.instants import iso
 

@@ -13,8 +13,7 @@ from sixc_cloud.features.recovery.membership import note_lost_gateways, revoke_a
 from sixc_cloud.features.recovery.recall import learn_orders, learn_row_counts
 from sixc_cloud.features.recovery.restores import begin_restore, note, restored_since
 from sixc_cloud.ingest.desired_state import orders_for
-from sixc_cloud.machines.lookup import Machine, by_id
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, by_id, machines
 from sixc_cloud.platform.auth.tables import audit_log
 from sixc_cloud.platform.cloud import Cloud
 from sixc_core.data.durations import SECOND

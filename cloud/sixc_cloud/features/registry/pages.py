@@ -7,11 +7,11 @@ from fastapi import Request, Response
 
 from sixc_cloud.features.registry.places import with_places
 from sixc_cloud.features.registry.versions import find_version, list_versions
-from sixc_cloud.machines.tables import machines, tags
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.machines.records import machines
+from sixc_cloud.machines.tags import tags
+from sixc_cloud.platform.web.dependencies import Offset, TheCloud, Viewer
 from sixc_cloud.platform.web.paging import Page
 from sixc_cloud.platform.web.render import page_router, render
-from sixc_cloud.platform.web.selection import Offset
 
 router = page_router()
 

@@ -8,8 +8,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from sixc_cloud.features.registry.versions import Version
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import health_of, machines
 
 
 @dataclass(slots=True)

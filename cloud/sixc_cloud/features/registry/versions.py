@@ -13,8 +13,7 @@ from sixc_cloud.features.registry.pieces import save_pieces
 from sixc_cloud.features.registry.summary import ModelSummary, metadata_of, summarise
 from sixc_cloud.features.registry.tables import model_versions
 from sixc_cloud.machines.events import Deleting
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant

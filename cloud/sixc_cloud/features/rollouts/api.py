@@ -16,10 +16,9 @@ from sixc_cloud.features.rollouts.records import IS_LIVE, ROLLOUTS
 from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.features.staging.job import announce
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.web.access import Admin, Operator, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Id, Limit, Names, Offset
+from sixc_cloud.platform.web.dependencies import Admin, Id, Limit, Names, Offset, Operator, TheCloud, Viewer
 from sixc_core.data.batch import MAX_CHANNELS
 from sixc_core.data.names import MAX_CHANNEL_LENGTH, check_part_name
 

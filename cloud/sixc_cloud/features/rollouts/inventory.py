@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.fleet.models import load_failures
+from sixc_cloud.features.fleet.status import load_failures
 from sixc_cloud.features.registry.versions import Version, short_id
 from sixc_cloud.features.rollouts.placements import Deployed, deployed
 from sixc_cloud.features.rollouts.progress import DeviceProgress, progress_of
@@ -14,8 +14,7 @@ from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.records import Machine, health_of
 
 
 @dataclass(slots=True)

@@ -9,12 +9,11 @@ from sixc_cloud.features.rollouts.gates import trial_windows
 from sixc_cloud.features.rollouts.records import IS_IN_CHARGE, IS_OPEN, ROLLOUTS, of_name
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
-from sixc_cloud.features.staging.alerting import resolve_alerts
+from sixc_cloud.features.staging.steering import resolve_alerts
 from sixc_cloud.machines.found import check_runs_sixc, runs_sixc
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Machine, find
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, find, health_of, machines
 from sixc_cloud.machines.tags import find_tagged
+from sixc_cloud.platform.db.database import add_row
 from sixc_cloud.platform.errors import ConflictError
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import MILLISECOND
@@ -103,9 +102,9 @@ def _create(connection: sa.Connection, name: str, author: str, now: int, inputs:
     attempt = max(
         now // MILLISECOND, (connection.scalar(sa.select(sa.func.max(rollouts.c.attempt))) or 0) + 1
     )
-    insert = rollouts.insert().values(name=name, author=author, created=now, attempt=attempt, inputs=inputs)
-    rollout_id: int = connection.execute(insert.returning(rollouts.c.id)).scalar_one()
-    return rollout_id
+    return add_row(
+        connection, rollouts, name=name, author=author, created=now, attempt=attempt, inputs=inputs
+    )
 
 
 def _took_charge(step: ModelStep) -> bool:

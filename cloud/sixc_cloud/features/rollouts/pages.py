@@ -5,10 +5,9 @@ from fastapi import Request, Response
 from sixc_cloud.features.registry.pages import load_targets
 from sixc_cloud.features.rollouts.progress import list_rollouts, rollout_status
 from sixc_cloud.features.rollouts.stages import worst_first
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import Id, Offset, TheCloud, Viewer
 from sixc_cloud.platform.web.paging import Page
 from sixc_cloud.platform.web.render import page_router, render
-from sixc_cloud.platform.web.selection import Id, Offset
 
 router = page_router()
 

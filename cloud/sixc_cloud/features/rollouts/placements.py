@@ -11,9 +11,7 @@ from sixc_cloud.features.registry.versions import Version, list_versions
 from sixc_cloud.features.rollouts.steps import IN_SHADOW
 from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.steps import IN_FORCE
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import by_id
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import by_id, health_of, machines
 from sixc_core.protocol.deployment import Candidate, ModelOrder
 
 

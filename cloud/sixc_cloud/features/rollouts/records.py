@@ -12,8 +12,7 @@ from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.records import ChangeKind, Move, common_fields
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.feature import Context
 from sixc_core.protocol.deployment import Trial

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Column, ForeignKey, Index, Table, Text
 
-from sixc_cloud.features.staging.columns import change_columns, step_columns
+from sixc_cloud.features.staging.records import change_columns, step_columns
 from sixc_cloud.platform.db.tables import metadata
 
 rollouts = Table(

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.fleet.models import load_failures
+from sixc_cloud.features.fleet.status import load_failures
 from sixc_cloud.features.registry.tables import model_versions
 from sixc_cloud.features.registry.versions import Version
 from sixc_cloud.features.rollouts.progress import rollout_status
 from sixc_cloud.features.rollouts.records import IS_LIVE, ROLLOUTS, of_name
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.rollouts.tables import rollout_steps
-from sixc_cloud.features.staging.alerting import resolve_alerts
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.features.staging.steering import resolve_alerts
+from sixc_cloud.machines.records import Machine, health_of
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_core.data.names import check_part_name, suggest
 from sixc_core.errors import SixcError

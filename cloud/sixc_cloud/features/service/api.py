@@ -16,7 +16,7 @@ from sixc_cloud.features.fleet.status import DeviceStatus, list_devices, list_ga
 from sixc_cloud.ingest.writer import Writer
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.disk import FULL
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import Severity
 

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 
 from sixc_cloud.features.sites.reports import WATCH_NS, SiteStatus, site_status, unwatched_sites, watch
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer
 
 router = APIRouter(prefix="/api", tags=["fleet"])
 

@@ -1,5 +1,5 @@
 from sixc_cloud.features.sites import api, reports
-from sixc_cloud.features.sites.tables import sites
+from sixc_cloud.features.sites.reports import sites
 from sixc_cloud.platform.clock.deadlines import Deadline
 from sixc_cloud.platform.feature import Feature
 from sixc_core.protocol.wire import Site

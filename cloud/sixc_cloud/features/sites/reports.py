@@ -6,15 +6,33 @@ from datetime import date, timedelta
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, ForeignKey, Integer, LargeBinary, Table
 
-from sixc_cloud.features.sites.tables import link_days, sites
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
-from sixc_cloud.platform.db.database import upsert
+from sixc_cloud.machines.records import Machine, machines
+from sixc_cloud.platform.db.database import put_row, upsert
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import DAY, SECOND
 from sixc_core.protocol.wire import Holding, Site, SiteReport, SourceReport, Watched
+
+sites = Table(
+    "sites",
+    metadata,
+    Column("gateway_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
+    Column("report", LargeBinary),
+    Column("reported_at", BigInteger),
+    Column("watched_until", BigInteger),
+)
+
+link_days = Table(
+    "link_days",
+    metadata,
+    Column("gateway_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
+    Column("day", Integer, primary_key=True),  # since 1970, UTC
+    Column("sent", BigInteger, nullable=False),
+    Column("received", BigInteger, nullable=False),
+)
 
 WATCH_NS = 60 * SECOND
 """How long a site counts as watched after a page has last said so."""
@@ -65,7 +83,13 @@ def record_report(context: Context, gateway: Machine, site: Site) -> None:
     if not (report := site.report):
         return
     connection, gateway_id = context.connection, gateway.id
-    _save(connection, gateway_id, report=msgspec.msgpack.encode(report), reported_at=context.now)
+    put_row(
+        connection,
+        sites,
+        gateway_id=gateway_id,
+        report=msgspec.msgpack.encode(report),
+        reported_at=context.now,
+    )
     for day in report.days:
         counts = {"sent": day.sent, "received": day.received}
         insert = upsert(connection, link_days).values(gateway_id=gateway_id, day=day.day, **counts)
@@ -107,17 +131,12 @@ def unwatched_sites(connection: sa.Connection, devices: Collection[str], now: in
 
 
 def watch(connection: sa.Connection, gateway_id: int, now: int) -> None:
-    _save(connection, gateway_id, watched_until=now + WATCH_NS)
+    put_row(connection, sites, gateway_id=gateway_id, watched_until=now + WATCH_NS)
 
 
 def watched(connection: sa.Connection, gateway_id: int, now: int) -> list[Watched]:
     query = sa.select(sites.c.watched_until).where(sites.c.gateway_id == gateway_id)
     return [Watched(until) for until in connection.scalars(query.where(sites.c.watched_until > now))]
-
-
-def _save(connection: sa.Connection, gateway_id: int, **fields: object) -> None:
-    insert = upsert(connection, sites).values(gateway_id=gateway_id, **fields)
-    connection.execute(insert.on_conflict_do_update(index_elements=[sites.c.gateway_id], set_=fields))
 
 
 def _source(report: SourceReport) -> SourceStatus:

@@ -11,8 +11,7 @@ from sixc_cloud.features.staging.job import announce
 from sixc_cloud.features.staging.progress import ChangeStatus
 from sixc_cloud.features.staging.records import ChangeKind
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.web.access import Admin, Operator, TheCloud
-from sixc_cloud.platform.web.selection import Id
+from sixc_cloud.platform.web.dependencies import Admin, Id, Operator, TheCloud
 
 LONGEST_TRIAL_S = 30 * 86_400
 

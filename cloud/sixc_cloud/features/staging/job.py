@@ -6,12 +6,11 @@ from typing import Any
 import sqlalchemy as sa
 
 from sixc_cloud.features.alerts.incidents import publish_alert
-from sixc_cloud.features.staging.alerting import just_resolved
 from sixc_cloud.features.staging.progress import describe_silence
 from sixc_cloud.features.staging.records import ChangeKind
 from sixc_cloud.features.staging.stages import silent_canaries
-from sixc_cloud.features.staging.steering import move
-from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.staging.steering import just_resolved, move
+from sixc_cloud.features.staging.steps import Timers
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.feature import Condition
 from sixc_cloud.platform.jobs.rounds import attempt, leader_rounds

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, Integer, Text
 
 from sixc_cloud.features.staging.stages import S, advance
-from sixc_cloud.features.staging.steps import ON_TRIAL, OPEN, State
-from sixc_cloud.features.staging.timers import Timers
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.features.staging.steps import ON_TRIAL, OPEN, State, Timers
+from sixc_cloud.machines.records import health_of, machines
 from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import NotFoundError
 
@@ -21,6 +20,27 @@ Move = tuple[State, S]
 """The state that a step had, and the step as it is now."""
 
 _gateways = machines.alias()
+
+
+def change_columns() -> list[Column[Any]]:
+    return [
+        Column("id", Integer, primary_key=True),
+        Column("author", Text, nullable=False),
+        Column("created", BigInteger, nullable=False),
+        Column("halted_by", Text, nullable=False, server_default=""),
+    ]
+
+
+def step_columns() -> list[Column[Any]]:
+    """`Step` explains them."""
+    return [
+        Column("state", Text, nullable=False, index=True),
+        Column("since", BigInteger, nullable=False),
+        Column("canary", Boolean, nullable=False),
+        Column("proven", Boolean, nullable=False),
+        Column("silence", Text, nullable=False, server_default=""),
+        Column("reason", Text, nullable=False),
+    ]
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
-from sixc_cloud.features.staging.steps import ON_TRIAL, OPEN, READY, Step
-from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.staging.steps import ON_TRIAL, OPEN, READY, Step, Timers
 
 S = TypeVar("S", bound=Step)
 

@@ -1,16 +1,21 @@
 """Moving a change on, halting it and resuming it, inside a transaction."""
 
-from collections.abc import Iterable
+import secrets
+from collections.abc import Collection, Iterable
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.alerts.incidents import AlertStatus
-from sixc_cloud.features.staging.alerting import raise_alert
+from sixc_cloud.features.alerts.incidents import AlertStatus, list_alerts, record_alert
+from sixc_cloud.features.alerts.stale import ROLLOUT_ALERT, resolve_open
+from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.staging.records import ChangeKind
 from sixc_cloud.features.staging.stages import S, silent_canaries, wanting_canary
-from sixc_cloud.features.staging.steps import OPEN, READY
-from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.staging.steps import OPEN, READY, Step, Timers
 from sixc_cloud.platform.errors import ConflictError
+from sixc_core.data.durations import SECOND
+from sixc_core.data.events import Alert
+
+_NEWS_NS = 5 * SECOND
 
 
 def move(
@@ -24,7 +29,7 @@ def move(
     moves = kind.moves(connection, change_ids, now, timers or Timers())
     kind.save(connection, moves)
     failed = [step for _, step in moves if step.state == "failed"]
-    alerts = [raise_alert(connection, step, kind.after_failure(step), now) for step in failed]
+    alerts = [_raise_alert(connection, step, kind.after_failure(step), now) for step in failed]
     return [step for _, step in moves], alerts
 
 
@@ -70,3 +75,19 @@ def _running(connection: sa.Connection, kind: ChangeKind[S], change_id: int, now
     if not any(step.state in OPEN for step in steps):
         raise ConflictError(f"{kind.noun} {change_id} is over")
     return steps
+
+
+def _raise_alert(connection: sa.Connection, step: Step, advice: str, now: int) -> AlertStatus:
+    """For a machine on which a change has failed, since nobody watches one at night."""
+    message = f"{step.title} was rolled back: {step.reason}"
+    alert = Alert(now, secrets.randbits(53), ROLLOUT_ALERT + step.subject, "warning", True, message, advice)
+    return record_alert(connection, step.machine_id, alert, False, now)
+
+
+def just_resolved(connection: sa.Connection, now: int) -> list[AlertStatus]:
+    lately = sa.select(alerts.c.id).where(alerts.c.resolved_at > now - _NEWS_NS)  # apart, for the index
+    return list_alerts(connection, alerts.c.rule.startswith(ROLLOUT_ALERT), alerts.c.id.in_(lately))
+
+
+def resolve_alerts(connection: sa.Connection, subject: str, machine_ids: Collection[int], now: int) -> None:
+    resolve_open(connection, machine_ids, alerts.c.rule == ROLLOUT_ALERT + subject, at=now, now=now)

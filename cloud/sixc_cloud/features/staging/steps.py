@@ -1,11 +1,11 @@
 """One machine's part in a change. A subclass adds what is particular to its kind of change."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from sixc_cloud.features.staging.timers import Timers
+from sixc_core.data.durations import SECOND
 from sixc_core.protocol.wire import Health
 
 State = Literal[
@@ -30,6 +30,29 @@ IN_FORCE = ("watched", "active")
 
 GRACE_S = 45
 """For an order or a report to arrive, and for a link to come back."""
+
+
+class Timers:
+    """How long things have stayed as they are, on the leader's monotonic clock.
+
+    New ones are all at zero, so neither the cloud's downtime nor a step of its clock ever counts.
+    """
+
+    def __init__(self, ticks: Callable[[], int] = lambda: 0) -> None:
+        self._ticks = ticks
+        self._earlier: dict[Hashable, int] = {}
+        self._started: dict[Hashable, int] = {}
+
+    def lasted_s(self, *situation: Hashable) -> float:
+        """Since it was first asked for, in an unbroken series of rounds."""
+        now = self._ticks()
+        return (now - self._started.setdefault(situation, self._earlier.get(situation, now))) / SECOND
+
+    def next_round(self) -> None:
+        self._earlier, self._started = self._started, {}
+
+    def forget(self) -> None:
+        self._earlier, self._started = {}, {}
 
 
 @dataclass(kw_only=True)

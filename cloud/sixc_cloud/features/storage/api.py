@@ -4,18 +4,22 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
-from fastapi import APIRouter
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse, StreamingResponse
 
+from sixc_cloud.features.deletion.api import unfinished_deletions
 from sixc_cloud.features.storage.backup import take_backup
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.db.disk import FULL, WAY_OUT
 from sixc_cloud.platform.times import Instant
-from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import Admin, TheCloud, Viewer
+from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.readings.retention import Retention, load_retention, save_retention
-from sixc_cloud.readings.tables import streams
+from sixc_cloud.readings.streams import streams
+from sixc_core.data.sizes import spell_bytes
 
 router = APIRouter(prefix="/api", tags=["storage"])
+pages = page_router()
 
 
 @dataclass
@@ -57,4 +61,17 @@ def backup(cloud: TheCloud, caller: Admin) -> StreamingResponse:
     headers = {"Content-Disposition": f'attachment; filename="sixc-{datetime.now(UTC):%Y-%m-%d}.tar"'}
     return StreamingResponse(
         take_backup(cloud.folder, cloud.database), headers=headers, media_type="application/x-tar"
+    )
+
+
+@pages.get("/settings/data")
+def storage_page(request: Request, cloud: TheCloud, caller: Admin) -> HTMLResponse:
+    stored = storage(cloud, caller)
+    return render(
+        request,
+        "storage/storage.html",
+        caller,
+        stored=stored,
+        size=spell_bytes(stored.size_bytes),
+        deleting=unfinished_deletions(cloud, caller),
     )

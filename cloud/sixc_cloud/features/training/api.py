@@ -17,13 +17,23 @@ from sixc_cloud.features.training.job import announce
 from sixc_cloud.features.training.records import Recipe, TrainingRequest, TrainingStatus
 from sixc_cloud.features.training.schedules import Retraining
 from sixc_cloud.machines.found import runs_sixc
-from sixc_cloud.machines.lookup import Machine, find
+from sixc_cloud.machines.records import Machine, find
 from sixc_cloud.machines.tags import find_tagged
 from sixc_cloud.platform.auth.audit import audit
+from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.jobs.children import check_train_extra
-from sixc_cloud.platform.web.access import Admin, Caller, Operator, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Id, Moment, Names, Offset, spell_scope
+from sixc_cloud.platform.web.dependencies import (
+    Admin,
+    Id,
+    Moment,
+    Names,
+    Offset,
+    Operator,
+    TheCloud,
+    Viewer,
+    spell_scope,
+)
 from sixc_cloud.readings.streams import choose_channels, load_streams
 from sixc_core.data.durations import SECOND, spell
 from sixc_core.data.instants import parse_instant

@@ -9,11 +9,9 @@ import sqlalchemy as sa
 from sixc_cloud.features.rollouts.placements import deployed
 from sixc_cloud.features.training.records import Recipe
 from sixc_cloud.features.training.tables import labels
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.records import Machine, health_of
 from sixc_cloud.platform.errors import ConflictError
-from sixc_cloud.readings.streams import latest_readings, load_streams
-from sixc_cloud.readings.tables import streams
+from sixc_cloud.readings.streams import latest_readings, load_streams, streams
 from sixc_core.data.durations import DAY
 from sixc_core.data.instants import clamp
 from sixc_models.catalogue import TRAINABLE

@@ -13,7 +13,7 @@ from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.training.records import OPEN, StepStatus, TrainingStatus, find_training
 from sixc_cloud.features.training.tables import training_steps, trainings
 from sixc_cloud.machines.found import runs_sixc
-from sixc_cloud.machines.lookup import Machine, find
+from sixc_cloud.machines.records import Machine, find
 from sixc_cloud.platform.errors import ConflictError
 
 

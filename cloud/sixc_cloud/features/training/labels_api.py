@@ -15,10 +15,9 @@ from sixc_cloud.features.training.labels import (
     list_labels,
     save_label,
 )
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.platform.auth.audit import audit
-from sixc_cloud.platform.web.access import Operator, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Id, Moment, Within
+from sixc_cloud.platform.web.dependencies import Id, Moment, Operator, TheCloud, Viewer, Within
 from sixc_core.data.instants import iso, parse_instant
 from sixc_core.data.names import MAX_NAME_LENGTH
 

@@ -17,13 +17,12 @@ from sixc_cloud.features.rollouts.tables import rollouts
 from sixc_cloud.features.training.labels import list_labels
 from sixc_cloud.features.training.records import TrainingStatus, find_training, list_trainings
 from sixc_cloud.features.training.schedules import list_retrainings
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.machines.tags import find_tagged, tags_of
 from sixc_cloud.platform.errors import NotFoundError
-from sixc_cloud.platform.web.access import Operator, TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import Id, Offset, Operator, TheCloud, Viewer, Within
 from sixc_cloud.platform.web.paging import Page
 from sixc_cloud.platform.web.render import page_router, render
-from sixc_cloud.platform.web.selection import Id, Offset, Within
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.instants import iso
 from sixc_models.catalogue import DEFAULT_TASK, TaskName

@@ -9,7 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from sixc_cloud.features.training.tables import training_steps, trainings
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import machines
 from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant

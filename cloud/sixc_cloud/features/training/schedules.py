@@ -10,8 +10,7 @@ from sixc_cloud.features.training import records
 from sixc_cloud.features.training.records import Recipe, TrainingRequest
 from sixc_cloud.features.training.tables import retrainings, training_steps, trainings
 from sixc_cloud.machines.found import runs_sixc
-from sixc_cloud.machines.lookup import Machine, find
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, find, machines
 from sixc_cloud.machines.tags import tagged
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant

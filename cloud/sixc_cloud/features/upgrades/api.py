@@ -12,13 +12,11 @@ from sixc_cloud.features.upgrades import records
 from sixc_cloud.features.upgrades.progress import UpgradeStatus, list_upgrades, upgrade_status
 from sixc_cloud.features.upgrades.records import UPGRADES
 from sixc_cloud.machines.found import runs_sixc
-from sixc_cloud.machines.lookup import Machine, find
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, find, machines
 from sixc_cloud.machines.tags import find_tagged
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.errors import ConflictError
-from sixc_cloud.platform.web.access import Admin, TheCloud, Viewer
-from sixc_cloud.platform.web.selection import Id, Names, spell_scope
+from sixc_cloud.platform.web.dependencies import Admin, Id, Names, TheCloud, Viewer, spell_scope
 from sixc_core.errors import ConfigError
 from sixc_core.releases.source import check_version
 

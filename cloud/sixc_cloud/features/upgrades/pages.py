@@ -7,10 +7,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from sixc_cloud.features.upgrades.progress import list_upgrades
-from sixc_cloud.machines.health import health_of
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import health_of, machines
 from sixc_cloud.machines.tags import tags_by_machine
-from sixc_cloud.platform.web.access import TheCloud, Viewer
+from sixc_cloud.platform.web.dependencies import TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
 router = page_router()

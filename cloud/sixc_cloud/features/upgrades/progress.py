@@ -8,9 +8,8 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.staging.progress import ChangeStatus, Progress, progress_fields, status_fields
 from sixc_cloud.features.staging.stages import holdups
-from sixc_cloud.features.upgrades.records import UPGRADES
+from sixc_cloud.features.upgrades.records import UPGRADES, upgrades
 from sixc_cloud.features.upgrades.steps import UpgradeStep
-from sixc_cloud.features.upgrades.tables import upgrades
 from sixc_cloud.platform.db.tables import Row
 
 _LISTED = 20

@@ -3,14 +3,30 @@
 from collections.abc import Sequence
 
 import sqlalchemy as sa
+from sqlalchemy import Column, ForeignKey, Table, Text
 
-from sixc_cloud.features.staging.alerting import resolve_alerts
-from sixc_cloud.features.staging.records import ChangeKind, common_fields
-from sixc_cloud.features.staging.steering import move
+from sixc_cloud.features.staging.records import ChangeKind, change_columns, common_fields, step_columns
+from sixc_cloud.features.staging.steering import move, resolve_alerts
 from sixc_cloud.features.upgrades.steps import SUBJECT, UpgradeStep, order
-from sixc_cloud.features.upgrades.tables import upgrade_steps, upgrades
-from sixc_cloud.machines.lookup import Machine
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import Machine, machines
+from sixc_cloud.platform.db.database import add_row
+from sixc_cloud.platform.db.tables import metadata
+
+upgrades = Table(
+    "upgrades",
+    metadata,
+    *change_columns(),
+    Column("version", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+)
+
+upgrade_steps = Table(
+    "upgrade_steps",
+    metadata,
+    Column("upgrade_id", ForeignKey("upgrades.id", ondelete="CASCADE"), primary_key=True),
+    Column("machine_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
+    *step_columns(),
+)
 
 UPGRADES = ChangeKind(
     "upgrade",
@@ -29,8 +45,7 @@ def start(
     connection: sa.Connection, version: str, scope: str, targets: Sequence[Machine], author: str, now: int
 ) -> int:
     """It takes its machines over from any earlier upgrade."""
-    insert = upgrades.insert().values(version=version, scope=scope, author=author, created=now)
-    upgrade_id: int = connection.execute(insert.returning(upgrades.c.id)).scalar_one()
+    upgrade_id = add_row(connection, upgrades, version=version, scope=scope, author=author, created=now)
     ids = {machine.id for machine in targets}
     _cancel(connection, upgrade_steps.c.machine_id.in_(ids), f"upgrade {upgrade_id} took over", now)
     UPGRADES.add_steps(connection, upgrade_id, [{"machine_id": each} for each in ids], now)

@@ -3,8 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from sixc_cloud.features.staging.steps import Step
-from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.staging.steps import Step, Timers
 
 SUBJECT = "sixc:upgrade"
 

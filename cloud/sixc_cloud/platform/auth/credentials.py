@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from sixc_cloud.platform.auth.caller import Caller, Role, RoleName
 from sixc_cloud.platform.auth.tables import credentials, users
 from sixc_cloud.platform.clock.record import proven_time
+from sixc_cloud.platform.db.database import add_row
 from sixc_cloud.platform.db.tables import Row
 from sixc_cloud.platform.errors import SuspendedError
 from sixc_cloud.platform.times import Instant
@@ -68,9 +69,7 @@ class TokenStatus:
 
 def grant(connection: sa.Connection, secret: str, what: Grant, now: int) -> int:
     connection.execute(credentials.delete().where(credentials.c.expires < proven_time(connection, now)))
-    new = credentials.insert().values(digest=_digest(secret), created=now, **vars(what))
-    credential_id: int = connection.execute(new.returning(credentials.c.id)).scalar_one()
-    return credential_id
+    return add_row(connection, credentials, digest=_digest(secret), created=now, **vars(what))
 
 
 def adopt_admin_token(connection: sa.Connection, token: str, now: int) -> None:
@@ -155,6 +154,27 @@ def list_tokens(connection: sa.Connection, caller: Caller) -> list[TokenStatus]:
         )
         for row in connection.execute(query.order_by(credentials.c.id.desc()))
     ]
+
+
+def suspend_all(connection: sa.Connection, now: int) -> tuple[int, int, int]:
+    """After a restore, any of them may have been revoked since. The admin token is the way in.
+
+    Gives the numbers of users, of tokens and links, and of sessions.
+    """
+    connection.execute(credentials.update().where(credentials.c.kind != "admin").values(suspended=True))
+    unexpired = credentials.c.expires.is_(None) | (credentials.c.expires >= now)
+    kinds = connection.scalars(sa.select(credentials.c.kind).where(credentials.c.suspended, unexpired)).all()
+    sessions = kinds.count("session")
+    return connection.execute(users.update().values(suspended=True)).rowcount, len(kinds) - sessions, sessions
+
+
+def confirm_access(connection: sa.Connection, user_ids: Collection[int], token_ids: Collection[int]) -> None:
+    """Sessions come back with the password or the token that opened them."""
+    connection.execute(users.update().where(users.c.id.in_(user_ids)).values(suspended=False))
+    by_password = credentials.c.user_id.in_(user_ids) & credentials.c.parent_id.is_(None)
+    sessions = (credentials.c.kind == "session") & (by_password | credentials.c.parent_id.in_(token_ids))
+    chosen = credentials.update().where(credentials.c.id.in_(token_ids) | sessions)
+    connection.execute(chosen.values(suspended=False))
 
 
 def _shown(connection: sa.Connection, credential_id: int | None) -> Row | None:

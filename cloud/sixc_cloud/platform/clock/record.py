@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 import sqlalchemy as sa
 
+from sixc_cloud.platform.db.database import put_row
 from sixc_cloud.platform.db.tables import metadata
 from sixc_core.data.durations import DAY
 
@@ -49,8 +50,7 @@ def load_record(connection: sa.Connection) -> ClockRecord | None:
 
 
 def save_record(connection: sa.Connection, record: ClockRecord) -> None:
-    connection.execute(clock_record.delete())
-    connection.execute(clock_record.insert().values(id=1, record=msgspec.msgpack.encode(record)))
+    put_row(connection, clock_record, id=1, record=msgspec.msgpack.encode(record))
 
 
 def last_activity(connection: sa.Connection) -> int | None:

@@ -120,6 +120,17 @@ def local_url(folder: Path) -> str:
     return sa.URL.create("sqlite", database=str(folder.resolve() / "cloud.sqlite")).render_as_string()
 
 
+def add_row(connection: sa.Connection, table: sa.Table, **fields: object) -> int:
+    """Gives its id."""
+    return int(connection.execute(table.insert().returning(table.c.id), fields).scalar_one())
+
+
+def put_row(connection: sa.Connection, table: sa.Table, **fields: object) -> None:
+    """Add it, or else set these fields in the row with its key."""
+    insert = upsert(connection, table).values(fields)
+    connection.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=fields))
+
+
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """An insert that takes `on_conflict_do_update`."""
     return upsert_for(connection.dialect.name, table)

@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.platform.feature import Feature
-from sixc_cloud.platform.web.access import TheCloud
+from sixc_cloud.platform.web.dependencies import TheCloud
 
 router = APIRouter(include_in_schema=False)
 

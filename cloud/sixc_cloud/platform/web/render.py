@@ -11,9 +11,9 @@ import jinja2
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
+from sixc_cloud.platform.auth.caller import Caller, Role
 from sixc_cloud.platform.feature import Feature, Link
 from sixc_cloud.platform.web import wording
-from sixc_cloud.platform.web.access import Caller, Role
 from sixc_cloud.platform.web.assets import assets_of
 from sixc_core.data.instants import iso
 from sixc_core.data.sizes import spell_bytes

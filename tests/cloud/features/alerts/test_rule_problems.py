@@ -2,7 +2,7 @@
 
 import pytest
 
-from sixc_cloud.machines.lookup import create
+from sixc_cloud.machines.records import create
 from sixc_cloud.readings.streams import create_stream, save_streams
 from sixc_core.data.batch import Batch
 from sixc_core.protocol import wire

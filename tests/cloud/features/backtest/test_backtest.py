@@ -10,7 +10,7 @@ from sixc_cloud.features.backtest import runner
 from sixc_cloud.features.backtest.chart import chart
 from sixc_cloud.features.backtest.job import Job
 from sixc_cloud.features.registry.versions import find_version
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.platform.errors import ThrottledError
 from sixc_core.data.batch import Channel, Layout
 from sixc_core.data.durations import SECOND

@@ -6,10 +6,12 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.deletion.job import finish_deletions
 from sixc_cloud.machines.found import adopt_found, revoked_found
-from sixc_cloud.machines.tables import machines
+from sixc_cloud.machines.records import machines
+from sixc_cloud.readings.chunks import chunks
 from sixc_cloud.readings.compaction import compact
 from sixc_cloud.readings.retention import Retention, prune, save_retention
-from sixc_cloud.readings.tables import channels, chunks, rollups, streams
+from sixc_cloud.readings.rollups import channels, rollups
+from sixc_cloud.readings.streams import streams
 from sixc_core.data.batch import Channel, Layout
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import iso

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sixc_cloud.app import FEATURES
 from sixc_cloud.features.config.layer_check import MAX_LAYER_BYTES, check_layer
 from sixc_cloud.ingest.desired_state import orders_for
-from sixc_cloud.machines.lookup import devices_by_site, find
+from sixc_cloud.machines.records import devices_by_site, find
 from sixc_cloud.machines.tags import MAX_TAGS
 from sixc_core.data.events import CommandResult, LocalConfig
 from sixc_core.errors import ConfigError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sixc_cloud.app import FEATURES
 from sixc_cloud.features.storage.backup import DATABASE, restore_backup
-from sixc_cloud.machines.lookup import cloud_machine_id
+from sixc_cloud.machines.records import cloud_machine_id
 from sixc_cloud.platform.auth.vault import FILES
 from sixc_cloud.platform.db.database import Database, local_url
 from sixc_cloud.platform.db.transfer import copy_store

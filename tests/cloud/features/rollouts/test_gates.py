@@ -9,7 +9,7 @@ from sixc_cloud.features.registry.summary import ModelSummary
 from sixc_cloud.features.rollouts.gates import objection, trial_windows
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.staging.stages import advance
-from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.staging.steps import Timers
 from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.protocol.deployment import ModelState, Running, Trial
 from sixc_core.protocol.wire import Health

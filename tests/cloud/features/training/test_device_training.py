@@ -6,7 +6,7 @@ import pytest
 from sixc_cloud.features.training.recordings import stored_recordings
 from sixc_cloud.features.training.sampling import CLASS_COLUMN, Sampler
 from sixc_cloud.features.training.trainer import Limits
-from sixc_cloud.machines.lookup import find
+from sixc_cloud.machines.records import find
 from sixc_cloud.readings.streams import load_streams
 from sixc_core.data.batch import Channel, Layout
 from sixc_core.data.durations import DAY, SECOND

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from sixc_cloud.features.staging.stages import advance, holdups
-from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.staging.steps import Timers
 from sixc_cloud.features.upgrades.steps import UpgradeStep
 from sixc_core.protocol.wire import Applied, Health
 

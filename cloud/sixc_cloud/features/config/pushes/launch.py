@@ -13,11 +13,10 @@ from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.config.pushes.steps import subject_of
 from sixc_cloud.features.config.state import layers_for, renewing
 from sixc_cloud.features.config.tables import config_push_steps, config_pushes
-from sixc_cloud.features.staging.alerting import resolve_alerts
-from sixc_cloud.features.staging.steering import move
+from sixc_cloud.features.staging.steering import move, resolve_alerts
 from sixc_cloud.features.staging.steps import OPEN
 from sixc_cloud.machines.found import runs_sixc
-from sixc_cloud.machines.lookup import Machine
+from sixc_cloud.machines.records import Machine
 from sixc_cloud.machines.tags import MAX_TAGS, set_tags, tags_of
 from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.db.tables import Row

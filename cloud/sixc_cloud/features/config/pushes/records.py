@@ -10,7 +10,7 @@ from sixc_cloud.features.config.pushes.steps import PushStep, Watch
 from sixc_cloud.features.config.state import renew, renewing
 from sixc_cloud.features.config.tables import config_push_steps, config_pushes
 from sixc_cloud.features.staging.records import ChangeKind, Move, common_fields
-from sixc_cloud.machines.lookup import by_id
+from sixc_cloud.machines.records import by_id
 from sixc_cloud.machines.tags import tagged
 from sixc_cloud.platform.db.tables import Row
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from sixc_cloud.features.staging.steps import GRACE_S, Step
-from sixc_cloud.features.staging.timers import Timers
+from sixc_cloud.features.staging.steps import GRACE_S, Step, Timers
 
 DEFAULT_TRIAL_S = 30
 

@@ -1,18 +1,61 @@
-"""Looking up gateways and devices."""
+"""Gateways and devices in the store: finding one, and what it last said of itself."""
 
 import hmac
 import secrets
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
+import msgspec
 import sqlalchemy as sa
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+)
 
-from sixc_cloud.machines.tables import former_sites, machines
-from sixc_cloud.platform.db.tables import Row
+from sixc_cloud.platform.db.database import add_row
+from sixc_cloud.platform.db.tables import Row, metadata
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_core.data.instants import LATEST
 from sixc_core.data.names import check_machine_name, suggest
+from sixc_core.protocol.wire import Health
 from sixc_core.trust.tokens import verifier
+
+machines = Table(
+    "machines",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("key", Text, nullable=False, unique=True),
+    Column("gateway_id", ForeignKey("machines.id"), index=True),
+    Column("verifier", Text),  # none until it has joined
+    Column("online_until", BigInteger, nullable=False, default=0),
+    Column("seen_at", BigInteger),
+    Column("health", LargeBinary),
+    Column("clash", Boolean, nullable=False, default=False),
+    Column("entrance", LargeBinary),
+    Column("revoked_at", BigInteger),
+    Column("joined_at", BigInteger),
+    Column("void_from", BigInteger),  # until `joined_at` it was revoked, and a gateway may hold what it sent
+    Column("config_version", Text, nullable=False, server_default=""),
+    UniqueConstraint("kind", "name", name="one_machine_per_name"),
+)
+
+
+# The gateway of a site that a device has left may still hold readings of it.
+former_sites = Table(
+    "former_sites",
+    metadata,
+    Column("device_id", ForeignKey("machines.id"), primary_key=True),
+    Column("gateway_id", ForeignKey("machines.id"), primary_key=True),
+)
 
 Kind = Literal["gateway", "device"]
 Machine = Row
@@ -20,12 +63,24 @@ Machine = Row
 DELETED = "deleted"
 """The kind of the row that a deleted device leaves."""
 
+
+_UNHEARD = Health(run=0, version="", started=0, clock_exact=False)
+_health_decoder = msgspec.msgpack.Decoder(Health)
 _AT_SITES = (
     sa.select(*machines.c["id", "kind", "name", "key", "gateway_id", "revoked_at", "joined_at", "void_from"])
     .add_columns(former_sites.c.gateway_id.label("former_id"))
     .outerjoin(former_sites, former_sites.c.device_id == machines.c.id)
     .where(machines.c.key.in_(sa.bindparam("keys", expanding=True)))
 )
+
+
+class Joined(NamedTuple):
+    row: Machine
+    health: Health
+    online: bool
+    """A device is only while its gateway is."""
+    gateway: "Joined | None" = None
+    """None for a gateway."""
 
 
 def lookup(connection: sa.Connection, kind: Kind, name: str) -> Machine | None:
@@ -43,16 +98,15 @@ def find(connection: sa.Connection, kind: Kind, name: str) -> Machine:
 
 def create(connection: sa.Connection, kind: Kind, name: str, gateway_id: int | None = None) -> int:
     key = kind[0] + secrets.token_hex(5)
-    new = machines.insert().values(kind=kind, name=check_machine_name(name), key=key, gateway_id=gateway_id)
-    machine_id: int = connection.execute(new.returning(machines.c.id)).scalar_one()
-    return machine_id
+    return add_row(
+        connection, machines, kind=kind, name=check_machine_name(name), key=key, gateway_id=gateway_id
+    )
 
 
 def cloud_machine_id(connection: sa.Connection) -> int:
     """Alerts about the cloud itself are filed under this row, which the first of them makes."""
     known: int | None = connection.scalar(sa.select(machines.c.id).where(machines.c.kind == "cloud"))
-    new = machines.insert().values(kind="cloud", name="cloud", key="cloud")
-    return known or connection.execute(new.returning(machines.c.id)).scalar_one()
+    return known or add_row(connection, machines, kind="cloud", name="cloud", key="cloud")
 
 
 def by_id(connection: sa.Connection, machine_id: int) -> Machine:
@@ -82,3 +136,21 @@ def devices_by_site(connection: sa.Connection, keys: Collection[str]) -> dict[tu
     """By gateway id and key. A gateway speaks for its own site only, and for those that have just left it."""
     rows = connection.execute(_AT_SITES, {"keys": list(keys)})
     return {(site, row.key): row for row in rows for site in (row.gateway_id, row.former_id) if site}
+
+
+def health_of(machine: Machine) -> Health:
+    return _health_decoder.decode(machine.health) if machine.health else _UNHEARD
+
+
+def joined_machines(connection: sa.Connection, now: int) -> list[Joined]:
+    """Gateways first. Without the devices of a gateway that is revoked."""
+    rows = connection.execute(sa.select(machines).where(machines.c.verifier.is_not(None))).all()
+    gateways = {
+        row.id: Joined(row, health_of(row), now < row.online_until) for row in rows if row.kind == "gateway"
+    }
+    devices = (
+        Joined(row, health_of(row), gateway.online and now < row.online_until, gateway)
+        for row in rows
+        if (gateway := gateways.get(row.gateway_id))
+    )
+    return [*gateways.values(), *devices]
