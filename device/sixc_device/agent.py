@@ -89,12 +89,7 @@ class Agent:
         self._desired: Desired | None = None
         self._news = threading.Event()
         self._models = Deployer(
-            folder,
-            self.pipeline.models,
-            self.forwarder,
-            self.forwarder.show_models,
-            self._swap_models,
-            self._news.set,
+            folder, self.pipeline.models, self.forwarder, self._swap_models, self._news.set
         )
         self._changing = threading.Lock()
         workers.on_stop(self.pipeline.wake.set)
@@ -128,6 +123,11 @@ class Agent:
         watchdog.stand_down()
         if until_done and not self.forwarder.drained.is_set():
             raise SixcError("stopped before the gateway had confirmed everything; the rest stays queued")
+
+    def take_desired(self, desired: Desired) -> None:
+        self._desired = desired
+        self._news.set()
+        self._upgrader.want(desired.release)
 
     def _start_first(self) -> None:
         recorded: dict[str, Table] = {}
@@ -189,7 +189,7 @@ class Agent:
         with self.pipeline.buffer.lock:  # or an alert could come before it, and be missing from it
             firing = [each.id for each in self.pipeline.state.incidents.values()]
             self.pipeline.buffer.add_event(RunStart(self.pipeline.ticks(), earlier, firing))
-        self._models.report()
+        self.forwarder.show_models(*self._models.report())
         forwarder = self._workers.start("forwarder", self.forwarder.run)
         self._workers.start("config", self._follow_cloud)
         if self._joined:
@@ -209,11 +209,6 @@ class Agent:
             self.pipeline.wake.wait(min(FEED_EVERY_S, (self.pipeline.due - self.pipeline.ticks()) / SECOND))
             self.pipeline.wake.clear()
 
-    def take_desired(self, desired: Desired) -> None:
-        self._desired = desired
-        self._news.set()
-        self._upgrader.want(desired.release)
-
     def _follow_cloud(self) -> None:
         """Models and config in one thread, as each has to fit the other."""
         while not self._workers.stopping.is_set():
@@ -222,7 +217,9 @@ class Agent:
                 self._models.take(desired.models)
                 if self._remote.is_new(desired):
                     self._follow_config(desired)
-            if not self._models.advance():
+            more = self._models.advance()
+            self.forwarder.show_models(*self._models.report())
+            if not more:
                 self._news.wait(_DISK_RETRY_S if self._remote.awaits_disk else None)
 
     def _follow_config(self, desired: Desired) -> None:

@@ -5,7 +5,7 @@ import queue
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
@@ -117,16 +117,12 @@ def _reading(
 
 
 def _speed(detector: "Detector") -> Finding:
-    from sixc_models.runtime.worker import (
-        within_limit,
-    )  # a device without models does without the interpreter
+    from sixc_models.runtime.host import Host  # a device without models does without the interpreter
 
-    try:
-        return Finding(
-            detector.name, f"a decision takes {spell(within_limit(detector.check_speed) / SECOND)}"
-        )
-    except SixcError as error:
-        return Finding(detector.name, str(error), fine=False)
+    with closing(Host(detector, timed=True)) as host:
+        latency_ns = host.ready.result()
+    text = host.problem or f"a decision takes {spell(latency_ns / SECOND)}"
+    return Finding(detector.name, text, fine=not host.problem)
 
 
 def _output(name: str, output: OutputSettings) -> Finding:

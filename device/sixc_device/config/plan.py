@@ -200,7 +200,7 @@ def _sensor(name: str, table: Table, place: Place) -> ConfiguredSensor:
 
 def _configured(plan: Plan, table: Table, place: Place) -> Configured:
     from sixc_models import Model  # a device without models does without the interpreter
-    from sixc_models.runtime.worker import within_limit
+    from sixc_models.runtime.host import within_limit
 
     settings = config.convert(table, ModelSettings, place)
     if settings.sensor is not None and settings.sensor not in plan.all_sensors:

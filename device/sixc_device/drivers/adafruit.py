@@ -14,7 +14,6 @@ from sixc_device.drivers.hardware import Claim, HardwareError
 from sixc_device.drivers.i2c import Address, BusNumber, I2cDevice, i2c_claims
 from sixc_device.drivers.sensor import PolledSensor, Read
 
-_PATIENCE_S = 8
 _importing = threading.Lock()
 _shared_buffer = threading.Lock()
 
@@ -81,6 +80,7 @@ class Chip(PolledSensor, frozen=True, kw_only=True):
     """`module:Class`."""
     addresses: ClassVar[Sequence[int]]
     quantities: ClassVar[Sequence[Quantity]]
+    patience_s: ClassVar[float] = 8
     shares_buffer: ClassVar[bool] = False
     """The library keeps one buffer for all chips, so only one thread may be in it."""
 
@@ -127,7 +127,7 @@ class Chip(PolledSensor, frozen=True, kw_only=True):
     @contextmanager
     def _using(self, adapter: Adapter) -> Iterator[None]:
         with _shared_buffer if self.shares_buffer else threading.Lock():
-            adapter.deadline = time.monotonic() + _PATIENCE_S
+            adapter.deadline = time.monotonic() + self.patience_s
             try:
                 yield
             except RuntimeError as error:

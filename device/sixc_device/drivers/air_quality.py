@@ -14,7 +14,6 @@ from sixc_device.drivers.ports import Port, receive, using
 from sixc_device.drivers.sensor import PolledSensor, Read
 
 _BAUD = 9600
-_PATIENCE_S = 4
 _DUST = "µg/m³"
 
 _failed_at: dict[str, float] = {}
@@ -63,6 +62,7 @@ class FramedSensor(PolledSensor, frozen=True, kw_only=True):
 
     framing: ClassVar[Framing]
     request: ClassVar[bytes] = b""
+    patience_s: ClassVar[float] = 4
     shortest_s = 1
 
     @property
@@ -85,7 +85,7 @@ class FramedSensor(PolledSensor, frozen=True, kw_only=True):
         def read() -> Sequence[float]:
             line.reset_input_buffer()  # a frame that has waited there is old
             line.write(self.request)
-            frames, deadline = Frames(self.framing), time.monotonic() + _PATIENCE_S
+            frames, deadline = Frames(self.framing), time.monotonic() + self.patience_s
             while not (found := frames.push(receive(line))):
                 if time.monotonic() > deadline:
                     raise HardwareError(f"no {self.driver} answers on {self.port}: are TX and RX crossed?")

@@ -3,15 +3,12 @@
 import logging
 import threading
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar, Self
 
 from sixc_device.drivers.hardware import HardwareError
 from sixc_device.drivers.modbus_link import Connection, Link
 
 log = logging.getLogger(__name__)
-
-_VERIFY_EVERY_S = 5
-_RETRY_S = 1
 
 _closed: dict[str, threading.Thread] = {}
 """By coil: writers that may still have their last value to deliver."""
@@ -19,6 +16,9 @@ _closed: dict[str, threading.Thread] = {}
 
 class Coil:
     """A thread does the writing, so that nothing waits for the bus. The latest value wins."""
+
+    verify_every_s: ClassVar[float] = 5
+    retry_s: ClassVar[float] = 1
 
     def __init__(
         self, link: Link, address: int, value: float, active_low: bool, on_health: Callable[[str], object]
@@ -69,8 +69,8 @@ class Coil:
                     self._problem = problem
                     self._on_health(problem)
                 self._tried.set()
-                changed = self._closing or self._changed.wait(_RETRY_S if problem else _VERIFY_EVERY_S)
-                must_write = changed or bool(problem)
+                pause_s = self.retry_s if problem else self.verify_every_s
+                must_write = self._closing or self._changed.wait(pause_s) or bool(problem)
             if problem := self._follow(connection, must_write=True):
                 log.warning("%s may not be at its safe level: %s", self._thread.name, problem)
 

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 
@@ -16,7 +16,6 @@ from sixc_device.drivers.pins import PinNumber
 from sixc_device.drivers.sensor import PolledSensor, Read
 from sixc_device.drivers.sysfs import UNITS, kernel_devices
 
-_DHT_PAUSE_S = 2.1
 _DHT_TRIES = 3
 _DHT_RANGES = ((-40, 80), (0, 100))
 _DHT_STEPS = (3, 10)
@@ -79,6 +78,7 @@ class Dht22(PolledSensor, frozen=True, kw_only=True):
     """The overlay's `gpiopin`."""
 
     shortest_s = 3
+    pause_s: ClassVar[float] = 2.1
 
     def channels(self) -> Sequence[Channel]:
         return [Channel("temperature", "°C"), Channel("humidity", "%")]
@@ -94,17 +94,17 @@ class Dht22(PolledSensor, frozen=True, kw_only=True):
 
         def read() -> Sequence[float]:
             nonlocal trusted
-            trusted = _confirmed(measure, trusted)
+            trusted = _confirmed(measure, trusted, self.pause_s)
             return trusted
 
         yield read
 
 
-def _confirmed(measure: Read, trusted: Sequence[float] | None) -> Sequence[float]:
+def _confirmed(measure: Read, trusted: Sequence[float] | None, pause_s: float) -> Sequence[float]:
     """Its timing is so tight that reads often fail, and its checksum so weak that some spikes pass."""
     seen, problem = [trusted] if trusted else [], "its readings jump about: check its supply and the pull-up"
     for attempt in range(_DHT_TRIES):
-        time.sleep(_DHT_PAUSE_S if attempt else 0)  # sooner, the kernel would give the same values
+        time.sleep(pause_s if attempt else 0)  # sooner, the kernel would give the same values
         try:
             values = measure()
         except HardwareError as error:

@@ -117,6 +117,11 @@ class SimulatedPin(OutputPin):
         self._pin.state = duty
 
 
+def output_pin(pin: int, value: float, active_low: bool, pwm_hz: float | None) -> OutputPin:
+    with claiming(pin):
+        return (SimulatedPin if pins_are_simulated() else DrivenPin)(pin, value, active_low, pwm_hz)
+
+
 @cache
 def _header_chip() -> tuple[int, int]:
     """Its number and a handle. It is found by label, since kernel updates have renumbered the Pi 5's."""

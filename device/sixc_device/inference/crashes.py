@@ -38,7 +38,7 @@ def trace_stalls(lock: threading.RLock, folder: Path, stopping: threading.Event)
 
 
 def culprits(folder: Path) -> set[str]:
-    """The digests of the models that the last run's trace blames. A model's `Worker` puts them there."""
+    """The digests of the models that the last run's trace blames. A model's `Host` puts them there."""
     try:
         trace = (folder / _FILE).read_text(errors="replace")
     except OSError:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -30,13 +30,6 @@ log = logging.getLogger(__name__)
 _PERCENT_STEP = 10
 
 
-class _Pending(NamedTuple):
-    """A candidate that is ordered, and is neither at work nor refused."""
-
-    role: Role
-    candidate: Candidate
-
-
 class Deployer:
     """It belongs to the thread that also follows the config. Others leave it jobs, and call `wake`."""
 
@@ -45,7 +38,6 @@ class Deployer:
         folder: Path,
         runner: Runner,
         forwarder: Forwarder,
-        show: Callable[[dict[str, ModelState], int], object],
         swap_models: Callable[[Swap], object],
         wake: Callable[[], object],
     ) -> None:
@@ -54,7 +46,6 @@ class Deployer:
         self._stored = self._library.stored
         self._runner = runner
         self._forwarder = forwarder
-        self._show = show
         self._swap_models = swap_models
         self._wake = wake
         self._selection = Selection(Plan(DeviceSettings()), Plan(DeviceSettings()))
@@ -94,17 +85,15 @@ class Deployer:
             self._jobs.get()()
         if self._is_outdated():
             self._put_to_work(*self.arrange(self._selection.base))
-        ready = next((each for each in self._pending() if self._can_go_on(each.candidate.digest)), None)
-        self._tidy()
-        self.report()
-        if ready:
+        if ready := next((each for each in self._pending() if self._can_go_on(each[1].digest)), None):
             self._try(*ready)
+        self._tidy()
         return bool(ready)
 
-    def report(self) -> None:
+    def report(self) -> tuple[dict[str, ModelState], int]:
+        """Each model's state, and the mark of the orders that it follows."""
         names = sorted({*self._selection.plan.detectors, *self._stored.slots, *self._stored.orders})
-        states = {name: self._state(name) for name in names}
-        self._show(states, mark_of(self._stored.orders))
+        return {name: self._state(name) for name in names}, mark_of(self._stored.orders)
 
     def fetch_progressed(self, digest: str) -> None:
         self._wake()
@@ -125,7 +114,8 @@ class Deployer:
         self._post(self._library.refuse, name, installed.candidate.attempt, host.problem)
         return name in selection.base.configured or self._stored.slot(name).previous not in (None, installed)
 
-    def _pending(self) -> Iterator[_Pending]:
+    def _pending(self) -> Iterator[tuple[Role, Candidate]]:
+        """The candidates that are ordered, and are neither at work nor refused."""
         for name, order in self._stored.orders.items():
             slot = self._stored.slot(name)
             for role, candidate, installed in (
@@ -134,11 +124,9 @@ class Deployer:
             ):
                 if not candidate or candidate.attempt in slot.refused:
                     continue
-                if (
-                    not (installed and installed.is_of(candidate))
-                    or candidate.digest in self._selection.missing
-                ):
-                    yield _Pending(role, candidate)
+                is_there = installed and installed.is_of(candidate)
+                if not is_there or candidate.digest in self._selection.missing:
+                    yield role, candidate
 
     def _is_outdated(self) -> bool:
         """A model at work has been refused, or a missing file is back."""
@@ -149,9 +137,8 @@ class Deployer:
         return refused or any(map(self._blobs.has, self._selection.missing))
 
     def _prepare(self, selection: Selection) -> Swap:
-        return Swap(
-            selection.plan, self._runner.prepare(selection.plan), selection.trials, self._hear_failure
-        )
+        plan = selection.plan
+        return Swap(plan, self._runner.prepare(plan), selection.trials, self._hear_failure)
 
     def _put_to_work(self, selection: Selection, swap: Swap) -> None:
         self.adopt(selection)
@@ -188,7 +175,6 @@ class Deployer:
             return
         except Exception as error:  # noqa: BLE001 (whatever it is, the model from before has to go on)
             self._library.refuse(role.name, candidate.attempt, describe(error))
-            self._tidy()
             return
         self._put_to_work(selection, swap)
         where = "in shadow" if role.in_shadow else "in charge"
@@ -232,7 +218,7 @@ class Deployer:
         return slot.with_active(new, outgoing=self._selection.deployed.get(role))
 
     def _match_inputs(self, name: str, candidate: Candidate) -> dict[str, str]:
-        from sixc_models.runtime.matching import match_inputs  # only a device with models imports these
+        from sixc_models.runtime.matching import match_inputs  # a device without models does without it
 
         if not (model := self._library.load(candidate.digest)):
             raise DataError("its file was damaged on the device's disk")

@@ -133,7 +133,7 @@ class Library:
     def _load_guarded(self, digest: str) -> "Model":
         """Counts the try on disk, so that a file which kills the agent here is known at the next start."""
         from sixc_models import Model
-        from sixc_models.runtime.worker import HangError, within_limit
+        from sixc_models.runtime.host import HangError, within_limit
 
         self.stored.loading[digest] = self.stored.loading.get(digest, 0) + 1
         self.save()

@@ -77,7 +77,7 @@ class Runner:
         for role, host in swap.hosts.items():
             if host in self._candidates:
                 host.prime(self._recent.needed_by(host.detector, self._candidates.pop(host)))
-            host.watch(None if role.in_shadow else drift_states.get(role.name, b""))
+            host.watch_drift(None if role.in_shadow else drift_states.get(role.name, b""))
             if not role.in_shadow and host is not self._hosts.get(role):
                 host.submit(host.detector.take_over)
         self._swap = swap
@@ -173,10 +173,9 @@ class Runner:
         self, role: Role, batches: list[Batch], then: Callable[["Outcome"], object] | None = None
     ) -> "Future[Outcome | None]":
         trial = self._swap.trials.get(role)
+        observer = trial if trial and not trial.finished else None
         incumbent = self._in_charge.get(role.name) if role.in_shadow else None
-        return self._hosts[role].feed(
-            batches, then, None if not trial or trial.finished else trial, incumbent
-        )
+        return self._hosts[role].feed(batches, then, observer, incumbent)
 
     def _deliver(self, host: "Host", outcome: "Outcome") -> None:
         with self._step():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from math import inf
-from typing import Annotated, NamedTuple, Protocol
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -17,24 +17,7 @@ from sixc_core.protocol.wire import Control
 from sixc_device.drivers.coil import Coil
 from sixc_device.drivers.hardware import Claim
 from sixc_device.drivers.modbus_link import Address, Link
-from sixc_device.drivers.pins import (
-    DrivenPin,
-    OutputPin,
-    PinNumber,
-    SimulatedPin,
-    claiming,
-    pins_are_simulated,
-)
-
-
-class Actuator(Protocol):
-    @property
-    def value(self) -> float: ...
-
-    @value.setter
-    def value(self, value: float) -> None: ...
-
-    def close(self) -> None: ...
+from sixc_device.drivers.pins import OutputPin, PinNumber, output_pin, pins_are_simulated
 
 
 class OutputSettings(Settings, frozen=True, kw_only=True):
@@ -88,20 +71,19 @@ class OutputSettings(Settings, frozen=True, kw_only=True):
     def wiring(self) -> tuple[object, ...]:
         return self.terminal, self.link, self.active_low, self.pwm_hz
 
-    def open(self, on_health: Callable[[str], object] | None = None, level: float | None = None) -> Actuator:
+    def open(
+        self, on_health: Callable[[str], object] | None = None, level: float | None = None
+    ) -> Coil | OutputPin:
         """Claim the hardware, at the safe level unless one is given.
 
         With `on_health`, a coil is not waited for, but reports.
         """
         level = float(self.safe) if level is None else level
-        if self.pin is None:
-            assert self.link
-            assert self.coil is not None
+        if self.link and self.coil is not None:
             coil = Coil(self.link, self.coil, level, self.active_low, on_health or (lambda _: None))
             return coil if on_health else coil.confirmed()
-        with claiming(self.pin):
-            kind = SimulatedPin if pins_are_simulated() else DrivenPin
-            return kind(self.pin, level, self.active_low, self.pwm_hz)
+        assert self.pin is not None
+        return output_pin(self.pin, level, self.active_low, self.pwm_hz)
 
 
 class Manual(NamedTuple):

@@ -14,7 +14,7 @@ from sixc_device.processing.recorder import Recorder
 log = logging.getLogger(__name__)
 
 
-class Faults:
+class FaultMonitor:
     """The caller holds the pipeline's lock."""
 
     def __init__(self, recorder: Recorder, engine: Engine, models: Runner) -> None:

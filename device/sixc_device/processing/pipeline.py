@@ -22,7 +22,7 @@ from sixc_device.drivers.coil import wait_for_closed_coils
 from sixc_device.inference.runner import Runner, Swap
 from sixc_device.outputs.bank import OutputBank
 from sixc_device.outputs.output import Lockout, Output
-from sixc_device.processing.faults import Faults
+from sixc_device.processing.faults import FaultMonitor
 from sixc_device.processing.recorder import Recorder
 from sixc_device.processing.rule_book import CONFIG_MISSING, RuleBook
 from sixc_device.processing.send_buffer import SendBuffer
@@ -65,7 +65,7 @@ class Pipeline:
         self._recorder = Recorder(
             state, Incidents(run, state.incidents, utc), self._rules, buffer, store_latches
         )
-        self._faults = Faults(self._recorder, self._engine, self.models)
+        self._faults = FaultMonitor(self._recorder, self._engine, self.models)
         self.faults = self._faults.problems
         self._outputs = OutputBank(
             ticks, self._rules.demands, self._output_changed, buffer.health_changed, self._output_health

@@ -36,40 +36,28 @@ class ConfiguredSensor:
                 if key not in own_names:
                     raise ConfigError(f"no such channel; {suggest(key, filter(None, own_names))}")
                 settings.check()
-        channel_settings = tuple(
-            driver.channel_settings.get(each, ChannelSettings()).over(driver) for each in own_names
-        )
-        layout = Layout(
-            tuple(
-                _described(c, driver, t).under(name) for c, t in zip(channels, channel_settings, strict=True)
-            )
-        )
+        merged = tuple(driver.channel_settings.get(own, ChannelSettings()).over(driver) for own in own_names)
+        pairs = zip(channels, merged, strict=True)
+        layout = Layout(tuple(_described(channel, driver, each).under(name) for channel, each in pairs))
         with place.blamed():
             _check_encoding(layout)
             summary = plan_summary(name, driver, layout)
-            if summary and any(settings.on_change for settings in channel_settings):
+            if summary and any(settings.on_change for settings in merged):
                 raise ConfigError("`on_change` does not go with summaries: set summary = 0")
-        return cls(name, driver, layout, channel_settings, summary)
+        return cls(name, driver, layout, merged, summary)
 
     @classmethod
     def together(cls, sensors: Sequence["ConfiguredSensor"]) -> "ConfiguredSensor":
         """Sensors that are read in one go, and so share a batch."""
         layout = Layout(tuple(channel for sensor in sensors for channel in sensor.layout.channels))
-        return cls(
-            "",
-            sensors[0].driver,
-            layout,
-            tuple(each for sensor in sensors for each in sensor.channel_settings),
-        )
+        settings = tuple(each for sensor in sensors for each in sensor.channel_settings)
+        return cls("", sensors[0].driver, layout, settings)
 
     @cached_property
     def singly(self) -> list["ConfiguredSensor"]:
         """Each channel alone, for readings that do not come together."""
         pairs = zip(self.layout.channels, self.channel_settings, strict=True)
-        return [
-            ConfiguredSensor(self.name, self.driver, Layout((channel,)), (settings,))
-            for channel, settings in pairs
-        ]
+        return [ConfiguredSensor(self.name, self.driver, Layout((one,)), (its,)) for one, its in pairs]
 
     @property
     def channels(self) -> list[Channel]:

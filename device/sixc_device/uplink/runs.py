@@ -16,9 +16,8 @@ def note_run(folder: Path, run: int, *, joining: bool) -> list[int]:
     """Gives the runs before this one. Those under an earlier identity are not this device's."""
     file, earlier = folder / "runs.json", []
     with suppress(OSError, ValueError):
-        earlier = (
-            [] if joining else msgspec.json.decode(file.read_bytes(), type=list[Int63])[-MAX_EARLIER_RUNS:]
-        )
+        earlier = msgspec.json.decode(file.read_bytes(), type=list[Int63])[-MAX_EARLIER_RUNS:]
+    earlier = [] if joining else earlier
     with suppress(OSError):  # a full disk must not keep the agent from starting
         write_private(file, msgspec.json.encode([*earlier, run]))
     return earlier

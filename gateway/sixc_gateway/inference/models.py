@@ -16,9 +16,8 @@ from sixc_gateway.inference.drift import DriftReporter
 from sixc_gateway.settings import SiteModelSettings
 from sixc_models import Model
 from sixc_models.runtime.detector import Detector
-from sixc_models.runtime.host import Host, Outcome
+from sixc_models.runtime.host import Host, Outcome, within_limit
 from sixc_models.runtime.matching import configured_sources
-from sixc_models.runtime.worker import within_limit
 
 _RETRY_NS = 60 * SECOND
 
@@ -117,6 +116,6 @@ class SiteModel:
             sources = configured_sources(self._model, self._settings, self._channels)
             detector = Detector(self._name, self._model, sources, self._channels, paced=True)
             self._host = Host(detector, timed=True)
-            self._host.watch(self._drift.state_of(self._name))
+            self._host.watch_drift(self._drift.state_of(self._name))
         except SixcError as error:
             self._problem = str(error)

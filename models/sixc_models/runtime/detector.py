@@ -1,8 +1,10 @@
 """A model at work on a device or a gateway: which channels it reads, and the channels it gives."""
 
+import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
+from statistics import median_low
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,14 +13,15 @@ from sixc_core.data.batch import FAST_PERIOD_NS, Batch, Channel, Layout
 from sixc_core.data.durations import SECOND, spell
 from sixc_core.data.events import InputReport
 from sixc_core.data.inputs import Inputs
-from sixc_core.errors import ConfigError
+from sixc_core.errors import ConfigError, DataError
 from sixc_models.runtime.drift import Monitor
 from sixc_models.runtime.model import Model
+from sixc_models.runtime.selftest import pattern_rows
 from sixc_models.runtime.stream import Stream
-from sixc_models.runtime.timing import time_decisions
 
 _LONGEST_DECISION_NS = 30 * SECOND
 _SHORTEST_HANG_NS = 10 * SECOND
+_TIMED_DECISIONS, _TIMED_S = 15, 2
 
 
 class Detector:
@@ -130,6 +133,24 @@ class Detector:
     def causes(self) -> list[str]:
         """The channels behind the latest score, strongest first."""
         return [self.inputs.channels[self.model.inputs.index(name)].name for name in self._stream.causes()]
+
+
+def time_decisions(model: Model, stream: Stream, *, strict: bool = False) -> int:
+    """In nanoseconds of processor time, which a busy machine does not stretch. `strict` wants numbers too."""
+    hop = model.metadata.windowing.hop
+    rows = pattern_rows(model.metadata, model.window + _TIMED_DECISIONS * hop)
+    times = np.arange(rows.shape[1]) * model.period_ns
+    stream.push(times[: model.window], rows[:, : model.window])
+    costs_ns, deadline = [], time.monotonic() + _TIMED_S
+    for first in range(model.window, len(times), hop):
+        began = time.thread_time_ns()
+        _, results = stream.push(times[first : first + hop], rows[:, first : first + hop])
+        costs_ns.append(time.thread_time_ns() - began)
+        if strict and np.isnan(results).any():
+            raise DataError("it gives no number for readings like those it was trained on")
+        if time.monotonic() > deadline:
+            break
+    return median_low(costs_ns)
 
 
 def _output(channel: Channel, model: str, lead: Channel, slowdown: float, hop: int) -> Channel:

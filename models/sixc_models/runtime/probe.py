@@ -10,10 +10,10 @@ import numpy as np
 
 from sixc_core.errors import DataError
 from sixc_core.runtime.child_jobs import DONE, Answer, Child, CrashError
+from sixc_models.runtime.detector import time_decisions
 from sixc_models.runtime.metadata import Execution
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.network import Network, runtime
-from sixc_models.runtime.timing import time_decisions
 
 _PATIENCE_S = 60
 _MEMORY_BYTES = 256 * 2**20

@@ -93,7 +93,7 @@ def test_sensor_is_asked_and_read_on_a_port(rig, terminal, driver, asked, frame,
 
 
 def test_sensor_that_comes_back_warms_up_before_it_is_believed(rig, terminal, monkeypatch):
-    monkeypatch.setattr(air_quality, "_PATIENCE_S", 0.1)
+    monkeypatch.setattr(air_quality.FramedSensor, "patience_s", 0.1)
     rig.start(f'sensors.air = {{ driver = "mhz19", port = "{terminal.path}" }}')
     assert "no mhz19 answers" in rig.fault("air")
     wait_for(lambda: terminal.send(CO2_FRAME) or rig.sent("air.co2"))

@@ -133,13 +133,13 @@ def test_bad_checksum_gives_no_reading(rig, buses):
 
 
 def test_scd4x_with_nothing_new_repeats_no_value(rig, buses, monkeypatch):
-    monkeypatch.setattr(adafruit, "_PATIENCE_S", 1)
+    monkeypatch.setattr(adafruit.Chip, "patience_s", 1)
     buses.chips[0x62] = chip = CHIPS["scd4x"][1]()
     with rig.load('sensors.air.driver = "scd4x"').sensors["air"].driver.open() as read:
         assert read()[0] == 500
         assert chip.heard[:3] == ["3f86", "2416000081", "21b1"]
         chip.replies["e4b8"] = "8000 a2"
-        monkeypatch.setattr(adafruit, "_PATIENCE_S", 0.2)
+        monkeypatch.setattr(adafruit.Chip, "patience_s", 0.2)
         with pytest.raises(adafruit.HardwareError, match="does not finish"):
             read()
 

@@ -121,7 +121,7 @@ def test_ds18b20_needs_its_id_only_among_several(rig, buses):
 
 
 def test_dht22_is_found_by_its_pin(rig, buses, monkeypatch):
-    monkeypatch.setattr(kernel, "_DHT_PAUSE_S", 0)
+    monkeypatch.setattr(kernel.Dht22, "pause_s", 0)
     buses.add_iio(0, "dht11@11", "dht11@11", {"in_temp_input": 21500, "in_humidityrelative_input": 48200})
     rig.start('sensors.air = { driver = "dht22", pin = 17 }\nsensors.other.driver = "dht22"')
     assert rig.first("air") == {"temperature": 21.5, "humidity": 48.2}
@@ -139,16 +139,14 @@ def test_dht22_is_found_by_its_pin(rig, buses, monkeypatch):
     ],
     ids=["failed reads", "spike", "out of range", "real jump", "wild"],
 )
-def test_dht22_retries_and_wants_jumps_confirmed(monkeypatch, answers, expected):
-    monkeypatch.setattr(kernel, "_DHT_PAUSE_S", 0)
-
+def test_dht22_retries_and_wants_jumps_confirmed(answers, expected):
     def measure():
         if answer := answers.pop(0):
             return answer
         raise HardwareError("timed out")
 
     if expected:
-        assert kernel._confirmed(measure, (20, 50)) == expected
+        assert kernel._confirmed(measure, (20, 50), pause_s=0) == expected
     else:
         with pytest.raises(HardwareError, match="jump"):
-            kernel._confirmed(measure, (20, 50))
+            kernel._confirmed(measure, (20, 50), pause_s=0)

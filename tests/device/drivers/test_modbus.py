@@ -75,8 +75,8 @@ class Tcp:
 
 @pytest.fixture
 def tcp(monkeypatch):
-    monkeypatch.setattr(coil, "_RETRY_S", 0.02)
-    monkeypatch.setattr(coil, "_VERIFY_EVERY_S", 0.05)
+    monkeypatch.setattr(coil.Coil, "retry_s", 0.02)
+    monkeypatch.setattr(coil.Coil, "verify_every_s", 0.05)
     return Tcp()
 
 

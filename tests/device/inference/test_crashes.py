@@ -15,13 +15,13 @@ from hashlib import sha256
 from pathlib import Path
 from sixc_device.agent import run_agent
 from sixc_models import Model
-from sixc_models.runtime import worker
+from sixc_models.runtime.host import Host
 from sixc_models.runtime.detector import Detector
 
 folder, doomed, trouble = Path(sys.argv[1]), *sys.argv[2:]
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 if trouble == "hang":
-    worker._WATCH_EVERY_S = 0.02
+    Host.watch_every_s = 0.02
 
 def segfault():
     signal.raise_signal(signal.SIGSEGV)

@@ -1,6 +1,7 @@
 """A model that is slow, hangs or has nothing to read costs only the rules that read it."""
 
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -12,8 +13,8 @@ from sixc_device import diagnostics
 from sixc_device.drivers.pins import pin_factory
 from sixc_models import Model
 from sixc_models.runtime import detector as detectors
-from sixc_models.runtime import worker
 from sixc_models.runtime.detector import Detector
+from sixc_models.runtime.host import Host
 
 from support.deploying import detector
 from support.rig import Rig
@@ -127,7 +128,7 @@ def test_interlock_that_reads_a_model_does_not_wait_for_it(rig, gate, pump):
 
 
 def test_model_that_falls_behind_skips_readings_and_says_so_once(rig, gate, pump, monkeypatch):
-    monkeypatch.setattr(worker, "_MOST_WAITING_VALUES", 10_000)
+    monkeypatch.setattr(Host, "most_waiting_values", 10_000)
     decided = len(rig.sent("health.score"))
     for _ in range(2):
         gate.clear()
@@ -139,14 +140,14 @@ def test_model_that_falls_behind_skips_readings_and_says_so_once(rig, gate, pump
     assert len(rig.sent("pump.flow")) == pump.rows
     assert rig.alerts() == [("sensor:health", True)]
 
-    later = worker.monotonic_ns() + 3600 * SECOND
-    monkeypatch.setattr(worker, "monotonic_ns", lambda: later)
+    later = time.monotonic_ns() + 3600 * SECOND
+    monkeypatch.setattr("sixc_models.runtime.host.monotonic_ns", lambda: later)
     pump.read()
     assert rig.alerts() == [("sensor:health", True), ("sensor:health", False)]
 
 
 def test_model_that_hangs_is_taken_out(rig, gate, monkeypatch):
-    monkeypatch.setattr(worker, "_WATCH_EVERY_S", 0.05)
+    monkeypatch.setattr(Host, "watch_every_s", 0.05)
     pump = Pump(rig)
     rig.apply(PUMP)
     gate.clear()
@@ -158,7 +159,7 @@ def test_model_that_hangs_is_taken_out(rig, gate, monkeypatch):
 
 @pytest.mark.parametrize("timestamps", ["file", "now"])
 def test_replay_loses_no_decision_to_a_slow_model(rig, gate, tmp_path, monkeypatch, timestamps):
-    monkeypatch.setattr(worker, "_MOST_WAITING_VALUES", 1000)
+    monkeypatch.setattr(Host, "most_waiting_values", 1000)
     times = START_NS + np.arange(ROWS.shape[1]) * SECOND
     table = np.column_stack([times // SECOND, *ROWS])
     np.savetxt(tmp_path / "pump.csv", table, "%.17g", ",", header="time,current,flow,draught", comments="")

@@ -17,8 +17,9 @@ from sixc_device.inference import slots
 from sixc_device.inference.library import Library
 from sixc_models import Model
 from sixc_models.runtime import detector as detectors
-from sixc_models.runtime import probe, worker
+from sixc_models.runtime import probe
 from sixc_models.runtime.detector import Detector
+from sixc_models.runtime.host import Host
 from sixc_models.runtime.metadata import Windowing
 from sixc_models.training import train_cluster
 
@@ -167,7 +168,7 @@ def test_model_that_hangs_on_recent_readings_is_refused_and_holds_up_nothing(sta
         return feed(self, batch)
 
     monkeypatch.setattr(Detector, "feed", hanging)
-    monkeypatch.setattr(worker, "_WATCH_EVERY_S", 0.1)
+    monkeypatch.setattr(Host, "watch_every_s", 0.1)
     device.tell(device.offer(detector(2), 2))
     wait_for(lambda: device.agent.forwarder.post(device._supply) or hung.is_set())
     device.feed(5)
@@ -182,7 +183,7 @@ def test_model_that_hangs_on_recent_readings_is_refused_and_holds_up_nothing(sta
 def hang(monkeypatch):
     """Makes a function hang for one file, which is not noticed until the test speeds up the watch."""
     over = threading.Event()
-    monkeypatch.setattr(worker, "_WATCH_EVERY_S", 3600)
+    monkeypatch.setattr(Host, "watch_every_s", 3600)
 
     def hang(owner, name, applies):
         calls, function = [], getattr(owner, name)
@@ -226,7 +227,7 @@ def test_pushed_config_whose_model_hangs_is_refused(start, hang, monkeypatch, wh
     device = start(configured=detector())
     with monkeypatch.context() as patch:
         calls = hang(*where, lambda _: not calls)
-        patch.setattr(worker, "_WATCH_EVERY_S", 0.03)
+        patch.setattr(Host, "watch_every_s", 0.03)
         assert "models.health: it hangs" in device.configure('sensors.pump.stale_after = "2h"').reason
     assert not device.configure('sensors.pump.stale_after = "3h"').reason
 
@@ -236,7 +237,7 @@ def test_installed_model_that_hangs_while_it_is_loaded_is_tried_once(start, hang
     for attempt in (1, 2):
         device.deploy(detector(attempt), attempt)
     calls = hang(Model, "self_test", lambda self: self.content == detector(2))
-    monkeypatch.setattr(worker, "_WATCH_EVERY_S", 0.03)
+    monkeypatch.setattr(Host, "watch_every_s", 0.03)
     device.restart()
     assert not device.configure('flush = "2s"').reason
     assert (device.state().active.attempt, len(calls)) == (1, 1)

@@ -10,8 +10,8 @@ from sixc_core.protocol import wire
 from sixc_gateway.inference.drift import DriftReporter
 from sixc_gateway.inference.models import SiteModel
 from sixc_gateway.settings import SiteModelSettings
-from sixc_models.runtime import worker
 from sixc_models.runtime.detector import Detector
+from sixc_models.runtime.host import Host
 from sixc_models.training import Recording, train_anomaly
 
 from support.chain import KEY, Chain
@@ -92,12 +92,12 @@ def test_model_that_raises_is_a_fault_and_is_tried_again(chain, monkeypatch):
 def test_model_that_falls_behind_and_hangs_holds_up_no_reading(chain, monkeypatch):
     over = threading.Event()
     monkeypatch.setattr(Detector, "feed", lambda *_: over.wait() and None)
-    monkeypatch.setattr(worker, "_MOST_WAITING_VALUES", 1000)
+    monkeypatch.setattr(Host, "most_waiting_values", 1000)
     chain.connect_gateway()
     run(chain, 20, wait=False)
     chain.flow(10)
     assert len(chain.stored()) == 20
     assert "cannot keep up" in fault(chain)
-    monkeypatch.setattr(worker, "_WATCH_EVERY_S", 0.01)
+    monkeypatch.setattr(Host, "watch_every_s", 0.01)
     wait_for(lambda: chain.flow(1) or "it hangs" in fault(chain))
     over.set()
