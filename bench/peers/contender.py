@@ -92,9 +92,6 @@ class Contender(ABC):
         """Of a broker that is not part of its process."""
         return self.broker.popen.pid if self.broker else None
 
-    def visit(self) -> None:  # noqa: B027
-        """Use whatever it loads only on demand."""
-
     def connect_devices(self) -> Devices:
         return JsonDevices(self.port)
 

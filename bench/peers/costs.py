@@ -39,8 +39,6 @@ class Cost(NamedTuple):
     turns_us: list[float]
     """CPU for a sample in each turn, from its first message to its last delivery."""
     memory_mb: float
-    visited_mb: float
-    """Once its own web page has been opened."""
     broker_us: float | None
     broker_mb: float | None
 
@@ -82,6 +80,5 @@ def _cost(contender: Contender, turns: Sequence[list[float]]) -> Cost:
     if missing := contender.missing():
         sys.exit(f"{contender.name} has not delivered {missing:,} samples: is the machine too busy?")
     memory_mb, broker = peak_mb(contender.pid), contender.broker_pid
-    contender.visit()
     of_broker = (median(turn[1] for turn in turns), peak_mb(broker)) if broker else (None, None)
-    return Cost([turn[0] for turn in turns], memory_mb, peak_mb(contender.pid), *of_broker)
+    return Cost([turn[0] for turn in turns], memory_mb, *of_broker)

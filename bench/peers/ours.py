@@ -25,7 +25,7 @@ from sixc_core.trust.tokens import JoinToken
 from sixc_device.uplink.gateway_link import GatewayLink
 from sixc_gateway.settings import GatewaySettings
 
-from support.neighbours import PASSWORD, local_client
+from support.neighbours import PASSWORD
 from support.site import Site, free_port
 from support.waiting import wait_for
 from support.wide_area import start_cloud_behind_tls
@@ -65,11 +65,6 @@ class Sixc(Contender):
 
     def kill(self) -> None:
         self._gateway.kill()
-
-    def visit(self) -> None:
-        with local_client(self._gateway) as client:
-            for path in ("/", "/metrics"):
-                client.get(path).raise_for_status()
 
     def progress(self) -> int:
         metrics = self.site.api.get("/metrics").text

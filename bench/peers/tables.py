@@ -46,15 +46,12 @@ def gateway_rows(single: Costs, batched: Costs) -> list[Row]:
             (ThingsBoard.name, costs[ThingsBoard].cpu_us, Goal("target", target)),
             (NodeRed.name, costs[NodeRed].cpu_us, Goal("aim", 1 / 2)),
         )
-    ours = single[Sixc]
-    for when, megabytes in (("before any visitor", ours.memory_mb), ("serving HTTPS too", ours.visited_mb)):
-        rows += _compared(
-            f"Gateway memory {when}, MB",
-            megabytes,
-            (NodeRed.name, single[NodeRed].memory_mb, Goal("target", 1 / 2)),
-            (ThingsBoard.name, single[ThingsBoard].memory_mb, Goal("aim", 1 / 2)),
-        )
-    return rows
+    return rows + _compared(
+        "Gateway memory, MB",
+        single[Sixc].memory_mb,
+        (NodeRed.name, single[NodeRed].memory_mb, Goal("target", 1 / 2)),
+        (ThingsBoard.name, single[ThingsBoard].memory_mb, Goal("aim", 1 / 2)),
+    )
 
 
 def uplink_rows(sent: Bytes) -> list[Row]:

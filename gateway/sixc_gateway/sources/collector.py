@@ -19,7 +19,6 @@ from sixc_gateway.sources.payloads import LimitError, Route, Rows
 from sixc_gateway.sources.places import Places, SourceContext
 from sixc_gateway.sources.receipts import Receipts
 from sixc_gateway.sources.subscriber import Burst, Message
-from sixc_gateway.sources.tables import Table
 
 log = logging.getLogger(__name__)
 
@@ -129,8 +128,6 @@ class Collector:
         latest = LATEST
         if self._settings.time and self._clock.exact:
             latest = self._stamp + self._clock.anchor.offset + _AHEAD_NS
-        if isinstance(rows, Table) and rows.latest <= latest and device.add_table(rows):
-            rows = ()
         for time, record in rows:
             try:
                 if time is not None and time > latest:

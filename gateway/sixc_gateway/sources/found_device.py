@@ -14,7 +14,6 @@ from sixc_core.errors import DataError
 from sixc_gateway.settings import SourceSettings
 from sixc_gateway.sources.activity import Activity, Newcomers
 from sixc_gateway.sources.payloads import Field, LimitError, Record
-from sixc_gateway.sources.tables import Table
 from sixc_gateway.sources.units import Conversion, normalise
 
 # Each combination of channels becomes a layout, which both outbox and cloud keep for good.
@@ -103,13 +102,6 @@ class FoundDevice:
         if shape and fits and len(admitted) == len(record) and len(self._by_spelling) < _MAX_SHAPES:
             self._by_spelling[tuple(record)] = shape
         return problem
-
-    def add_table(self, table: Table) -> bool:
-        """False unless `add` has met its fields."""
-        if shape := self._by_spelling.get(table.fields):
-            shape.values.frombytes(table.cells.tobytes())
-            shape.times.frombytes(table.times.tobytes())
-        return shape is not None
 
     def batches(self) -> list[Batch]:
         self._note_channels_heard()

@@ -5,11 +5,11 @@ from functools import partial
 from math import nan
 from typing import Any
 
+from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.data.instants import parse_instant
 from sixc_core.errors import ConfigError, DataError
 from sixc_gateway.settings import SourceSettings
-from sixc_gateway.sources.payloads import Record, Route, Rows, leaves, load_json, read_word, unit_ns_of
-from sixc_gateway.sources.tables import read_table
+from sixc_gateway.sources.payloads import Record, Route, Rows, leaves, load_json, read_word
 
 _PLACEHOLDERS = ("{device}", "{channel}")
 _NUMBERS = frozenset((int, float, bool))
@@ -42,8 +42,6 @@ class Mapped:
             if self._time or self._fields:
                 raise DataError("it is not a JSON object")
             return [(None, {channel or "value": read_word(payload.decode(errors="replace"))})]
-        if self._time and not (channel or self._fields) and (table := read_table(payload, self._time)):
-            return table
         content = load_json(payload)
         rows = [self._row(each) for each in content] if isinstance(content, list) else [self._row(content)]
         if channel:
@@ -102,11 +100,19 @@ def _instant(written: Any, path: str) -> int:
             return _iso_instant(written, path)
         written = float(written) if "." in written else int(written)
     if type(written) is int or type(written) is float:
-        if not (unit_ns := unit_ns_of(written)):
+        if not (unit_ns := _unit_ns_of(written)):
             raise DataError(f"its `{path}` is not a time since 1970: is the device's clock set?")
         instant = written * unit_ns
         return instant if type(instant) is int else round(instant / 1000) * 1000
     raise DataError(f"it has no time in `{path}`")
+
+
+def _unit_ns_of(count: float) -> int | None:
+    """From the years 2001 to 2112, seconds, milli-, micro- and nanoseconds cannot be taken for each other."""
+    for unit_ns in (MILLISECOND, SECOND, 1000, 1):
+        if 10**18 <= count * unit_ns < 45 * 10**17:
+            return unit_ns
+    return None
 
 
 def _iso_instant(written: str, path: str) -> int:

@@ -7,7 +7,6 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
-from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.errors import DataError
 
 Field = str | tuple[str, str]
@@ -88,14 +87,6 @@ def leaves(content: dict[str, Any], path: str = "", depth: int = 0) -> Iterator[
         else:
             inner = value if isinstance(value, dict) else {str(at): each for at, each in enumerate(value)}
             yield from leaves(inner, f"{path}{key}.", depth + 1)
-
-
-def unit_ns_of(count: float) -> int | None:
-    """From the years 2001 to 2112, seconds, milli-, micro- and nanoseconds cannot be taken for each other."""
-    for unit_ns in (MILLISECOND, SECOND, 1000, 1):
-        if 10**18 <= count * unit_ns < 45 * 10**17:
-            return unit_ns
-    return None
 
 
 def read_word(text: str) -> float:

@@ -21,7 +21,6 @@ from sixc_gateway.services import load_settings
 from sixc_gateway.settings import GatewaySettings, SourceSettings
 from sixc_gateway.sources.formats import format_for
 from sixc_gateway.sources.found_device import FoundDevice, FoundState, device_name
-from sixc_gateway.sources.tables import read_table
 
 TOPICS = {
     "tasmota": ["tele/a/SENSOR", "tele/a/STATE", "tele/a/LWT", "stat/a/POWER1"],
@@ -186,22 +185,3 @@ def test_configs_in_the_manual_are_valid(tmp_path):
         (file := tmp_path / "gateway.toml").write_text(block)
         # The model's file is not there, so only its settings can be checked.
         assert config.load(file, GatewaySettings).models or load_settings(file)
-
-
-@given(
-    st.dictionaries(st.text(max_size=3), st.booleans() | st.integers() | st.floats(), min_size=1, max_size=3),
-    st.dictionaries(st.text(max_size=1) | st.just("ts"), LEAVES, max_size=1),
-)
-def test_table_has_the_rows_that_its_samples_give_one_by_one(fields, odd):
-    samples = [fields | {"ts": 1_772_352_900 + n} for n in range(12)]
-    samples[-1] |= odd
-    if table := read_table(json.dumps(samples).encode(), "ts"):
-        route = format_for(SourceSettings(format="json", topic="{device}", time="ts")).route("a")
-        rows = [row for sample in samples for row in route.read(json.dumps(sample).encode())]
-        assert list(table) == [(time, {k: float(v) for k, v in record.items()}) for time, record in rows]
-        assert table.cells.tolist() == [list(record.values()) for _, record in table]
-
-
-def test_usual_long_list_is_read_as_a_table():
-    table = read_table(json.dumps([{"a": n, "ts": 1_772_352_900 + n} for n in range(20)]).encode(), "ts")
-    assert (table.fields, table.cells[-1].tolist(), table.latest) == (("a",), [19], 1_772_352_919 * 10**9)
