@@ -23,13 +23,8 @@ BY_GATEWAY = ~alerts.c.by_agent & ~alerts.c.by_cloud & ~alerts.c.rule.startswith
 
 def resolve_forgotten(context: Context, device: Machine, start: RunStart) -> None:
     """Those that an agent no longer knows of, as on a new SD card. If their cause lasts, it fires anew."""
-    if start.firing is not None:
-        forgotten = (
-            alerts.c.by_agent,
-            alerts.c.fired_at < start.time,
-            alerts.c.incident.not_in(start.firing),
-        )
-        _resolve(context, [device.id], *forgotten, at=start.time)
+    forgotten = (alerts.c.by_agent, alerts.c.fired_at < start.time, alerts.c.incident.not_in(start.firing))
+    _resolve(context, [device.id], *forgotten, at=start.time)
 
 
 def resolve_forgotten_at_site(context: Context, gateway: Machine, site: Site) -> None:
