@@ -19,9 +19,8 @@ from sixc_cloud.platform.db.disk import WAY_OUT
 from sixc_cloud.platform.errors import DiskFullError
 from sixc_cloud.platform.feature import Feature
 from sixc_cloud.platform.web import assets
-from sixc_cloud.platform.web.pacing import Pacing
+from sixc_cloud.platform.web.middleware import Pacing, Safeguards
 from sixc_cloud.platform.web.render import error_page, wants_page
-from sixc_cloud.platform.web.safeguards import Safeguards
 from sixc_core.errors import RefusedError, SixcError
 from sixc_core.version import VERSION
 

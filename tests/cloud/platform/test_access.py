@@ -10,7 +10,7 @@ import sixc_cloud
 from sixc_cloud import app
 from sixc_cloud.platform.auth.caller import Role
 from sixc_cloud.platform.web.dependencies import Requires
-from sixc_cloud.platform.web.safeguards import MAX_BODY_BYTES, SAFE_METHODS
+from sixc_cloud.platform.web.middleware import MAX_BODY_BYTES, SAFE_METHODS
 
 from support.office import Office
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import sqlalchemy as sa
 
 from sixc_cloud.platform.jobs.rounds import attempt
@@ -9,3 +12,9 @@ def test_a_job_outlasts_a_moment_with_no_free_connection(tmp_path, caplog):
         engine.connect()
     engine.dispose()
     assert "cannot move roll-outs on now" in caplog.text
+
+
+def test_child_processes_do_not_load_the_web_framework():
+    workers = "sixc_cloud.features.backtest.worker, sixc_cloud.features.training.worker"
+    code = f"import sys, {workers}; print(sorted({{'fastapi', 'jinja2'}} & sys.modules.keys()))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

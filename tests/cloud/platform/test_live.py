@@ -6,7 +6,7 @@ import json
 import numpy as np
 
 from sixc_cloud.platform.live.events import Live
-from sixc_cloud.platform.web.pacing import Pacing
+from sixc_cloud.platform.web.middleware import Pacing
 from sixc_core.data.batch import Batch
 
 from support.plant import AIR

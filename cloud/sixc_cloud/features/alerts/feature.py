@@ -1,7 +1,6 @@
 from sixc_cloud.features.alerts import api, incidents, mutes_api, notifications_api, pages, rules_api, stale
-from sixc_cloud.features.alerts.clock_steps import survey_clock
-from sixc_cloud.features.alerts.disk import survey_disk
 from sixc_cloud.features.alerts.faults import survey_faults
+from sixc_cloud.features.alerts.host import survey_clock, survey_disk
 from sixc_cloud.features.alerts.job import watch_alerts
 from sixc_cloud.features.alerts.rule_problems import survey_rules
 from sixc_cloud.features.alerts.rules import rules_for_site

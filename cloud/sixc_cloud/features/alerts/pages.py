@@ -17,8 +17,7 @@ from sixc_cloud.features.alerts.targets import list_targets
 from sixc_cloud.machines.records import machines
 from sixc_cloud.machines.tags import tags
 from sixc_cloud.platform.web.dependencies import Admin, Offset, TheCloud, Viewer
-from sixc_cloud.platform.web.paging import Page
-from sixc_cloud.platform.web.render import page_router, render
+from sixc_cloud.platform.web.render import Page, page_router, render
 
 router = page_router("/alerts")
 

@@ -16,7 +16,7 @@ from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.config.state import Setting
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
-from sixc_cloud.features.staging.job import announce
+from sixc_cloud.features.staging.job import announce_change
 from sixc_cloud.ingest.desired_state import overridden
 from sixc_cloud.machines.found import check_runs_sixc
 from sixc_cloud.machines.presence import announce_machines, online_among
@@ -156,7 +156,7 @@ def push_tag_config(cloud: TheCloud, caller: Admin, tag: str, new: NewTagLayer) 
             _retry_refused(connection, caller, tag_layer(connection, tag), is_under_way=True)
         else:
             _retry_refused(connection, caller, layer)
-    announce(cloud, PUSHES)
+    announce_change(cloud, PUSHES)
     return tag_config(cloud, caller, tag)
 
 
@@ -180,7 +180,7 @@ def roll_back_push(cloud: TheCloud, caller: Admin, push_id: Id) -> PushStatus:
         status = push_status(connection, push_id, caller.at)
         subject = layers.tag_layer_name(status.tag)
         audit(connection, caller, "rolled back the config of", subject, f"version {status.version}")
-    announce(cloud, PUSHES)
+    announce_change(cloud, PUSHES)
     return status
 
 

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from sixc_cloud.machines.records import create, find, lookup
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.web.dependencies import Admin, TheCloud, Viewer, Within
-from sixc_cloud.platform.web.safeguards import allow_body
+from sixc_cloud.platform.web.middleware import allow_body
 from sixc_cloud.readings.export import as_csv, read_table
 from sixc_cloud.readings.imports import Imported, import_batch
 from sixc_cloud.readings.streams import choose_channels, load_streams

@@ -9,15 +9,24 @@ from collections.abc import Mapping
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, ForeignKey, Table
 
-from sixc_cloud.features.recovery.tables import checkpoints
 from sixc_cloud.machines.records import Machine, machines
 from sixc_cloud.platform.auth.authority import Authority
 from sixc_cloud.platform.auth.tables import credentials
 from sixc_cloud.platform.db.database import put_row
+from sixc_cloud.platform.db.tables import metadata
 from sixc_core.data.batch import digest63
 from sixc_core.data.names import FOUND_KEY_PREFIX
 from sixc_core.protocol.recall import Checkpoint
+
+# The newest that each site has been sent.
+checkpoints = Table(
+    "checkpoints",
+    metadata,
+    Column("gateway_id", ForeignKey("machines.id"), primary_key=True),
+    Column("number", BigInteger, nullable=False),
+)
 
 _GATEWAYS_NAMED = 16
 

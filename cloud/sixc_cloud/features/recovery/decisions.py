@@ -9,8 +9,7 @@ from sixc_cloud.features.config import layers
 from sixc_cloud.features.config.pushes import launch
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.config.state import renew
-from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptRule, add_kept
-from sixc_cloud.features.recovery.tables import kept_orders
+from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptRule, add_kept, kept_orders
 from sixc_cloud.machines.records import Machine, by_id, machines
 from sixc_cloud.machines.tags import set_tags, tagged, tags_by_machine, tags_of
 from sixc_cloud.platform.auth.caller import Caller

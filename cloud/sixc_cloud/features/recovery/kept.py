@@ -10,16 +10,30 @@ from typing import Literal, NamedTuple
 import msgspec
 import sqlalchemy as sa
 from msgspec.structs import replace
+from sqlalchemy import Boolean, Column, ForeignKey, Integer, LargeBinary, Table, Text
 
 from sixc_cloud.features.config.layers import OWN_LAYER, tag_of_layer, tag_versions
-from sixc_cloud.features.recovery.tables import kept_orders
 from sixc_cloud.machines.events import Admitted, Inviting
 from sixc_cloud.machines.records import Machine, machines
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.platform.feature import Context
 from sixc_core.protocol.deployment import Candidate, ModelOrder
 from sixc_core.protocol.wire import Command, ConfigLayer, Desired, Message, SiteRules, Watched
 from sixc_core.rules.site_rule import Assignment, Reading, SiteRule
+
+# Where a site is not sent what the store wants, since it may have something newer.
+kept_orders = Table(
+    "kept_orders",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("machine_id", ForeignKey("machines.id"), nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+    Column("accepted", Boolean, nullable=False),
+    sqlite_autoincrement=True,  # people type these ids
+)
 
 Kind = Literal[
     "config",  # a tag's layer on a device

@@ -13,7 +13,7 @@ from sixc_cloud.features.recovery.checkpoints import Facts, mark_of_roster
 from sixc_cloud.features.recovery.kept import KeptLayer, KeptModel, add_kept, drop_kept, rules_by_name
 from sixc_cloud.features.recovery.membership import follow_roster, revoke_found_again
 from sixc_cloud.features.recovery.restores import author, note
-from sixc_cloud.features.rollouts.tables import rollouts
+from sixc_cloud.features.rollouts.records import rollouts
 from sixc_cloud.ingest.desired_state import stored_orders
 from sixc_cloud.ingest.ledger import Ledger
 from sixc_cloud.machines.records import Machine, machines

@@ -9,8 +9,7 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.fleet.status import list_devices
 from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptModel, KeptRule, in_force, load_kept
-from sixc_cloud.features.recovery.restores import author
-from sixc_cloud.features.recovery.tables import restores
+from sixc_cloud.features.recovery.restores import author, restores
 from sixc_cloud.features.registry.versions import short_id
 from sixc_cloud.ingest.desired_state import stored_orders
 from sixc_cloud.platform.auth.credentials import TokenStatus, list_tokens

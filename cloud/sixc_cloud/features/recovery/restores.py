@@ -1,13 +1,13 @@
 """What happens once it is known that the store has gone back. All that may have ended since is stopped."""
 
 import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Column, Integer, Table, Text
 
 from sixc_cloud.features.alerts.mutes import list_mutes
 from sixc_cloud.features.alerts.tables import mutes
 from sixc_cloud.features.commands.records import commands
 from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.recovery.kept import Running, add_kept, drop_kept
-from sixc_cloud.features.recovery.tables import restores
 from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.staging.steering import halt_all
 from sixc_cloud.features.upgrades.records import cancel, upgrades
@@ -19,7 +19,19 @@ from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.auth.caller import Caller, Role
 from sixc_cloud.platform.auth.credentials import suspend_all
 from sixc_cloud.platform.auth.tables import audit_log
+from sixc_cloud.platform.db.tables import metadata
 from sixc_core.data.instants import iso
+
+restores = Table(
+    "restores",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("time", BigInteger, nullable=False),
+    Column("back_to", BigInteger),  # the last that the store had heard or done
+    Column("noticed_by", Text, nullable=False),  # empty for `sixc cloud restore`
+    Column("notes", JSON, nullable=False),
+    Column("missing_before", JSON, nullable=False),  # readings, by device id
+)
 
 AUTHOR = "the restore"
 _MAX_NOTES = 2000

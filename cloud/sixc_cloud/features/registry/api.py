@@ -8,12 +8,17 @@ from fastapi.responses import HTMLResponse, StreamingResponse
 
 from sixc_cloud.features.registry.factsheet import factsheet
 from sixc_cloud.features.registry.pieces import stream_pieces
-from sixc_cloud.features.registry.places import VersionStatus, with_places
 from sixc_cloud.features.registry.summary import metadata_of
-from sixc_cloud.features.registry.versions import find_version, list_versions, register
+from sixc_cloud.features.registry.versions import (
+    VersionStatus,
+    find_version,
+    list_versions,
+    register,
+    with_places,
+)
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.web.dependencies import Admin, Limit, Offset, TheCloud, Viewer
-from sixc_cloud.platform.web.safeguards import allow_body
+from sixc_cloud.platform.web.middleware import allow_body
 from sixc_core.data.names import check_part_name
 from sixc_core.errors import DataError, NewerFormatError
 from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES

@@ -5,13 +5,11 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from fastapi import Request, Response
 
-from sixc_cloud.features.registry.places import with_places
-from sixc_cloud.features.registry.versions import find_version, list_versions
+from sixc_cloud.features.registry.versions import find_version, list_versions, with_places
 from sixc_cloud.machines.records import machines
 from sixc_cloud.machines.tags import tags
 from sixc_cloud.platform.web.dependencies import Offset, TheCloud, Viewer
-from sixc_cloud.platform.web.paging import Page
-from sixc_cloud.platform.web.render import page_router, render
+from sixc_cloud.platform.web.render import Page, page_router, render
 
 router = page_router()
 

@@ -5,10 +5,21 @@ from itertools import count
 from typing import Literal
 
 import sqlalchemy as sa
+from sqlalchemy import Column, ForeignKey, Integer, LargeBinary, Table, Text
 
-from sixc_cloud.features.registry.tables import model_pieces
 from sixc_cloud.platform.db.database import Database
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import NotFoundError
+
+# In pieces, so that neither a download nor a copy of the store holds a whole file in memory.
+model_pieces = Table(
+    "model_pieces",
+    metadata,
+    Column("digest", ForeignKey("model_versions.digest", ondelete="CASCADE"), primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
+)
 
 PIECE_BYTES = 2**17
 

@@ -1,19 +1,21 @@
 """Adding versions to the registry, and finding them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from hashlib import sha256
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Boolean, Column, ForeignKey, Index, Integer, Table, Text
 
 from sixc_cloud.features.registry.pieces import save_pieces
 from sixc_cloud.features.registry.summary import ModelSummary, metadata_of, summarise
-from sixc_cloud.features.registry.tables import model_versions
 from sixc_cloud.machines.events import Deleting
-from sixc_cloud.machines.records import Machine, machines
+from sixc_cloud.machines.records import Machine, health_of, machines
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant
@@ -21,6 +23,24 @@ from sixc_core.data.instants import LATEST
 from sixc_core.errors import DataError
 from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES
 from sixc_models.runtime.metadata import Provenance
+
+model_versions = Table(
+    "model_versions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Column("size_bytes", Integer, nullable=False),
+    Column("has_report", Boolean, nullable=False),
+    Column("summary", JSON, nullable=False),
+    Column("device_id", ForeignKey("machines.id")),  # whose readings it learned from
+    Column("channels", JSON, nullable=False),
+    Column("first_time", BigInteger),
+    Column("last_time", BigInteger),
+    Column("settings", JSON, nullable=False),
+    Index("model_versions_by_time", "created"),
+)
 
 _SHORT_LENGTH = 10
 _PREFIX = re.compile(r"[0-9a-f]{4,64}")
@@ -124,6 +144,35 @@ def find_version(connection: sa.Connection, digest_or_prefix: str) -> Version:
     if len(found) > 1:
         raise ConflictError(f"the ids of several models start with {prefix}: give more of it")
     return found[0]
+
+
+@dataclass(slots=True)
+class Place:
+    device: str
+    name: str
+    role: Literal["active", "shadow"]
+
+
+@dataclass(slots=True)
+class VersionStatus(Version):
+    runs_on: list[Place]
+    """As the devices last reported."""
+
+
+def with_places(connection: sa.Connection, versions: Sequence[Version]) -> list[VersionStatus]:
+    places = defaultdict(list)
+    joined = sa.select(machines.c.name, machines.c.health).where(machines.c.verifier.is_not(None))
+    for device in connection.execute(joined.order_by(machines.c.name)):
+        for name, state in health_of(device).models.items():
+            if state.active:
+                places[state.active.digest].append(Place(device.name, name, "active"))
+            if state.shadow:
+                places[state.shadow.digest].append(Place(device.name, name, "shadow"))
+    names = [each.name for each in fields(Version)]
+    return [
+        VersionStatus(**{name: getattr(version, name) for name in names}, runs_on=places[version.digest])
+        for version in versions
+    ]
 
 
 def forget_device(context: Context, device: Machine, _: Deleting) -> None:

@@ -12,10 +12,9 @@ from sixc_cloud.features.rollouts import undo
 from sixc_cloud.features.rollouts.inventory import DeviceModel, device_models
 from sixc_cloud.features.rollouts.launch import choose_targets, start
 from sixc_cloud.features.rollouts.progress import RolloutStatus, list_rollouts, rollout_status
-from sixc_cloud.features.rollouts.records import IS_LIVE, ROLLOUTS
-from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
+from sixc_cloud.features.rollouts.records import IS_LIVE, ROLLOUTS, rollout_steps, rollouts
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
-from sixc_cloud.features.staging.job import announce
+from sixc_cloud.features.staging.job import announce_change
 from sixc_cloud.machines.records import find
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.web.dependencies import Admin, Id, Limit, Names, Offset, Operator, TheCloud, Viewer
@@ -53,7 +52,7 @@ def start_rollout(cloud: TheCloud, caller: Admin, new: NewRollout) -> RolloutSta
         names = ", ".join(device.name for device in targets)
         audit(connection, caller, "deployed", f"model {version.id}", f"as {new.name} to {names}")
         status = rollout_status(connection, rollout_id, caller.at)
-    announce(cloud, ROLLOUTS)
+    announce_change(cloud, ROLLOUTS)
     return status
 
 
@@ -82,7 +81,7 @@ def roll_back(cloud: TheCloud, caller: Operator, rollout_id: Id) -> RolloutStatu
         undo.roll_back(connection, rollout_id, caller.name, caller.at)
         status = rollout_status(connection, rollout_id, caller.at)
         audit(connection, caller, "rolled back", f"roll-out {rollout_id}", f"of {status.name}")
-    announce(cloud, ROLLOUTS)
+    announce_change(cloud, ROLLOUTS)
     return status
 
 
@@ -98,7 +97,7 @@ def roll_back_device(cloud: TheCloud, caller: Operator, name: str, model: str) -
     with cloud.database.write() as connection:
         undo.roll_back_device(connection, find(connection, "device", name), model, caller.name, caller.at)
         audit(connection, caller, "rolled back", f"device {name}", f"model {model}")
-    announce(cloud, ROLLOUTS)
+    announce_change(cloud, ROLLOUTS)
 
 
 @router.delete("/devices/{name}/models/{model}", status_code=HTTPStatus.NO_CONTENT)
@@ -107,7 +106,7 @@ def remove_from_device(cloud: TheCloud, caller: Admin, name: str, model: str) ->
     with cloud.database.write() as connection:
         undo.remove_model(connection, find(connection, "device", name), model, caller.name, caller.at)
         audit(connection, caller, "removed", f"model {model}", f"from {name}")
-    announce(cloud, ROLLOUTS)
+    announce_change(cloud, ROLLOUTS)
 
 
 @router.delete("/models/{model_id}", status_code=HTTPStatus.NO_CONTENT)

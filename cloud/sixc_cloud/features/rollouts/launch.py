@@ -6,9 +6,15 @@ import sqlalchemy as sa
 
 from sixc_cloud.features.registry.versions import Version, find_version
 from sixc_cloud.features.rollouts.gates import trial_windows
-from sixc_cloud.features.rollouts.records import IS_IN_CHARGE, IS_OPEN, ROLLOUTS, of_name
+from sixc_cloud.features.rollouts.records import (
+    IS_IN_CHARGE,
+    IS_OPEN,
+    ROLLOUTS,
+    of_name,
+    rollout_steps,
+    rollouts,
+)
 from sixc_cloud.features.rollouts.steps import ModelStep
-from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.steering import resolve_alerts
 from sixc_cloud.machines.found import check_runs_sixc, runs_sixc
 from sixc_cloud.machines.records import Machine, find, health_of, machines

@@ -3,11 +3,9 @@
 from fastapi import Request, Response
 
 from sixc_cloud.features.registry.pages import load_targets
-from sixc_cloud.features.rollouts.progress import list_rollouts, rollout_status
-from sixc_cloud.features.rollouts.stages import worst_first
+from sixc_cloud.features.rollouts.progress import list_rollouts, rollout_status, worst_first
 from sixc_cloud.platform.web.dependencies import Id, Offset, TheCloud, Viewer
-from sixc_cloud.platform.web.paging import Page
-from sixc_cloud.platform.web.render import page_router, render
+from sixc_cloud.platform.web.render import Page, page_router, render
 
 router = page_router()
 

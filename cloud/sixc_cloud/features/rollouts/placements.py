@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from msgspec.structs import replace
 
-from sixc_cloud.features.registry.tables import model_versions
-from sixc_cloud.features.registry.versions import Version, list_versions
+from sixc_cloud.features.registry.versions import Version, list_versions, model_versions
+from sixc_cloud.features.rollouts.records import rollout_steps, rollouts
 from sixc_cloud.features.rollouts.steps import IN_SHADOW
-from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
 from sixc_cloud.features.staging.steps import IN_FORCE
 from sixc_cloud.machines.records import by_id, health_of, machines
 from sixc_core.protocol.deployment import Candidate, ModelOrder

@@ -5,18 +5,40 @@ from contextlib import contextmanager
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Column, ForeignKey, Index, Table, Text
 
 from sixc_cloud.features.registry.summary import ModelSummary
-from sixc_cloud.features.registry.tables import model_versions
+from sixc_cloud.features.registry.versions import model_versions
 from sixc_cloud.features.rollouts.steps import ModelStep
-from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
-from sixc_cloud.features.staging.records import ChangeKind, Move, common_fields
+from sixc_cloud.features.staging.records import ChangeKind, Move, change_columns, common_fields, step_columns
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
 from sixc_cloud.machines.records import Machine, machines
-from sixc_cloud.platform.db.tables import Row
+from sixc_cloud.platform.db.tables import Row, metadata
 from sixc_cloud.platform.feature import Context
 from sixc_core.protocol.deployment import Trial
 from sixc_core.protocol.wire import Site
+
+rollouts = Table(
+    "rollouts",
+    metadata,
+    *change_columns(),
+    Column("name", Text, nullable=False),
+    Column("attempt", BigInteger, nullable=False),
+    Column("inputs", JSON, nullable=False),
+)
+
+rollout_steps = Table(
+    "rollout_steps",
+    metadata,
+    Column("rollout_id", ForeignKey("rollouts.id", ondelete="CASCADE"), primary_key=True),
+    Column("device_id", ForeignKey("machines.id", ondelete="CASCADE"), primary_key=True),
+    Column("digest", Text, nullable=False, index=True),  # no link: the record outlives a deleted version
+    Column("trial_windows", BigInteger, nullable=False),
+    *step_columns(),
+    Column("shadow_trial", JSON),
+    Column("active_trial", JSON),
+    Index("rollout_steps_by_device", "device_id", "state"),
+)
 
 IS_OPEN = rollout_steps.c.state.in_(OPEN)
 IS_IN_CHARGE = rollout_steps.c.state.in_(IN_FORCE)

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from sixc_cloud.features.fleet.status import load_failures
-from sixc_cloud.features.registry.tables import model_versions
-from sixc_cloud.features.registry.versions import Version
+from sixc_cloud.features.registry.versions import Version, model_versions
 from sixc_cloud.features.rollouts.progress import rollout_status
-from sixc_cloud.features.rollouts.records import IS_LIVE, ROLLOUTS, of_name
+from sixc_cloud.features.rollouts.records import IS_LIVE, ROLLOUTS, of_name, rollout_steps
 from sixc_cloud.features.rollouts.steps import ModelStep
-from sixc_cloud.features.rollouts.tables import rollout_steps
 from sixc_cloud.features.staging.steering import resolve_alerts
 from sixc_cloud.machines.records import Machine, health_of
 from sixc_cloud.platform.errors import ConflictError, NotFoundError

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 
 from sixc_cloud.features.staging import steering
-from sixc_cloud.features.staging.job import announce
+from sixc_cloud.features.staging.job import announce_change
 from sixc_cloud.features.staging.progress import ChangeStatus
 from sixc_cloud.features.staging.records import ChangeKind
 from sixc_cloud.platform.auth.audit import audit
@@ -31,7 +31,7 @@ def add_steering(
             steering.halt(connection, kind, change_id, caller.name, caller.at)
             audit(connection, caller, "halted", f"{kind.noun} {change_id}")
             result = status(connection, change_id, caller.at)
-        announce(cloud, kind)
+        announce_change(cloud, kind)
         return result
 
     @router.post(f"{path}/{{change_id}}/resume", name=f"resume_{kind.event}", response_model=answer)
@@ -41,5 +41,5 @@ def add_steering(
             steering.resume(connection, kind, change_id, caller.at)
             audit(connection, caller, "resumed", f"{kind.noun} {change_id}")
             result = status(connection, change_id, caller.at)
-        announce(cloud, kind)
+        announce_change(cloud, kind)
         return result

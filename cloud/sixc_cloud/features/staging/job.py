@@ -42,7 +42,7 @@ def move_on(cloud: Cloud, timers: Timers) -> None:
         cloud.live.publish(kind.event, None, {})
 
 
-def announce(cloud: Cloud, kind: ChangeKind[Any]) -> None:
+def announce_change(cloud: Cloud, kind: ChangeKind[Any]) -> None:
     """Call after committing what a user or a schedule has done to a change."""
     cloud.uplinks.refresh()
     cloud.live.publish(kind.event, None, {})

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, create_model
 
 from sixc_cloud.features.rollouts.launch import check_target
 from sixc_cloud.features.rollouts.records import ROLLOUTS
-from sixc_cloud.features.staging import job as staging
+from sixc_cloud.features.staging.job import announce_change
 from sixc_cloud.features.training import records, schedules
 from sixc_cloud.features.training.defaults import usual_name, usual_start
 from sixc_cloud.features.training.deploying import deploy_later
@@ -167,7 +167,7 @@ def deploy_results(cloud: TheCloud, caller: Admin, training_id: Id) -> TrainingS
         audit(
             connection, caller, "deployed", f"training {training_id}", f"as {status.name} to {status.scope}"
         )
-    staging.announce(cloud, ROLLOUTS)
+    announce_change(cloud, ROLLOUTS)
     announce(cloud)
     return status
 

@@ -4,12 +4,10 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.registry.tables import model_versions
-from sixc_cloud.features.registry.versions import find_version
+from sixc_cloud.features.registry.versions import find_version, model_versions
 from sixc_cloud.features.rollouts import launch
 from sixc_cloud.features.rollouts.launch import check_target
-from sixc_cloud.features.rollouts.records import IS_OPEN
-from sixc_cloud.features.rollouts.tables import rollout_steps, rollouts
+from sixc_cloud.features.rollouts.records import IS_OPEN, rollout_steps, rollouts
 from sixc_cloud.features.training.records import OPEN, StepStatus, TrainingStatus, find_training
 from sixc_cloud.features.training.tables import training_steps, trainings
 from sixc_cloud.machines.found import runs_sixc

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sixc_cloud.features.registry.versions import Origin, register
 from sixc_cloud.features.rollouts.placements import deployed
 from sixc_cloud.features.rollouts.records import ROLLOUTS
-from sixc_cloud.features.staging import job as staging
+from sixc_cloud.features.staging.job import announce_change
 from sixc_cloud.features.training import records, schedules
 from sixc_cloud.features.training.deploying import conclude
 from sixc_cloud.features.training.messages import Job, Outcome, Progressed
@@ -64,7 +64,7 @@ def next_in_line(cloud: Cloud) -> QueuedStep | None:
         for training_id in records.unfinished(connection):  # its last device may have been removed
             conclude(connection, training_id, cloud.now())
         step = records.next_step(connection)
-    staging.announce(cloud, ROLLOUTS)
+    announce_change(cloud, ROLLOUTS)
     announce(cloud)
     return step
 
@@ -134,7 +134,7 @@ def record(cloud: Cloud, step: QueuedStep, outcome: Outcome) -> None:
         records.update_step(connection, step, progress=1, digest=digest, **ending)
         rolls_out = conclude(connection, step.training_id, cloud.now())
     if rolls_out:
-        staging.announce(cloud, ROLLOUTS)
+        announce_change(cloud, ROLLOUTS)
     announce(cloud)
 
 

@@ -11,9 +11,8 @@ from sixc_cloud.features.fleet.status import device_status
 from sixc_cloud.features.registry.pages import load_targets
 from sixc_cloud.features.registry.versions import Version, find_version
 from sixc_cloud.features.rollouts.inventory import device_models
-from sixc_cloud.features.rollouts.progress import rollout_status
-from sixc_cloud.features.rollouts.stages import worst_first
-from sixc_cloud.features.rollouts.tables import rollouts
+from sixc_cloud.features.rollouts.progress import rollout_status, worst_first
+from sixc_cloud.features.rollouts.records import rollouts
 from sixc_cloud.features.training.labels import list_labels
 from sixc_cloud.features.training.records import TrainingStatus, find_training, list_trainings
 from sixc_cloud.features.training.schedules import list_retrainings
@@ -21,8 +20,7 @@ from sixc_cloud.machines.records import find
 from sixc_cloud.machines.tags import find_tagged, tags_of
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.platform.web.dependencies import Id, Offset, Operator, TheCloud, Viewer, Within
-from sixc_cloud.platform.web.paging import Page
-from sixc_cloud.platform.web.render import page_router, render
+from sixc_cloud.platform.web.render import Page, page_router, render
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.instants import iso
 from sixc_models.catalogue import DEFAULT_TASK, TaskName

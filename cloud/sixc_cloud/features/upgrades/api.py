@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from sixc_cloud.features.staging.api import add_steering
-from sixc_cloud.features.staging.job import announce
+from sixc_cloud.features.staging.job import announce_change
 from sixc_cloud.features.upgrades import records
 from sixc_cloud.features.upgrades.progress import UpgradeStatus, list_upgrades, upgrade_status
 from sixc_cloud.features.upgrades.records import UPGRADES
@@ -45,7 +45,7 @@ def start_upgrade(cloud: TheCloud, caller: Admin, new: NewUpgrade) -> UpgradeSta
         upgrade_id = records.start(connection, version, new.scope(), targets, caller.name, caller.at)
         audit(connection, caller, "upgraded", new.scope(), f"to {version}")
         status = upgrade_status(connection, upgrade_id, caller.at)
-    announce(cloud, UPGRADES)
+    announce_change(cloud, UPGRADES)
     return status
 
 
@@ -70,7 +70,7 @@ def cancel_upgrade(cloud: TheCloud, caller: Admin, upgrade_id: Id) -> UpgradeSta
         if not cancelled:
             raise ConflictError(f"upgrade {upgrade_id} is over")
         audit(connection, caller, "cancelled", f"upgrade {upgrade_id}", f"to {status.version}")
-    announce(cloud, UPGRADES)
+    announce_change(cloud, UPGRADES)
     return status
 
 

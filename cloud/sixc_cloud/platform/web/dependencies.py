@@ -15,7 +15,7 @@ from pydantic import Field
 from sixc_cloud.platform.auth.caller import Caller, Role
 from sixc_cloud.platform.auth.credentials import TOKENS
 from sixc_cloud.platform.cloud import Cloud
-from sixc_cloud.platform.web.safeguards import SAFE_METHODS
+from sixc_cloud.platform.web.middleware import SAFE_METHODS
 from sixc_core.data.instants import EARLIEST, LATEST, parse_instant
 from sixc_core.errors import ConfigError, RefusedError
 

@@ -2,10 +2,12 @@
 
 import gzip
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from http import HTTPStatus
 from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
 import jinja2
 from fastapi import APIRouter, Request
@@ -18,6 +20,35 @@ from sixc_cloud.platform.web.assets import assets_of
 from sixc_core.data.instants import iso
 from sixc_core.data.sizes import spell_bytes
 from sixc_core.version import VERSION
+
+_Item = TypeVar("_Item")
+
+
+@dataclass
+class Page:
+    """Of a long list."""
+
+    request: Request
+    offset: int
+    size: int = 50
+    labels: tuple[str, str] = ("Newer", "Older")
+    links: dict[str, str] = field(default_factory=dict)
+    """To its neighbours, by label. `cut` finds them."""
+
+    @property
+    def limit(self) -> int:
+        """One more than is shown, to learn whether another page follows."""
+        return self.size + 1
+
+    def cut(self, found: Sequence[_Item]) -> Sequence[_Item]:
+        """`found` begins at `offset`."""
+        offsets = {self.labels[0]: max(0, self.offset - self.size)} if self.offset else {}
+        offsets |= {self.labels[1]: self.offset + self.size} if len(found) > self.size else {}
+        address = self.request.url
+        self.links = {
+            label: f"?{address.include_query_params(offset=at).query}" for label, at in offsets.items()
+        }
+        return found[: self.size]
 
 
 def menus(features: Sequence[Feature]) -> dict[str, list[Link]]:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from sixc_cloud.features.alerts.conditions import ConditionWatch
 from sixc_cloud.features.recovery.report import survey_recovery
-from sixc_cloud.features.rollouts.tables import rollout_steps
+from sixc_cloud.features.rollouts.records import rollout_steps
 
 from support.deployments import digest_of, model_file
 

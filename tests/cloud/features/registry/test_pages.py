@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from sixc_cloud.features.rollouts.records import ROLLOUTS
-from sixc_cloud.features.staging.job import announce
+from sixc_cloud.features.staging.job import announce_change
 from sixc_core.data.durations import SECOND
 from sixc_models.runtime.container import read_metadata
 from sixc_models.runtime.metadata import decode
@@ -35,7 +35,7 @@ def page(browser, theatre):
 def play_until(theatre, states):
     for _ in range(12):
         if theatre.states(1) == states:
-            return announce(theatre.office.cloud, ROLLOUTS)
+            return announce_change(theatre.office.cloud, ROLLOUTS)
         theatre.play(1)
     raise AssertionError(theatre.states(1))
 

@@ -1,4 +1,4 @@
-"""Config pushes in the store. `fleet.layers.tag_versions` reads from their steps what each device gets."""
+"""Config pushes in the store. `layers.tag_versions` reads from their steps what each device gets."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,5 +1,6 @@
 """What holds for every request: security headers, no change from another site, and a limit on the body."""
 
+import asyncio
 from http import HTTPStatus
 
 from fastapi import HTTPException, Request
@@ -8,6 +9,10 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sixc_core.data.sizes import spell_bytes
+
+_BACKGROUND = (b"x-background", b"1")
+_REST_PER_WORK = 9
+_LONGEST_REST_S = 5
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 MAX_BODY_BYTES = 1_000_000
@@ -79,3 +84,35 @@ def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
         return message
 
     return receive_within_limit
+
+
+class Pacing:
+    """Requests that open pages make by themselves take turns, so that they never crowd out the ingest."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._turn = asyncio.Lock()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] != "GET" or _BACKGROUND not in scope["headers"]:
+            return await self._app(scope, receive, send)
+        await self._turn.acquire()
+        loop = asyncio.get_running_loop()
+        began: float | None = loop.time()
+
+        def end_turn() -> None:
+            nonlocal began
+            if began is not None:
+                loop.call_later(
+                    min(_REST_PER_WORK * (loop.time() - began), _LONGEST_REST_S), self._turn.release
+                )
+                began = None
+
+        async def send_after_turn(message: Message) -> None:
+            end_turn()  # before the bytes leave: a stalled reader must not hold up the others
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, send_after_turn)
+        finally:
+            end_turn()

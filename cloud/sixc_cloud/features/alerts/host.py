@@ -1,15 +1,18 @@
-"""Surveys the cloud's disk, so that people hear of it days before it is full."""
+"""Surveys the cloud's own machine: its clock, and its disk days before that is full."""
 
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from math import inf
 
 import numpy as np
 import sqlalchemy as sa
 
+from sixc_cloud.platform.clock.record import PROVEN_AFTER_NS, load_record
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.db.disk import FULL, LONGEST_HISTORY_S, WAY_OUT, Sample
 from sixc_cloud.platform.feature import Condition
-from sixc_core.data.durations import SECOND, spell
+from sixc_core.data.durations import DAY, SECOND, spell
+from sixc_core.data.instants import CLOCK_SLACK_NS
 from sixc_core.data.sizes import spell_bytes
 
 _NOTICE_S = 7 * 86_400
@@ -22,6 +25,24 @@ _LOW_SHARE, _LOW_BYTES = 0.1, 1_000_000_000
 _MARGIN = 1.5
 # A database that refused a write is tried again now and then, and may refuse again.
 _DOUBT_NS = 60 * SECOND
+
+
+def survey_clock(_cloud: Cloud, connection: sa.Connection) -> Iterator[Condition]:
+    """For a day after a step that has lasted, or until the clock steps back."""
+    jumps = record.jumps if (record := load_record(connection)) else []
+    since = dropwhile(lambda jump: jump.cause != "step" or jump.age_ns > DAY, jumps)
+    step_ns = sum(jump.after - jump.before for jump in since if jump.cause != "downtime")
+    if abs(step_ns) > CLOCK_SLACK_NS:
+        size = spell(abs(step_ns) / SECOND)
+        yield Condition(
+            None,
+            "clock:stepped",
+            "warning",
+            f"the cloud's clock has jumped {size} {'ahead' if step_ns > 0 else 'back'}",
+            "Check the time on the cloud's machine with `timedatectl`. If it is right, nothing needs doing. "
+            "If it is wrong, correct it: the fleet dates its readings by it, and after "
+            f"{PROVEN_AFTER_NS // DAY} days retention deletes by it.",
+        )
 
 
 def survey_disk(cloud: Cloud, _connection: sa.Connection) -> Iterator[Condition]:
