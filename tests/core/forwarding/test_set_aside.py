@@ -125,7 +125,7 @@ def test_command_lists_exports_and_discards(chain, tmp_path):
 
 
 def test_nobody_is_advised_to_discard_what_only_waits_for_room(chain):
-    chain.intake._disk_is_full = lambda: True
+    chain.writer._disk_is_full = lambda: True
     measure_for(chain, 3)
     fault = chain.gateway.health().faults["set aside"]
     assert fault.endswith("its disk is full. They are kept, and follow by themselves once it has room")

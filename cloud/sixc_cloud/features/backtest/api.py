@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from msgspec.structs import replace
 from starlette.types import Receive, Scope, Send
 
-from sixc_cloud.features.backtest.job import BacktestChart, Job
+from sixc_cloud.features.backtest.messages import BacktestChart, BacktestRequest
 from sixc_cloud.features.backtest.runner import Backtest
 from sixc_cloud.features.registry.versions import find_version
 from sixc_cloud.features.rollouts.placements import deployed
@@ -52,7 +52,7 @@ def _job(
         list[str] | None,
         Query(alias="input", description="`INPUT=CHANNEL`, for one that is not matched by name."),
     ] = None,
-) -> Job:
+) -> BacktestRequest:
     mapped = {
         name.strip(): channel.strip() for name, _, channel in (each.partition("=") for each in inputs or [])
     }
@@ -68,20 +68,20 @@ def _job(
         running = deployed(connection, machine.id).values()
         url = url_for_child(connection)
     usual = next((each.channels for each in running if each.digest == version.digest), version.channels)
-    return Job(url, version.digest, machine.id, mapped, usual, *within)
+    return BacktestRequest(url, version.digest, machine.id, mapped, usual, *within)
 
 
-TheJob = Annotated[Job, Depends(_job)]
+Requested = Annotated[BacktestRequest, Depends(_job)]
 
 
 @router.get("", response_class=StreamingResponse)
-def backtest(job: TheJob, detail: bool = False) -> StreamingResponse:
+def backtest(job: Requested, detail: bool = False) -> StreamingResponse:
     """CSV with a decision for each row, as `sixc model predict` writes it."""
     return _Download(Backtest(replace(job, detail=detail)))
 
 
 @router.get("/series", response_model=BacktestChart)
-def backtest_series(job: TheJob, points: Annotated[int, Query(ge=1, le=10_000)] = 1000) -> Response:
+def backtest_series(job: Requested, points: Annotated[int, Query(ge=1, le=10_000)] = 1000) -> Response:
     """The model's outputs in at most `points` points, and when it would have alarmed."""
     with closing(Backtest(replace(job, points=points))) as run:
         return Response(b"".join(run.blocks()), media_type="application/json")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sixc_cloud.features.backtest.job import BacktestChart, Episode, OutputSeries
+from sixc_cloud.features.backtest.messages import BacktestChart, Episode, OutputSeries
 from sixc_cloud.platform.times import iso_times
 from sixc_core.data.batch import Channel, Times, Values
 from sixc_core.data.durations import SECOND
@@ -16,7 +16,7 @@ _CLEARS_AT = 0.8
 """Of the threshold, as in the rule that training suggests."""
 
 
-class _Buckets:
+class _OutputBuckets:
     def __init__(self, channel: Channel, points: int) -> None:
         self._channel = channel
         self._min, self._sum, self._max = np.full(points, np.inf), np.zeros(points), np.full(points, -np.inf)
@@ -74,7 +74,7 @@ def chart(
 ) -> BacktestChart:
     windowing, stream = model.metadata.windowing, model.stream(bulk=True)
     width_ns = -(-(end + 1 - start) // points)
-    counts, outputs = np.zeros(points, np.int64), [_Buckets(each, points) for each in model.outputs]
+    counts, outputs = np.zeros(points, np.int64), [_OutputBuckets(each, points) for each in model.outputs]
     threshold = model.outputs[0].threshold
     longest_pause_ns = (windowing.hop - 1) * windowing.period_ns + windowing.max_gap_ns
     episodes = _Episodes(np.inf if threshold is None else threshold, longest_pause_ns)

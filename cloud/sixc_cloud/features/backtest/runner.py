@@ -4,7 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator
 
-from sixc_cloud.features.backtest.job import PATIENCE_S, Job
+from sixc_cloud.features.backtest.messages import PATIENCE_S, BacktestRequest
 from sixc_cloud.platform.errors import ThrottledError
 from sixc_cloud.platform.jobs.children import check_train_extra, explain_crash, start_in_background
 from sixc_core.errors import DataError
@@ -20,7 +20,7 @@ _starting = threading.Lock()
 class Backtest:
     """Its process ends by itself when it is stuck or nobody reads, which frees its place."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: BacktestRequest) -> None:
         check_train_extra("running a model")
         with _starting:
             _children[:] = [child for child in _children if child.process.poll() is None]

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from sixc_cloud.features.backtest.chart import chart
-from sixc_cloud.features.backtest.job import PATIENCE_S, Job
+from sixc_cloud.features.backtest.messages import PATIENCE_S, BacktestRequest
 from sixc_cloud.features.registry.pieces import content_of
 from sixc_cloud.features.training.recordings import stored_recordings
 from sixc_cloud.platform.db.database import Database
@@ -27,7 +27,7 @@ from sixc_models.training.predictions import parts_csv
 _MOST_BYTES = 2 * 2**30
 
 
-def _results(database: Database, job: Job) -> Iterator[bytes]:
+def _results(database: Database, job: BacktestRequest) -> Iterator[bytes]:
     with database.read() as connection:
         content, streams = content_of(connection, job.digest), load_streams(connection, [job.device_id])
     model = Model(content)
@@ -47,7 +47,7 @@ def _results(database: Database, job: Job) -> Iterator[bytes]:
         yield from parts_csv(model, parts, "s", detail=job.detail)
 
 
-def _match(model: Model, job: Job, channels: Collection[str]) -> list[str]:
+def _match(model: Model, job: BacktestRequest, channels: Collection[str]) -> list[str]:
     usual = dict(zip(model.inputs, job.usual_inputs, strict=False))
     try:
         matched = match_inputs(model, channels, job.inputs, usual, None)
@@ -58,7 +58,7 @@ def _match(model: Model, job: Job, channels: Collection[str]) -> list[str]:
     return [matched[name] for name in model.inputs]
 
 
-def work(job: Job, answer: Answer) -> None:
+def work(job: BacktestRequest, answer: Answer) -> None:
     gc.freeze()  # or printing rows would have the collector walk the libraries over and over
     resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     signal.alarm(PATIENCE_S)  # unhandled, it ends even an interpreter that never returns

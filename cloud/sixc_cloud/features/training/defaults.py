@@ -7,8 +7,8 @@ from itertools import chain, count
 import sqlalchemy as sa
 
 from sixc_cloud.features.rollouts.placements import deployed
+from sixc_cloud.features.training.labels import labels
 from sixc_cloud.features.training.records import Recipe
-from sixc_cloud.features.training.tables import labels
 from sixc_cloud.machines.records import Machine, health_of
 from sixc_cloud.platform.errors import ConflictError
 from sixc_cloud.readings.streams import latest_readings, load_streams, streams

@@ -8,8 +8,14 @@ from sixc_cloud.features.registry.versions import find_version, model_versions
 from sixc_cloud.features.rollouts import launch
 from sixc_cloud.features.rollouts.launch import check_target
 from sixc_cloud.features.rollouts.records import IS_OPEN, rollout_steps, rollouts
-from sixc_cloud.features.training.records import OPEN, StepStatus, TrainingStatus, find_training
-from sixc_cloud.features.training.tables import training_steps, trainings
+from sixc_cloud.features.training.records import (
+    OPEN,
+    StepStatus,
+    TrainingStatus,
+    find_training,
+    training_steps,
+    trainings,
+)
 from sixc_cloud.machines.found import runs_sixc
 from sixc_cloud.machines.records import Machine, find
 from sixc_cloud.platform.errors import ConflictError

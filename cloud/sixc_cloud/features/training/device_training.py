@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sixc_cloud.features.training.annotations import Annotations
 from sixc_cloud.features.training.channels import ChannelChooser
-from sixc_cloud.features.training.messages import Job, Outcome
+from sixc_cloud.features.training.messages import Outcome, TrainingJob
 from sixc_cloud.features.training.records import FEWEST_ROWS, Recipe
 from sixc_cloud.features.training.sampling import CLASS_COLUMN, Sampler
 from sixc_cloud.features.training.spans import within, without
@@ -30,7 +30,7 @@ _MOST_ALERTS_NAMED = 5
 
 
 class DeviceTraining:
-    def __init__(self, database: Database, job: Job, recipe: Recipe, progress: Progress) -> None:
+    def __init__(self, database: Database, job: TrainingJob, recipe: Recipe, progress: Progress) -> None:
         self._database, self._job, self._progress, self.recipe = database, job, progress, recipe
         self.task = TRAINABLE[recipe.task]
         self.labelled = self.task.learns_from == "labelled"

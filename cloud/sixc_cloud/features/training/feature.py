@@ -1,5 +1,5 @@
 from sixc_cloud.features.training import api, job, labels_api, pages, records
-from sixc_cloud.features.training.tables import retrainings
+from sixc_cloud.features.training.schedules import retrainings
 from sixc_cloud.platform.clock.deadlines import Deadline
 from sixc_cloud.platform.feature import Feature, Link
 from sixc_core.data.durations import SECOND

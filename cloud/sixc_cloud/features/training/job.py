@@ -12,7 +12,7 @@ from sixc_cloud.features.rollouts.records import ROLLOUTS
 from sixc_cloud.features.staging.job import announce_change
 from sixc_cloud.features.training import records, schedules
 from sixc_cloud.features.training.deploying import conclude
-from sixc_cloud.features.training.messages import Job, Outcome, Progressed
+from sixc_cloud.features.training.messages import Outcome, Progressed, TrainingJob
 from sixc_cloud.features.training.records import QueuedStep
 from sixc_cloud.features.training.trainer import Limits, Trainer
 from sixc_cloud.platform.cloud import Cloud
@@ -69,7 +69,7 @@ def next_in_line(cloud: Cloud) -> QueuedStep | None:
     return step
 
 
-def job_for(connection: sa.Connection, step: QueuedStep, limits: Limits) -> Job | Outcome:
+def job_for(connection: sa.Connection, step: QueuedStep, limits: Limits) -> TrainingJob | Outcome:
     request, models = step.request, deployed(connection, step.device_id)
     present, incumbent = models.get(request.name), None
     if (start := max(request.start, pruned_before(connection))) >= request.end:
@@ -83,7 +83,7 @@ def job_for(connection: sa.Connection, step: QueuedStep, limits: Limits) -> Job 
     alike = present and (
         incumbent or not present.version or present.version.summary.task == request.recipe.task
     )
-    return Job(
+    return TrainingJob(
         database_url=url_for_child(connection),
         device_id=step.device_id,
         title=f"{request.name} on {step.device}",
@@ -98,7 +98,7 @@ def job_for(connection: sa.Connection, step: QueuedStep, limits: Limits) -> Job 
 
 
 def _train(
-    cloud: Cloud, stopping: threading.Event, step: QueuedStep, trainer: Trainer, job: Job
+    cloud: Cloud, stopping: threading.Event, step: QueuedStep, trainer: Trainer, job: TrainingJob
 ) -> Outcome | None:
     """None if the step was cancelled, or is no longer this process's to do."""
     _show(cloud, step, Progressed("Starting", 0))

@@ -3,12 +3,27 @@
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Integer, Table, Text
 
-from sixc_cloud.features.training.tables import labels
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.instants import EARLIEST, LATEST
 from sixc_core.errors import ConfigError
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("device_id", ForeignKey("machines.id"), nullable=False),
+    Column("first_time", BigInteger, nullable=False),
+    Column("last_time", BigInteger, nullable=False),
+    Column("label", Text, nullable=False),
+    Column("fault", Boolean, nullable=False),
+    Column("author", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Index("labels_by_time", "device_id", "first_time"),
+)
 
 NORMAL = "normal"
 MAX_LABELS = 10_000

@@ -7,7 +7,7 @@ import msgspec
 from sixc_cloud.features.training.records import Recipe
 
 
-class Job(msgspec.Struct, frozen=True):
+class TrainingJob(msgspec.Struct, frozen=True):
     """One device's model."""
 
     database_url: str

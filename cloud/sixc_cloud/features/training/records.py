@@ -7,13 +7,42 @@ from typing import Any, Literal
 
 import msgspec
 import sqlalchemy as sa
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Integer, Table, Text
 
-from sixc_cloud.features.training.tables import training_steps, trainings
 from sixc_cloud.machines.records import machines
-from sixc_cloud.platform.db.tables import Row
+from sixc_cloud.platform.db.tables import Row, metadata
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_models.catalogue import CLOUD_SETTINGS, DEFAULT_TASK, TaskName
+
+trainings = Table(
+    "trainings",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("recipe", JSON, nullable=False),
+    Column("first_time", BigInteger, nullable=False),
+    Column("last_time", BigInteger, nullable=False),
+    Column("deploy", Boolean, nullable=False),
+    Column("retraining_id", Integer),  # no key, as a training outlasts its schedule
+    Column("author", Text, nullable=False),
+    Column("created", BigInteger, nullable=False),
+    Column("finished", BigInteger, index=True),
+    Column("rollout_id", Integer),
+)
+
+training_steps = Table(
+    "training_steps",
+    metadata,
+    Column("training_id", ForeignKey("trainings.id"), primary_key=True),
+    Column("device_id", ForeignKey("machines.id"), primary_key=True),
+    Column("state", Text, nullable=False, index=True),
+    Column("progress", Double, nullable=False, default=0),
+    Column("reason", Text, nullable=False, default=""),
+    Column("notes", JSON, nullable=False, default=[]),
+    Column("digest", Text),
+)
 
 State = Literal["waiting", "running", "done", "failed", "cancelled"]
 StepState = Literal[State, "kept"]

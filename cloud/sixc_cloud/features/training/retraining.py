@@ -3,7 +3,7 @@
 from sixc_cloud.features.registry.pieces import content_of
 from sixc_cloud.features.registry.versions import find_version
 from sixc_cloud.features.training.device_training import DeviceTraining
-from sixc_cloud.features.training.messages import Job, Outcome
+from sixc_cloud.features.training.messages import Outcome, TrainingJob
 from sixc_cloud.features.training.records import FEWEST_ROWS, Recipe
 from sixc_cloud.features.training.sampling import CLASS_COLUMN
 from sixc_cloud.features.training.spans import within, without
@@ -19,7 +19,7 @@ _HELD_BACK_PARTS = 4
 _MOST_FAULTS = 50
 
 
-def retrain(database: Database, job: Job, digest: str, progress: Progress) -> Outcome:
+def retrain(database: Database, job: TrainingJob, digest: str, progress: Progress) -> Outcome:
     with database.read() as connection:
         old, settings = Model(content_of(connection, digest)), find_version(connection, digest).settings
     if not (recipe := _recipe_of(old, job.present_channels, settings.get("window"))):

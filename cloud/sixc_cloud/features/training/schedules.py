@@ -4,19 +4,34 @@ import logging
 from dataclasses import dataclass
 
 import sqlalchemy as sa
+from sqlalchemy import BigInteger, Column, ForeignKey, Integer, Table, Text
 
 from sixc_cloud.features.rollouts.placements import deployed
 from sixc_cloud.features.training import records
-from sixc_cloud.features.training.records import Recipe, TrainingRequest
-from sixc_cloud.features.training.tables import retrainings, training_steps, trainings
+from sixc_cloud.features.training.records import Recipe, TrainingRequest, training_steps, trainings
 from sixc_cloud.machines.found import runs_sixc
 from sixc_cloud.machines.records import Machine, find, machines
 from sixc_cloud.machines.tags import tagged
+from sixc_cloud.platform.db.tables import metadata
 from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.durations import SECOND
 from sixc_core.data.instants import clamp
 from sixc_models.catalogue import DEFAULT_TASK, TRAINABLE
+
+retrainings = Table(
+    "retrainings",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("device_id", ForeignKey("machines.id")),
+    Column("tag", Text, nullable=False),
+    Column("every_s", BigInteger, nullable=False),
+    Column("look_back_s", BigInteger, nullable=False),
+    Column("due", BigInteger, nullable=False),
+    Column("training_id", ForeignKey("trainings.id")),  # the latest
+    Column("author", Text, nullable=False),
+)
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import psutil
 
-from sixc_cloud.features.training.messages import Job, Outcome, Progressed
+from sixc_cloud.features.training.messages import Outcome, Progressed, TrainingJob
 from sixc_cloud.platform.jobs.children import explain_crash, start_in_background
 from sixc_core.data.durations import spell
 from sixc_core.runtime.child_jobs import DONE, Child, CrashError
@@ -43,7 +43,7 @@ class Trainer:
         self._child: Child | None = None
         self._deadline = self._earlier_processor_s = 0.0
 
-    def begin(self, job: Job) -> None:
+    def begin(self, job: TrainingJob) -> None:
         self._child = self._child or start_in_background(self._work)
         self._deadline = time.monotonic() + self._limits.time_s
         self._earlier_processor_s = _processor_s(self._child)

@@ -8,7 +8,7 @@ import pytest
 
 from sixc_cloud.features.backtest import runner
 from sixc_cloud.features.backtest.chart import chart
-from sixc_cloud.features.backtest.job import Job
+from sixc_cloud.features.backtest.messages import BacktestRequest
 from sixc_cloud.features.registry.versions import find_version
 from sixc_cloud.machines.records import find
 from sixc_cloud.platform.errors import ThrottledError
@@ -107,7 +107,7 @@ def test_runs_are_limited_and_a_crash_is_an_error_that_frees_its_place(plant):
     with plant.cloud.database.read() as connection:
         digest, pump = find_version(connection, plant.model).digest, find(connection, "device", "pump")
     url = plant.cloud.database.engine.url.render_as_string(hide_password=False)
-    job = Job(url, digest, pump.id, {}, [], EARLIEST, LATEST)
+    job = BacktestRequest(url, digest, pump.id, {}, [], EARLIEST, LATEST)
     runs = [runner.Backtest(job) for _ in range(runner.MAX_RUNNING)]
     try:
         with pytest.raises(ThrottledError):
@@ -122,6 +122,6 @@ def test_runs_are_limited_and_a_crash_is_an_error_that_frees_its_place(plant):
 
 
 def test_a_store_that_cannot_be_read_is_not_blamed_on_the_model(tmp_path):
-    job = Job(f"sqlite:///{tmp_path}/gone/cloud.sqlite", "0" * 64, 1, {}, [], EARLIEST, LATEST)
+    job = BacktestRequest(f"sqlite:///{tmp_path}/gone/cloud.sqlite", "0" * 64, 1, {}, [], EARLIEST, LATEST)
     with closing(runner.Backtest(job)) as run, pytest.raises(DataError, match=r"^cannot read the store"):
         list(run.blocks())

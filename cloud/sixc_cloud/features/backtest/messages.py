@@ -8,7 +8,7 @@ PATIENCE_S = 100
 """For a chart, and for each block of a CSV file: to be computed, and to be read."""
 
 
-class Job(msgspec.Struct):
+class BacktestRequest(msgspec.Struct):
     database_url: str
     digest: str
     device_id: int
