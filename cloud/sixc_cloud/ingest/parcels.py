@@ -9,16 +9,9 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from sixc_cloud.ingest.ledger import Ledger, Tally
+from sixc_cloud.readings import streams
 from sixc_cloud.readings.chunks import chunks, fresh_chunk
-from sixc_cloud.readings.streams import (
-    MAX_CHANNELS_EVER,
-    MAX_LAYOUTS,
-    Stream,
-    create_stream,
-    has_room,
-    load_streams,
-    save_streams,
-)
+from sixc_cloud.readings.streams import MAX_CHANNELS_EVER, MAX_LAYOUTS, Stream
 from sixc_core.data.batch import Batch, Layout
 from sixc_core.data.durations import DAY
 from sixc_core.data.encoding import Label, decode_events, encode_rows
@@ -58,7 +51,7 @@ class Ingest:
         self._connection = connection
         self._now = now
         self._ledger = Ledger(connection, runs)
-        known = load_streams(connection, {device_id for device_id, _ in runs})
+        known = streams.load_streams(connection, {device_id for device_id, _ in runs})
         self._streams = {(stream.device_id, stream.layout.id): stream for stream in known}
         self._changed: set[Stream] = set()
         self._chunks: list[dict[str, object]] = []
@@ -91,7 +84,7 @@ class Ingest:
     def finish(self) -> None:
         if self._chunks:
             self._connection.execute(chunks.insert(), self._chunks)
-        save_streams(self._connection, self._changed)
+        streams.save_streams(self._connection, self._changed)
         self._ledger.save()
 
     def _add_rows(
@@ -160,7 +153,7 @@ class Ingest:
         if (device_id, layout.id) in self._streams:
             return
         own = [stream.layout for stream in self._streams.values() if stream.device_id == device_id]
-        if not has_room(own, layout):
+        if not streams.has_room(own, layout):
             raise HeldError(
                 f"a device can have {MAX_CHANNELS_EVER:,} channels in {MAX_LAYOUTS:,} combinations; "
                 "`sixc delete --channel` makes room"
@@ -174,6 +167,8 @@ class Ingest:
 
     def _stream(self, device_id: int, layout: Layout) -> Stream:
         if not (stream := self._streams.get((device_id, layout.id))):
-            stream = self._streams[device_id, layout.id] = create_stream(self._connection, device_id, layout)
+            stream = self._streams[device_id, layout.id] = streams.create_stream(
+                self._connection, device_id, layout
+            )
         self._changed.add(stream)
         return stream

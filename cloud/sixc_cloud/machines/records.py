@@ -7,17 +7,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    ForeignKey,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
-    UniqueConstraint,
-)
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Integer, LargeBinary, Table, Text
 
 from sixc_cloud.platform.db.database import add_row
 from sixc_cloud.platform.db.tables import Row, metadata
@@ -45,7 +35,7 @@ machines = Table(
     Column("joined_at", BigInteger),
     Column("void_from", BigInteger),  # until `joined_at` it was revoked, and a gateway may hold what it sent
     Column("config_version", Text, nullable=False, server_default=""),
-    UniqueConstraint("kind", "name", name="one_machine_per_name"),
+    sa.UniqueConstraint("kind", "name", name="one_machine_per_name"),
 )
 
 

@@ -9,15 +9,7 @@ from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field
 
 from sixc_cloud.features.alerts import incidents
-from sixc_cloud.features.alerts.incidents import (
-    SEVERITIES,
-    STATE,
-    AlertStatus,
-    State,
-    find_alert,
-    list_alerts,
-    publish_alert,
-)
+from sixc_cloud.features.alerts.incidents import SEVERITIES, STATE, AlertStatus, State
 from sixc_cloud.features.alerts.notifier import NotificationStatus, list_notifications
 from sixc_cloud.features.alerts.silence import load_grace_s, save_grace_s
 from sixc_cloud.features.alerts.tables import alerts
@@ -94,19 +86,19 @@ def recent_alerts(
 ) -> list[AlertStatus]:
     """Those that are firing first, then the acknowledged, then the resolved; the newest first in each."""
     with cloud.database.read() as connection:
-        return list_alerts(connection, *matching, limit=limit, offset=offset)
+        return incidents.list_alerts(connection, *matching, limit=limit, offset=offset)
 
 
 @router.get("/alerts/{alert_id}")
 def alert(cloud: TheCloud, _: Viewer, alert_id: Id) -> AlertStatus:
     with cloud.database.read() as connection:
-        return find_alert(connection, alert_id)
+        return incidents.find_alert(connection, alert_id)
 
 
 @router.get("/alerts/{alert_id}/notifications")
 def notifications_of_alert(cloud: TheCloud, _: Viewer, alert_id: Id) -> list[NotificationStatus]:
     with cloud.database.read() as connection:
-        return list_notifications(connection, find_alert(connection, alert_id).id)
+        return list_notifications(connection, incidents.find_alert(connection, alert_id).id)
 
 
 @router.post("/alerts/{alert_id}/acknowledge")
@@ -156,9 +148,9 @@ def _handle(
     change: Callable[[sa.Connection, AlertStatus, Caller], None],
 ) -> AlertStatus:
     with cloud.database.write() as connection:
-        before = find_alert(connection, alert_id)
+        before = incidents.find_alert(connection, alert_id)
         change(connection, before, caller)
-        if (after := find_alert(connection, alert_id)) != before:
+        if (after := incidents.find_alert(connection, alert_id)) != before:
             audit(connection, caller, action, f"alert {alert_id}", f"({after.rule} on {after.device})")
-    publish_alert(cloud.live, after)
+    incidents.publish_alert(cloud.live, after)
     return after

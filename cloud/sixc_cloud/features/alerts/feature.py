@@ -1,17 +1,20 @@
-from sixc_cloud.features.alerts import api, incidents, mutes_api, notifications_api, pages, rules_api, stale
+from sixc_cloud.features.alerts import (
+    api,
+    incidents,
+    mutes_api,
+    notifications_api,
+    pages,
+    rules_api,
+    stale,
+    tables,
+)
 from sixc_cloud.features.alerts.faults import survey_faults
 from sixc_cloud.features.alerts.host import survey_clock, survey_disk
 from sixc_cloud.features.alerts.job import watch_alerts
 from sixc_cloud.features.alerts.rule_problems import survey_rules
 from sixc_cloud.features.alerts.rules import rules_for_site
 from sixc_cloud.features.alerts.silence import survey_silence
-from sixc_cloud.features.alerts.tables import (
-    TO_ANY_TARGET,
-    alerts,
-    mutes,
-    notification_targets,
-    notifications,
-)
+from sixc_cloud.features.alerts.tables import TO_ANY_TARGET
 from sixc_cloud.machines.events import Admitted, Moved, Revoked
 from sixc_cloud.platform.clock.deadlines import Deadline
 from sixc_cloud.platform.feature import Feature, Link
@@ -19,7 +22,7 @@ from sixc_core.data.durations import SECOND
 from sixc_core.data.events import Alert, RunStart
 from sixc_core.protocol.wire import Site
 
-_WAITING = TO_ANY_TARGET & notifications.c.due.is_not(None)
+_WAITING = TO_ANY_TARGET & tables.notifications.c.due.is_not(None)
 
 FEATURE = Feature(
     __file__,
@@ -37,15 +40,15 @@ FEATURE = Feature(
     },
     orders=[rules_for_site],
     deadlines=[
-        Deadline(mutes.c.ends, mutes.c.starts, mutes.c.from_now),
-        Deadline(mutes.c.starts, where=mutes.c.from_now),
-        Deadline(notifications.c.due, where=_WAITING, longest_ns=600 * SECOND),
-        Deadline(notifications.c.queued, where=_WAITING, longest_ns=0),
-        Deadline(notification_targets.c.retry_at, longest_ns=900 * SECOND),
-        Deadline(notification_targets.c.claimed_until, longest_ns=60 * SECOND),
+        Deadline(tables.mutes.c.ends, tables.mutes.c.starts, tables.mutes.c.from_now),
+        Deadline(tables.mutes.c.starts, where=tables.mutes.c.from_now),
+        Deadline(tables.notifications.c.due, where=_WAITING, longest_ns=600 * SECOND),
+        Deadline(tables.notifications.c.queued, where=_WAITING, longest_ns=0),
+        Deadline(tables.notification_targets.c.retry_at, longest_ns=900 * SECOND),
+        Deadline(tables.notification_targets.c.claimed_until, longest_ns=60 * SECOND),
     ],
     dates=[
-        *alerts.c["fired_at", "resolved_at", "acknowledged_at", "verdict_at"],
-        notification_targets.c.sent_at,
+        *tables.alerts.c["fired_at", "resolved_at", "acknowledged_at", "verdict_at"],
+        tables.notification_targets.c.sent_at,
     ],
 )

@@ -1,20 +1,7 @@
 """The tables of alerts, rules made in the browser, mutes and notifications."""
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    Table,
-    Text,
-    UniqueConstraint,
-    false,
-    select,
-)
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, Table, Text
 
 from sixc_cloud.platform.db.tables import metadata
 
@@ -31,22 +18,22 @@ alerts = Table(
     Column("estimated", Boolean, nullable=False),
     Column("message", Text, nullable=False),
     Column("advice", Text, nullable=False),
-    Column("inputs", JSON, nullable=False),
-    Column("causes", JSON, nullable=False),
+    Column("inputs", sa.JSON, nullable=False),
+    Column("causes", sa.JSON, nullable=False),
     Column("start_known", Boolean, nullable=False, default=True),  # false while only its end has arrived
-    Column("end_assumed", Boolean, nullable=False, server_default=false()),  # its own end has not arrived
+    Column("end_assumed", Boolean, nullable=False, server_default=sa.false()),  # its own end has not arrived
     Column("by_cloud", Boolean, nullable=False, default=False),  # open while a survey finds it
-    Column("by_agent", Boolean, nullable=False, server_default=false()),
+    Column("by_agent", Boolean, nullable=False, server_default=sa.false()),
     Column("acknowledged_at", BigInteger),
     Column("acknowledged_by", Text, nullable=False, default=""),
     Column("verdict", Boolean),
     Column("verdict_at", BigInteger),
     Column("verdict_by", Text, nullable=False, server_default=""),
-    UniqueConstraint("device_id", "incident", name="one_alert_per_incident"),
-    Index("alerts_by_time", "fired_at"),
-    Index("alerts_by_end", "resolved_at", "device_id"),
-    Index("alerts_by_device", "device_id", "fired_at"),
-    Index("alerts_by_rule", "rule", "fired_at"),
+    sa.UniqueConstraint("device_id", "incident", name="one_alert_per_incident"),
+    sa.Index("alerts_by_time", "fired_at"),
+    sa.Index("alerts_by_end", "resolved_at", "device_id"),
+    sa.Index("alerts_by_device", "device_id", "fired_at"),
+    sa.Index("alerts_by_rule", "rule", "fired_at"),
 )
 
 # A row has a device or a tag.
@@ -75,8 +62,8 @@ mutes = Table(
     Column("rule", Text, nullable=False),
     Column("starts", BigInteger, nullable=False),
     Column("ends", BigInteger),
-    Column("from_now", Boolean, nullable=False, server_default=false()),  # a length of time, not two dates
-    Column("weekly", JSON),
+    Column("from_now", Boolean, nullable=False, server_default=sa.false()),  # a length of time, not two dates
+    Column("weekly", sa.JSON),
     Column("reason", Text, nullable=False),
     Column("author", Text, nullable=False),
 )
@@ -106,11 +93,11 @@ notifications = Table(
     Column("due", BigInteger),  # none while there is nothing to decide
     Column("state", Text, nullable=False),
     Column("sent_at", BigInteger),
-    Index("notifications_by_due", "target_id", "due"),
+    sa.Index("notifications_by_due", "target_id", "due"),
 )
 
 # True of all, but it lets the index serve a search by `due`.
-TO_ANY_TARGET = notifications.c.target_id.in_(select(notification_targets.c.id))
+TO_ANY_TARGET = notifications.c.target_id.in_(sa.select(notification_targets.c.id))
 
 # One row at most.
 alert_settings = Table(

@@ -9,7 +9,7 @@ from sixc_cloud.features.config.api import Upto, all_tags, describe, effective_c
 from sixc_cloud.features.config.layers import Layer, device_layer, history, tag_layer
 from sixc_cloud.features.config.pushes.progress import push_stages
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
-from sixc_cloud.features.fleet.status import list_devices
+from sixc_cloud.features.fleet.status import device_status
 from sixc_cloud.platform.web.dependencies import Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
@@ -24,7 +24,7 @@ def device_config(
 ) -> Response:
     with cloud.database.read() as connection:
         layer = device_layer(connection, name)
-        (device,) = list_devices(connection, caller.at, layer.devices[0])
+        device = device_status(connection, name, caller.at)
         context = _editor(connection, layer, caller.at, upto)
     effective = effective_config(cloud, caller, name)
     return render(request, "config/device.html", caller, device=device, effective=effective, **context)

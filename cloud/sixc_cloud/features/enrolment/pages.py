@@ -3,7 +3,7 @@
 from fastapi import Request, Response
 
 from sixc_cloud.features.enrolment.lifecycle import is_removable
-from sixc_cloud.features.fleet.status import gateway_status, list_devices, list_gateways
+from sixc_cloud.features.fleet.status import device_status, gateway_status, list_gateways
 from sixc_cloud.features.sites.reports import site_status
 from sixc_cloud.machines.records import find
 from sixc_cloud.platform.web.dependencies import Admin, TheCloud, Viewer
@@ -23,10 +23,9 @@ def add(cloud: TheCloud, caller: Admin, request: Request, kind: str = "", gatewa
 @router.get("/devices/{name}/settings")
 def device_settings(cloud: TheCloud, caller: Admin, request: Request, name: str) -> Response:
     with cloud.database.read() as connection:
-        machine = find(connection, "device", name)
-        (device,) = list_devices(connection, caller.at, machine)
+        device = device_status(connection, name, caller.at)
         sites = [each.name for each in list_gateways(connection, caller.at) if each.joined]
-        removable = is_removable(connection, machine)
+        removable = is_removable(connection, find(connection, "device", name))
     return render(
         request, "enrolment/device_settings.html", caller, device=device, sites=sites, removable=removable
     )

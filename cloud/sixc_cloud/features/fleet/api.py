@@ -2,15 +2,9 @@
 
 from fastapi import APIRouter
 
+from sixc_cloud.features.fleet import status
 from sixc_cloud.features.fleet.notices import NoticeStatus, list_notices
-from sixc_cloud.features.fleet.status import (
-    DeviceStatus,
-    GatewayStatus,
-    device_status,
-    gateway_status,
-    list_devices,
-    list_gateways,
-)
+from sixc_cloud.features.fleet.status import DeviceStatus, GatewayStatus
 from sixc_cloud.machines.records import find
 from sixc_cloud.platform.web.dependencies import TheCloud, Viewer
 
@@ -20,25 +14,25 @@ router = APIRouter(prefix="/api", tags=["fleet"])
 @router.get("/gateways")
 def gateways(cloud: TheCloud, _: Viewer) -> list[GatewayStatus]:
     with cloud.database.read() as connection:
-        return list_gateways(connection, cloud.now())
+        return status.list_gateways(connection, cloud.now())
 
 
 @router.get("/gateways/{name}")
 def gateway(cloud: TheCloud, _: Viewer, name: str) -> GatewayStatus:
     with cloud.database.read() as connection:
-        return gateway_status(connection, name, cloud.now())
+        return status.gateway_status(connection, name, cloud.now())
 
 
 @router.get("/devices")
 def devices(cloud: TheCloud, _: Viewer) -> list[DeviceStatus]:
     with cloud.database.read() as connection:
-        return list_devices(connection, cloud.now())
+        return status.list_devices(connection, cloud.now())
 
 
 @router.get("/devices/{name}")
 def device(cloud: TheCloud, _: Viewer, name: str) -> DeviceStatus:
     with cloud.database.read() as connection:
-        return device_status(connection, name, cloud.now())
+        return status.device_status(connection, name, cloud.now())
 
 
 @router.get("/devices/{name}/warnings")

@@ -11,15 +11,8 @@ from fastapi import Depends, Query, Request, Response
 
 from sixc_cloud.features.alerts.incidents import AlertStatus, list_alerts
 from sixc_cloud.features.alerts.tables import alerts
-from sixc_cloud.features.fleet.overview import (
-    RANKS,
-    Problem,
-    device_problems,
-    drift_problems,
-    gateway_problems,
-    stages,
-    without_an_alert,
-)
+from sixc_cloud.features.fleet import overview
+from sixc_cloud.features.fleet.overview import RANKS, Problem
 from sixc_cloud.features.fleet.sparklines import sparklines
 from sixc_cloud.features.fleet.status import (
     DeviceStatus,
@@ -107,7 +100,7 @@ def fleet(
         shown = matching[(wanted.page - 1) * _TILES_PER_PAGE :][:_TILES_PER_PAGE]
         drawn = sparklines(connection, {tile.device.id: tile.readings for tile in shown}, now)
         used = bytes_today(connection, now)
-    problems = [problem for gateway in gateways.values() for problem in gateway_problems(gateway)]
+    problems = [problem for gateway in gateways.values() for problem in overview.gateway_problems(gateway)]
     problems += [problem for tile in tiles for problem in tile.problems]
     return render(
         request,
@@ -115,9 +108,11 @@ def fleet(
         caller,
         devices=devices,
         gateways=gateways,
-        stages=stages(devices, list(gateways.values()), firing, shutil.disk_usage(cloud.folder).free),
+        stages=overview.stages(
+            devices, list(gateways.values()), firing, shutil.disk_usage(cloud.folder).free
+        ),
         firing=firing,
-        problems=sorted(without_an_alert(problems, firing), key=lambda problem: RANKS[problem.tone]),
+        problems=sorted(overview.without_an_alert(problems, firing), key=lambda problem: RANKS[problem.tone]),
         wanted=wanted,
         occupied={device.gateway for device in devices},
         tags=sorted({tag for device in devices for tag in device.tags}),
@@ -142,7 +137,8 @@ def _tiles(
         Tile(
             device,
             alerts_of["device", device.name],
-            device_problems(device, site_is_online=device.gateway in online) + drift_problems(device),
+            overview.device_problems(device, site_is_online=device.gateway in online)
+            + overview.drift_problems(device),
         )
         for device in devices
     ]

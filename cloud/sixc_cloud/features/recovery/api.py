@@ -8,15 +8,9 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, Field
 
-from sixc_cloud.features.recovery import decisions
+from sixc_cloud.features.recovery import decisions, report
 from sixc_cloud.features.recovery.kept import Kept
-from sixc_cloud.features.recovery.report import (
-    RestoreReport,
-    describe,
-    differences,
-    restore_report,
-    suspended,
-)
+from sixc_cloud.features.recovery.report import RestoreReport
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.auth.credentials import confirm_access
@@ -39,14 +33,14 @@ class Confirmation(BaseModel, extra="forbid"):
 def recovery(cloud: TheCloud, caller: Admin) -> RestoreReport | None:
     """The latest restore, or null if there has been none."""
     with cloud.database.read() as connection:
-        return restore_report(connection, cloud.features, caller.at)
+        return report.restore_report(connection, cloud.features, caller.at)
 
 
 @router.post("/confirm", status_code=HTTPStatus.NO_CONTENT)
 def confirm(cloud: TheCloud, caller: Admin, wanted: Confirmation) -> None:
     """Let users and tokens work again, with their sessions. A user's token needs its user confirmed too."""
     with cloud.database.write() as connection:
-        tokens = {each.id: each.name for each in suspended(connection, caller.at)[1]}
+        tokens = {each.id: each.name for each in report.suspended(connection, caller.at)[1]}
         if unknown := set(wanted.tokens) - tokens.keys():
             raise NotFoundError(f"no token {min(unknown)} is suspended: `sixc recovery show` lists them")
         users = [find_user(connection, name) for name in wanted.users]
@@ -76,8 +70,8 @@ def discard(cloud: TheCloud, caller: Admin, difference_id: int) -> None:
 def _decide(
     cloud: Cloud, connection: sa.Connection, caller: Caller, difference_id: int, action: str
 ) -> list[Kept]:
-    for group in differences(connection, cloud.features, caller.at):
-        if (shown := describe(group)).id == difference_id:
+    for group in report.differences(connection, cloud.features, caller.at):
+        if (shown := report.describe(group)).id == difference_id:
             audit(
                 connection, caller, action, shown.summary.partition(";")[0], f"on {', '.join(shown.machines)}"
             )

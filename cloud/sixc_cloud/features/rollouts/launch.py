@@ -5,15 +5,9 @@ from collections.abc import Mapping, Sequence
 import sqlalchemy as sa
 
 from sixc_cloud.features.registry.versions import Version, find_version
+from sixc_cloud.features.rollouts import records
 from sixc_cloud.features.rollouts.gates import trial_windows
-from sixc_cloud.features.rollouts.records import (
-    IS_IN_CHARGE,
-    IS_OPEN,
-    ROLLOUTS,
-    of_name,
-    rollout_steps,
-    rollouts,
-)
+from sixc_cloud.features.rollouts.records import IS_IN_CHARGE, IS_OPEN, ROLLOUTS
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.staging.steering import resolve_alerts
 from sixc_cloud.machines.found import check_runs_sixc, runs_sixc
@@ -54,8 +48,8 @@ def start(
     for device in connection.execute(sa.select(machines).where(machines.c.id.in_(digests_by_device))):
         check_target(device, name)
     rollout_id = _create(connection, name, author, now, inputs)
-    theirs = (of_name(name), rollout_steps.c.device_id.in_(digests_by_device))
-    in_charge = (rollout_steps.c.state == "watched", *theirs)
+    theirs = (records.of_name(name), records.rollout_steps.c.device_id.in_(digests_by_device))
+    in_charge = (records.rollout_steps.c.state == "watched", *theirs)
     repeated = _repeated(connection, ROLLOUTS.load(connection, now, *in_charge), digests_by_device, inputs)
     unfinished = ROLLOUTS.load(connection, now, *theirs, IS_OPEN)
     unfinished = [step for step in unfinished if step in repeated or not _took_charge(step)]
@@ -106,10 +100,10 @@ def _check_inputs(version: Version, inputs: Mapping[str, str]) -> None:
 def _create(connection: sa.Connection, name: str, author: str, now: int, inputs: dict[str, str]) -> int:
     # By the clock, since a store that was restored from a backup would count through old numbers again.
     attempt = max(
-        now // MILLISECOND, (connection.scalar(sa.select(sa.func.max(rollouts.c.attempt))) or 0) + 1
+        now // MILLISECOND, (connection.scalar(sa.select(sa.func.max(records.rollouts.c.attempt))) or 0) + 1
     )
     return add_row(
-        connection, rollouts, name=name, author=author, created=now, attempt=attempt, inputs=inputs
+        connection, records.rollouts, name=name, author=author, created=now, attempt=attempt, inputs=inputs
     )
 
 
@@ -133,7 +127,7 @@ def _repeated(
 def _continue_trials(connection: sa.Connection, rollout_id: int, repeated: list[ModelStep], now: int) -> None:
     """A canary stays one, so repeating a deploy neither ends its trial nor gets around its silence."""
     canary = {step.machine_id: step.canary for step in repeated}
-    theirs = (rollout_steps.c.rollout_id == rollout_id, rollout_steps.c.device_id.in_(canary))
+    theirs = (records.rollout_steps.c.rollout_id == rollout_id, records.rollout_steps.c.device_id.in_(canary))
     for step in (steps := ROLLOUTS.load(connection, now, *theirs)):
         step.canary = canary[step.machine_id]
     ROLLOUTS.end(connection, steps, "watched", "", now)
@@ -142,12 +136,12 @@ def _continue_trials(connection: sa.Connection, rollout_id: int, repeated: list[
 def _skip_unchanged(
     connection: sa.Connection, rollout_id: int, name: str, inputs: dict[str, str], now: int
 ) -> None:
-    passed = sa.case((rollout_steps.c.state == "active", rollouts.c.attempt), else_=_ON_TRIAL)
-    holders = sa.select(rollout_steps.c.device_id, passed).join(rollouts)
+    passed = sa.case((records.rollout_steps.c.state == "active", records.rollouts.c.attempt), else_=_ON_TRIAL)
+    holders = sa.select(records.rollout_steps.c.device_id, passed).join(records.rollouts)
     wanted: dict[int, int] = dict(
-        connection.execute(holders.where(rollouts.c.name == name, IS_IN_CHARGE)).all()
+        connection.execute(holders.where(records.rollouts.c.name == name, IS_IN_CHARGE)).all()
     )
-    steps = ROLLOUTS.load(connection, now, rollout_steps.c.rollout_id == rollout_id)
+    steps = ROLLOUTS.load(connection, now, records.rollout_steps.c.rollout_id == rollout_id)
     same = [step for step in steps if _runs_already(step, wanted.get(step.machine_id, 0), inputs)]
     ROLLOUTS.end(connection, same, "unchanged", "it ran this model already", now)
 

@@ -16,7 +16,6 @@ from sixc_cloud.platform.web.dependencies import Admin, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 from sixc_cloud.readings.retention import Retention, load_retention, save_retention
 from sixc_cloud.readings.streams import streams
-from sixc_core.data.sizes import spell_bytes
 
 router = APIRouter(prefix="/api", tags=["storage"])
 pages = page_router()
@@ -67,11 +66,5 @@ def backup(cloud: TheCloud, caller: Admin) -> StreamingResponse:
 @pages.get("/settings/data")
 def storage_page(request: Request, cloud: TheCloud, caller: Admin) -> HTMLResponse:
     stored = storage(cloud, caller)
-    return render(
-        request,
-        "storage/storage.html",
-        caller,
-        stored=stored,
-        size=spell_bytes(stored.size_bytes),
-        deleting=unfinished_deletions(cloud, caller),
-    )
+    deleting = unfinished_deletions(cloud, caller)
+    return render(request, "storage/storage.html", caller, stored=stored, deleting=deleting)

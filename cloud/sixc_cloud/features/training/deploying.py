@@ -8,14 +8,8 @@ from sixc_cloud.features.registry.versions import find_version, model_versions
 from sixc_cloud.features.rollouts import launch
 from sixc_cloud.features.rollouts.launch import check_target
 from sixc_cloud.features.rollouts.records import IS_OPEN, rollout_steps, rollouts
-from sixc_cloud.features.training.records import (
-    OPEN,
-    StepStatus,
-    TrainingStatus,
-    find_training,
-    training_steps,
-    trainings,
-)
+from sixc_cloud.features.training import records
+from sixc_cloud.features.training.records import OPEN, StepStatus, TrainingStatus
 from sixc_cloud.machines.found import runs_sixc
 from sixc_cloud.machines.records import Machine, find
 from sixc_cloud.platform.errors import ConflictError
@@ -23,16 +17,18 @@ from sixc_cloud.platform.errors import ConflictError
 
 def conclude(connection: sa.Connection, training_id: int, now: int) -> bool:
     """If its last step has ended. Say whether a roll-out has begun."""
-    its_steps = training_steps.c.training_id == training_id
-    if connection.scalar(sa.select(sa.exists().where(its_steps, training_steps.c.state.in_(OPEN)))):
+    its_steps = records.training_steps.c.training_id == training_id
+    if connection.scalar(sa.select(sa.exists().where(its_steps, records.training_steps.c.state.in_(OPEN)))):
         return False
-    connection.execute(trainings.update().filter_by(id=training_id).values(finished=now))
-    training = find_training(connection, training_id)
+    connection.execute(records.trainings.update().filter_by(id=training_id).values(finished=now))
+    training = records.find_training(connection, training_id)
     if not training.deploy:
         return False
     digests, obstacles = _sort_out(connection, training)
     for device_id, (step, obstacle) in obstacles.items():
-        this = training_steps.update().where(its_steps, training_steps.c.device_id == device_id)
+        this = records.training_steps.update().where(
+            its_steps, records.training_steps.c.device_id == device_id
+        )
         connection.execute(this.values(notes=[f"It was not deployed: {obstacle}.", *step.notes]))
     if digests:
         _roll_out(connection, training, digests, training.author, now)
@@ -69,7 +65,7 @@ def _roll_out(
 ) -> None:
     inputs = _shared_inputs(connection, digests.values())
     rollout_id = launch.start(connection, training.name, digests, author, now, inputs=inputs)
-    connection.execute(trainings.update().filter_by(id=training.id).values(rollout_id=rollout_id))
+    connection.execute(records.trainings.update().filter_by(id=training.id).values(rollout_id=rollout_id))
 
 
 def _obstacle(connection: sa.Connection, training: TrainingStatus, device: Machine, digest: str) -> str:
