@@ -182,6 +182,7 @@ def test_a_newer_encoding_crosses_the_gateway_and_old_chunks_outlive_the_clouds_
     chain.flow(5)
     assert (chain.device.health().faults, chain.device.outbox.queue()) == ({}, wire.Queue())
     assert "has format 2" in chain.gateway.health().faults["set aside"]
+    assert "its rules cannot see" in chain.gateway.health().faults["version"]
     assert len(chain.stored()) == 20
 
     monkeypatch.setattr(encoding, "VERSION", 2)

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from sixc_core.blobs.fetcher import Fetcher
 from sixc_core.blobs.store import BlobStore
+from sixc_core.data import encoding
 from sixc_core.data.durations import MILLISECOND, SECOND
-from sixc_core.data.encoding import verify
 from sixc_core.errors import DamagedError, NewerFormatError
 from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.forwarding.link import Link
@@ -44,6 +44,7 @@ _GATHER_NS = 40 * MILLISECOND
 _MAX_UNSAVED_BYTES = 8 * 1024 * 1024
 _LONGEST_WATCH_NS = 120 * SECOND
 _FAREWELL_NS = 2 * SECOND
+_TOO_OLD = "its rules cannot see the readings of a newer device, which it only passes on: upgrade it"
 
 
 class GatewayForwarder(Forwarder):
@@ -280,8 +281,8 @@ class GatewayForwarder(Forwarder):
         try:
             if len(parcel.body) > wire.MAX_BODY_BYTES:
                 raise DamagedError(f"a batch may have at most {wire.MAX_BODY_BYTES} bytes")
-            if parcel.body:
-                verify(parcel.body)
+            if parcel.body and encoding.verify(parcel.body) > encoding.VERSION:
+                self._faults.show("version", _TOO_OLD)
         except DamagedError as error:
             self._complain(device, error)
             parcel = parcel.shed()

@@ -5,6 +5,7 @@ import sqlite3
 import pytest
 from msgspec.structs import replace
 
+from sixc_core.data import encoding
 from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.data.events import Alert
 from sixc_core.protocol import wire
@@ -269,7 +270,7 @@ def test_full_outbox_sheds_old_readings_before_alerts_and_counts_them(tmp_path):
 
 @pytest.mark.parametrize("hop", ["to_gateway", "to_cloud"])
 @pytest.mark.parametrize("flaw", ["newer format", "unknown layout"])
-def test_batch_that_cannot_be_read_yet_is_kept_and_offered_again(chain, hop, flaw):
+def test_batch_that_cannot_be_read_yet_is_kept_and_offered_again(chain, hop, flaw, monkeypatch):
     connected(chain)
     chain.measure()
     chain.wait(1)
@@ -280,6 +281,7 @@ def test_batch_that_cannot_be_read_yet_is_kept_and_offered_again(chain, hop, fla
     link.take_all()
     if flaw == "newer format":
         frame.parcels[0].body = b"\x63" + frame.parcels[0].body[1:]
+        sender = chain.gateway  # it passes on what it cannot read
     chain.deliver(
         link, wire.encode(replace(frame, layouts=[] if flaw == "unknown layout" else frame.layouts))
     )
@@ -287,6 +289,7 @@ def test_batch_that_cannot_be_read_yet_is_kept_and_offered_again(chain, hop, fla
 
     assert chain.stored() == []
     assert sender.outbox.has_set_aside
+    monkeypatch.setattr(encoding, "VERSION", 0x63)
     chain.flow(5)
     assert not sender.outbox.has_set_aside
     assert_all_stored_at_their_true_times(chain)
