@@ -65,7 +65,7 @@ class Installation:
         self.site, self._released, self._cleanup = site, released, cleanup
         self.old_wheel = build_wheel(site.folder / "old", released)
         self.new_wheel = vary_wheel(build_wheel(site.folder / "new"), NEW)
-        self._pip = offline_pip(site.folder / "libraries") | {"no_proxy": "127.0.0.1"}
+        self._pip = offline_pip(site.folder / "libraries") | {"no_proxy": "127.0.0.1", "PIP_TIMEOUT": "600"}
         self.downloads = cleanup.enter_context(Downloads(self.new_wheel.parent))
         threading.Thread(target=self.downloads.serve_forever).start()
         cleanup.callback(self.downloads.shutdown)
@@ -180,6 +180,11 @@ def next_cycle_of_scores(site):
     return wait_for(cycle, "the model's scores")
 
 
+def is_whole(site):
+    status = site.device("pump")
+    return not any(status[key] for key in ("queue_bytes", "awaited", "lost", "gaps_after"))
+
+
 def wait_for_upgrade(site, number):
     wait_for(lambda: site.get(f"/api/upgrades/{number}")["state"] == "done", "the end of the upgrade")
 
@@ -219,14 +224,10 @@ def test_every_reading_arrives_once_and_the_model_gives_the_same_scores(installa
     wait_for_upgrade(site, 2)
     assert (site.device("pump")["version"], site.device("pump")["models"]) == (NEW, models)
     assert site.get("/api/gateways")[0]["version"] == NEW
-    wait_for(lambda: not site.device("pump")["queue_bytes"], "the device's backlog")
+    wait_for(lambda: is_whole(site), "the old release's readings")
     assert next_cycle_of_scores(site) == pytest.approx(scores)
 
-    def missing():
-        status = site.device("pump")
-        return any(status[key] for key in ("queue_bytes", "awaited", "lost", "gaps_after"))
-
-    wait_for(lambda: not missing(), "every reading")
+    wait_for(lambda: is_whole(site), "every reading")
     stored = serials(site)
     assert stored == list(range(len(stored)))
     assert "Traceback" not in cloud.log + gateway.log + device.log

@@ -142,7 +142,6 @@ class Presence(msgspec.Struct, frozen=True, omit_defaults=True):
     """What a device that a source has found calls itself."""
     retired: bool = False
     """Its source has given its place to another, and no longer expects it."""
-
     checkpoint: Checkpoint | None = None
     """Set while the device has newer orders than its gateway and the cloud."""
 
