@@ -10,7 +10,6 @@ import httpx2
 import pytest
 
 from sixc.client import Client
-from sixc_cloud.platform.auth import authority
 from sixc_cloud.platform.auth.authority import Authority
 from sixc_cloud.server import CloudOptions
 from sixc_core.errors import UnreachableError
@@ -53,9 +52,8 @@ def test_public_certificate_is_verified_as_usual(tmp_path):
         assert "online" in site.sixc("status").stdout
 
 
-def test_certificate_from_the_future_makes_the_error_name_the_clock(tmp_path, monkeypatch):
-    monkeypatch.setattr(authority, "_FROM", datetime.now(UTC) + timedelta(days=365))
-    issuer = Authority(tmp_path)
+def test_certificate_from_the_future_makes_the_error_name_the_clock(tmp_path):
+    issuer = Authority(tmp_path, valid_from=datetime.now(UTC) + timedelta(days=365))
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(*issuer.certify_cloud(["127.0.0.1"]))
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -18,6 +18,7 @@ from sixc.read_options import option_group, setting_options
 from sixc.tables import print_table, printable
 from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError
+from sixc_core.protocol.deployment import short_id
 from sixc_models.catalogue import CLOUD_SETTINGS, DEFAULT_TASK, TRAINABLE, TaskName
 
 commands = typer.Typer()
@@ -233,7 +234,7 @@ def _show(status: Any, as_json: bool) -> None:
         print(json.dumps(status, indent=2))
         return
     for each in status["devices"]:
-        state = f"model {each['model'][:10]}" if each["model"] else each["state"]
+        state = f"model {short_id(each['model'])}" if each["model"] else each["state"]
         print(printable(f"{each['device']}: {state}" + f": {each['reason']}" * bool(each["reason"])))
         for note in each["notes"]:
             print(printable(f"  {note}"))

@@ -15,11 +15,14 @@ from sixc_cloud.readings.streams import Stream, streams
 from sixc_core.data.batch import Channel, Values
 from sixc_core.data.names import headings
 
-_CELLS_PER_WINDOW = 200_000
-
 
 def read_table(
-    database: Database, of_device: Sequence[Stream], names: Sequence[str], start: int, end: int
+    database: Database,
+    of_device: Sequence[Stream],
+    names: Sequence[str],
+    start: int,
+    end: int,
+    window_cells: int = 200_000,
 ) -> Iterator[Rows]:
     """Readings with the same time share a row. Several of one channel at one time each get their own."""
     groups: dict[tuple[Stream, ...], list[str]] = defaultdict(list)
@@ -27,7 +30,7 @@ def read_table(
         groups[tuple(stream for stream in of_device if name in stream.layout.names)].append(name)
     ids = {stream.id for group in groups for stream in group}
     order = [name for group in groups.values() for name in group]
-    for first, last in _windows(database, ids, len(names), start, end):
+    for first, last in _windows(database, ids, window_cells // (len(names) + 1), start, end):
         with database.read() as connection:
             # A stream that has been deleted meanwhile may have left its id to another.
             filled = sa.select(chunks.c.stream_id).where(overlapping(ids, first, last))
@@ -52,17 +55,17 @@ def as_csv(channels: Sequence[Channel], table: Iterable[Rows]) -> Iterator[str]:
 
 
 def _windows(
-    database: Database, stream_ids: set[int], width: int, start: int, end: int
+    database: Database, stream_ids: set[int], most_rows: int, start: int, end: int
 ) -> Iterator[tuple[int, int]]:
     query = sa.select(chunks.c.first_time, chunks.c.rows).where(overlapping(stream_ids, start, end))
     with database.read() as connection:
         sizes = connection.execute(query.order_by(chunks.c.first_time)).all()
-    cells = 0
+    count = 0
     for first_time, rows in sizes:
-        if cells >= _CELLS_PER_WINDOW and first_time > start:
+        if count >= most_rows and first_time > start:
             yield start, first_time - 1
-            start, cells = first_time, 0
-        cells += rows * (width + 1)
+            start, count = first_time, 0
+        count += rows
     yield start, end
 
 

@@ -29,19 +29,23 @@ log = logging.getLogger(__name__)
 
 # Long enough for new libraries over a poor mobile link.
 _INSTALL_S = 3600
-_RETRY_S = 600
 _ANSWER_S = 120
 _SPARE_BYTES = 200_000_000
 
 
 class Upgrader:
     def __init__(
-        self, workers: Workers, forwarder: Forwarder, faults: Callable[[], Mapping[str, str]]
+        self,
+        workers: Workers,
+        forwarder: Forwarder,
+        faults: Callable[[], Mapping[str, str]],
+        retry_s: float = 600,
     ) -> None:
         """A release works while the next tier answers its forwarder and it has no new `faults`."""
         self._forwarder = forwarder
         self._faults = faults
         self._workers = workers
+        self._retry_s = retry_s
         settings = os.environ.get(SETTINGS_VARIABLE)
         self._service = Service(Path(settings)) if settings else None
         self._wake = threading.Event()
@@ -154,8 +158,10 @@ class Upgrader:
                 )
                 break
             except UnreachableError as error:
-                self._report(self._state, "installing", f"it tries again every {spell(_RETRY_S)}, as {error}")
-            if not self._pause(order, _RETRY_S):
+                self._report(
+                    self._state, "installing", f"it tries again every {spell(self._retry_s)}, as {error}"
+                )
+            if not self._pause(order, self._retry_s):
                 return False
         if (found := _run(ask_version(folder), _ANSWER_S, "it does not start")) != version:
             raise ConfigError(f"{source.url} holds version {found[:60]}")

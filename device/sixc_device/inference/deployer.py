@@ -14,7 +14,14 @@ from sixc_core.data.config import Place
 from sixc_core.data.names import check_part_name
 from sixc_core.errors import ConfigError, DataError, StorageError, describe
 from sixc_core.forwarding.forwarder import Forwarder
-from sixc_core.protocol.deployment import MAX_DEPLOYED_MODELS, Candidate, ModelOrder, ModelState, mark_of
+from sixc_core.protocol.deployment import (
+    MAX_DEPLOYED_MODELS,
+    Candidate,
+    ModelOrder,
+    ModelState,
+    mark_of,
+    short_id,
+)
 from sixc_device.config.plan import DeviceSettings, Plan, Role
 from sixc_device.inference.library import Library
 from sixc_device.inference.runner import Runner, Swap
@@ -178,7 +185,7 @@ class Deployer:
             return
         self._put_to_work(selection, swap)
         where = "in shadow" if role.in_shadow else "in charge"
-        log.info("model %s: %s is %s", role.name, candidate.digest[:10], where)
+        log.info("model %s: %s is %s", role.name, short_id(candidate.digest), where)
 
     def _check(self, role: Role, candidate: Candidate) -> tuple[Slot, Selection, Swap] | None:
         """All that can go wrong does so here, before anything has changed. None if it is too soon to say."""

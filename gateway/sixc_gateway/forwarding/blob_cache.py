@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 
 from sixc_core.blobs.fetcher import Fetcher
+from sixc_core.protocol.deployment import short_id
 from sixc_core.protocol.wire import Fetch, Piece
 from sixc_gateway.devices.desired_state import DesiredStates
 
@@ -52,7 +53,7 @@ class BlobCache:
                 del self._waiting[device]
 
     def fetch_failed(self, digest: str, problem: str) -> None:
-        log.warning("model %s: %s", digest[:12], problem)
+        log.warning("model %s: %s", short_id(digest), problem)
         for device, fetch in list(self._waiting.items()):
             if fetch.digest == digest:
                 self._tell(device, Piece(digest, self._waiting.pop(device).offset, b"", problem))

@@ -172,8 +172,7 @@ def test_series_spans_a_change_of_rate(database, points):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_history_comes_back_in_order_once_and_bit_for_bit(database, seed, monkeypatch):
-    monkeypatch.setattr(export, "_CELLS_PER_WINDOW", 3000)
+def test_history_comes_back_in_order_once_and_bit_for_bit(database, seed):
     history = scramble(database, seed)
     times, values = table(database, "a", "b")
     assert (times.tobytes(), values.tobytes()) == (history.times.tobytes(), history.values.tobytes())
@@ -223,7 +222,10 @@ def test_export_puts_streams_side_by_side_and_keeps_names_as_text(database):
     store(database, rows('do"or', [2, 3], [1, 0], "state"))
     known = [latest.channel for latest in latest_readings(streams(database)).values()]
     text = "".join(
-        export.as_csv(known, export.read_table(database, streams(database), ["=cmd()", 'do"or'], 0, LATEST))
+        export.as_csv(
+            known,
+            export.read_table(database, streams(database), ["=cmd()", 'do"or'], 0, LATEST, window_cells=3000),
+        )
     )
     assert list(csv.reader(io.StringIO(text))) == [
         ["time", "'=cmd()", 'do"or'],

@@ -55,7 +55,7 @@ def upgrader(faults, welcomed=True):
     link = SimpleNamespace(peer="the gateway", problem="connection refused")
     forwarder = SimpleNamespace(welcomed=welcomed, release=Applied(), link=link, report_soon=lambda: None)
     workers = Workers()
-    return Upgrader(workers, forwarder, lambda: faults), forwarder, workers
+    return Upgrader(workers, forwarder, lambda: faults, retry_s=0.1), forwarder, workers
 
 
 def lose_power(service):
@@ -132,7 +132,6 @@ def test_a_source_that_cannot_be_reached_is_tried_again_until_it_answers(service
     venv.create(service.installed)
     for name, value in (offline_pip(service.file.with_name("libraries")) | {"PIP_RETRIES": "0"}).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("sixc_core.releases.upgrader._RETRY_S", 0.1)
     follower, forwarder, workers = upgrader({})
     follower.want("2.1#8")
     thread = workers.start("upgrade", follower.run)

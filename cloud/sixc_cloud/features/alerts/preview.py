@@ -73,20 +73,29 @@ class _Recorder:
         """Silent sensors have an alert of their own."""
 
 
-def preview(connection: sa.Connection, definition: RuleDefinition, start: int, end: int) -> Preview:
+def preview(
+    connection: sa.Connection,
+    definition: RuleDefinition,
+    start: int,
+    end: int,
+    *,
+    budget_rows: int = _BUDGET_ROWS,
+    readings_per_step: int = _READINGS_PER_STEP,
+    listed: int = _LISTED,
+) -> Preview:
     devices, spec = check_rule(connection, definition), definition.for_gateway()
-    result, budget = Preview(start, end), float(_BUDGET_ROWS)
+    result, budget = Preview(start, end), float(budget_rows)
     for done, (device, streams) in enumerate(devices.items()):
         try:
             replay = _Replay(connection, spec, device.name, streams)
         except ConfigError as error:
             result.devices.append(DevicePreview(device.name, problem=str(error)))
             continue
-        budget -= replay.run(start, end, budget / (len(devices) - done))
+        budget -= replay.run(start, end, budget / (len(devices) - done), readings_per_step)
         result.devices.append(replay.summary)
         result.incidents += replay.summary.incidents
         firings = result.latest + replay.recorder.firings
-        result.latest = nlargest(_LISTED, firings, key=lambda each: each.fired_at)
+        result.latest = nlargest(listed, firings, key=lambda each: each.fired_at)
     return result
 
 
@@ -106,10 +115,10 @@ class _Replay:
         self._engine = Engine(self.recorder)
         self._engine.install([spec.compile(labels)], LATEST)
 
-    def run(self, start: int, end: int, budget: float) -> float:
+    def run(self, start: int, end: int, budget: float, readings_per_step: int) -> float:
         """Gives how much of the budget it took."""
         start, end, spent = max(start, self._span[0]), min(end, self._span[1]), 0.0
-        step = _READINGS_PER_STEP * min(trace.channel.period_ns or SECOND for trace in self._traces)
+        step = readings_per_step * min(trace.channel.period_ns or SECOND for trace in self._traces)
         for trace in self._traces:
             trace.begin_at(start)
         for first in range(start, end + 1, step):

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from sixc_cloud.features.alerts.stale import ROLLOUT_ALERT
 from sixc_cloud.features.alerts.tables import alerts
 from sixc_cloud.features.drift.reports import drifting_channels, load_reports
-from sixc_cloud.features.registry.versions import short_id
 from sixc_cloud.ingest.ledger import Losses, load_losses
 from sixc_cloud.machines.records import Machine, find, health_of, machines
 from sixc_cloud.machines.tags import tags_by_machine, tags_of
@@ -20,6 +19,7 @@ from sixc_cloud.readings.streams import Latest, Stream, latest_readings, streams
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import InputReport
+from sixc_core.protocol.deployment import short_id
 from sixc_core.protocol.wire import Health
 
 _ORDER = {"score": 0, "output": 1, "state": 2, "value": 3}

@@ -10,13 +10,13 @@ import sqlalchemy as sa
 from sixc_cloud.features.fleet.status import list_devices
 from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptModel, KeptRule, in_force, load_kept
 from sixc_cloud.features.recovery.restores import author, restores
-from sixc_cloud.features.registry.versions import short_id
 from sixc_cloud.ingest.desired_state import stored_orders
 from sixc_cloud.platform.auth.credentials import TokenStatus, list_tokens
 from sixc_cloud.platform.auth.users import UserStatus, list_users
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.feature import Condition, Feature
 from sixc_cloud.platform.times import Instant
+from sixc_core.protocol.deployment import short_id
 
 _WAY_ON = "Open Settings > Recovery, or run `sixc recovery show`."
 Decidable = Literal["config", "model", "rule", "device", "site"]

@@ -21,7 +21,7 @@ from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.instants import LATEST
 from sixc_core.errors import DataError
-from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES
+from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES, short_id
 from sixc_models.runtime.metadata import Provenance
 
 model_versions = Table(
@@ -42,7 +42,6 @@ model_versions = Table(
     Index("model_versions_by_time", "created"),
 )
 
-_SHORT_LENGTH = 10
 _PREFIX = re.compile(r"[0-9a-f]{4,64}")
 
 
@@ -76,10 +75,6 @@ class Version:
     first_time: Instant | None
     last_time: Instant | None
     settings: dict[str, Any]
-
-
-def short_id(digest: str) -> str:
-    return digest[:_SHORT_LENGTH]
 
 
 def register(

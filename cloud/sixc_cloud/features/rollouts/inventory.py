@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from sixc_cloud.features.fleet.status import load_failures
-from sixc_cloud.features.registry.versions import Version, short_id
+from sixc_cloud.features.registry.versions import Version
 from sixc_cloud.features.rollouts.placements import Deployed, deployed
 from sixc_cloud.features.rollouts.progress import DeviceProgress, progress_of
 from sixc_cloud.features.rollouts.records import ROLLOUTS, rollout_steps, rollouts
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
 from sixc_cloud.machines.records import Machine, health_of
+from sixc_core.protocol.deployment import short_id
 
 
 @dataclass(slots=True)

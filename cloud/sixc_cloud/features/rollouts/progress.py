@@ -7,7 +7,6 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from sixc_cloud.features.registry.versions import short_id
 from sixc_cloud.features.rollouts.records import ROLLOUTS, rollouts
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.staging.progress import (
@@ -22,7 +21,7 @@ from sixc_cloud.features.staging.steps import OPEN, READY, State
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.platform.web.wording import StageCard
 from sixc_core.data.durations import SECOND, spell
-from sixc_core.protocol.deployment import Running, Trial
+from sixc_core.protocol.deployment import Running, Trial, short_id
 
 _ARRIVING = ("waiting", "fetching", "shadow", "passed", "switching")
 

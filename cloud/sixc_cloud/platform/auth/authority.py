@@ -21,8 +21,8 @@ _FROM, _UNTIL = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=
 
 
 class Authority:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, valid_from: datetime = _FROM) -> None:
+        self._folder, self._valid_from = folder, valid_from
         file, key_file = folder / "ca.pem", folder / "ca-key.pem"
         if file.exists() and not key_file.exists():
             raise StorageError(
@@ -66,7 +66,7 @@ class Authority:
         purpose: list[tuple[x509.ExtensionType, bool]],
     ) -> str:
         builder = x509.CertificateBuilder(
-            self._name, subject, key, x509.random_serial_number(), _FROM, _UNTIL
+            self._name, subject, key, x509.random_serial_number(), self._valid_from, _UNTIL
         )
         identifiers = (
             x509.SubjectKeyIdentifier.from_public_key(key),

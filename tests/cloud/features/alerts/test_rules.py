@@ -1,5 +1,6 @@
 """The cloud's side of rules made in the browser."""
 
+from dataclasses import replace
 from math import nan
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from sixc_cloud.app import FEATURES
 from sixc_cloud.features.alerts import preview
+from sixc_cloud.features.alerts.rules import RuleDefinition
 from sixc_cloud.ingest.desired_state import orders_for
 from sixc_core.data.batch import Batch, Channel, Layout
 from sixc_core.data.durations import SECOND
@@ -90,9 +92,7 @@ class Changes(list):
         {"when": "door or air.temperature > 9", "for_s": 45, "clear_for_s": 3},
     ],
 )
-def test_preview_equals_the_engine_on_every_reading(plant, monkeypatch, terms):
-    monkeypatch.setattr(preview, "_READINGS_PER_STEP", 700)
-    monkeypatch.setattr(preview, "_LISTED", 10**6)
+def test_preview_equals_the_engine_on_every_reading(plant, terms):
     random, start = np.random.default_rng(1), plant.now // SECOND * SECOND - 6 * 86_400 * SECOND
     times = start + SECOND * np.cumsum(random.choice([1, 5, 6, 40], 4000, p=[0.97, 0.01, 0.01, 0.01]))
     air = 8 + 2 * np.sin(np.arange(4000) / 30) + random.normal(0, 0.3, 4000)
@@ -107,14 +107,15 @@ def test_preview_equals_the_engine_on_every_reading(plant, monkeypatch, terms):
     engine.install([SiteRule("warm", (), severity="info", **terms).compile(lambda _: ())], LATEST)
     engine.feed(batches)
 
+    stepwise = last_week(plant, WARM | terms, readings_per_step=700, listed=10**6)
+    ends = [end for each in stepwise.latest for end in (each.fired_at, each.resolved_at) if end]
+    assert sorted(map(iso, ends)) == expected
     result = plant.call("POST", "rules/preview", WARM | terms)
-    ends = [end for each in result["latest"] for end in (each["fired_at"], each["resolved_at"]) if end]
-    assert sorted(ends) == expected
     assert result["incidents"] == (len(expected) + 1) // 2 > 10
     assert plant.call("GET", "rules") == []
 
 
-def test_preview_covers_the_last_week_and_owns_up_to_what_it_left_out(plant, monkeypatch):
+def test_preview_covers_the_last_week_and_owns_up_to_what_it_left_out(plant):
     for device in plant.keys:
         plant.call("PATCH", f"devices/{device}", {"tags": ["cold"]})
     times = plant.now + SECOND * np.array(
@@ -131,6 +132,11 @@ def test_preview_covers_the_last_week_and_owns_up_to_what_it_left_out(plant, mon
     )
     assert 5.9 < fridge["undecided_s"] / 86_400 < 7
     assert "no channel" in pump["problem"]
-    monkeypatch.setattr(preview, "_BUDGET_ROWS", 1)
-    fridge, _ = plant.call("POST", "rules/preview", rule)["devices"]
-    assert (fridge["incidents"], bool(fridge["judged_until"])) == (1, True)
+    fridge, _ = last_week(plant, rule, budget_rows=1).devices
+    assert (fridge.incidents, bool(fridge.judged_until)) == (1, True)
+
+
+def last_week(plant, rule, **limits):
+    definition = replace(RuleDefinition("trial", "", "", "", 0, "", 0, "info", "", True), **rule)
+    with plant.cloud.database.read() as connection:
+        return preview.preview(connection, definition, plant.now - 7 * 86_400 * SECOND, plant.now, **limits)

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from sixc_cloud.features.charts import statistics
 from sixc_cloud.features.charts.outlook import Limit, Outlook, limits_in
 from sixc_cloud.platform.web.wording import number
-from sixc_cloud.readings import chunks, series
+from sixc_cloud.readings import chunks
 from sixc_cloud.readings.compaction import compact
 from sixc_core.data.batch import Channel, Layout
 from sixc_core.data.durations import SECOND
@@ -37,25 +36,23 @@ def ask(plant, what, start_s=None, end_s=None, **query):
 
 
 def test_fast_channel_is_exact_without_unpacking_it_all(plant, monkeypatch):
-    seconds, values = np.arange(300_000) / 500, np.random.default_rng(0).normal(size=300_000)
+    seconds, values = np.arange(450_000) / 750, np.random.default_rng(0).normal(size=450_000)
     stock(plant, FAST, seconds, values)
     unpacked, unpack = [], chunks.unpack
     monkeypatch.setattr(
         chunks, "unpack", lambda stream, rows, *rest: unpacked.append(rows) or unpack(stream, rows, *rest)
     )
-    monkeypatch.setattr(series, "_MAX_UNPACKED_ROWS", 100_000)
     reply = ask(plant, "series", 0.5, 599, channel="vib")
     assert (reply["bucket_s"], sum(unpacked) < 20_000) == (3, True)
     edges = np.searchsorted(seconds, [(parse_instant(time, 0) - START) / SECOND for time in reply["time"]])
-    assert reply["max"] == np.maximum.reduceat(values[: 599 * 500 + 1], edges).tolist()
-    assert reply["min"] == np.minimum.reduceat(values[: 599 * 500 + 1], edges).tolist()
+    assert reply["max"] == np.maximum.reduceat(values[: 599 * 750 + 1], edges).tolist()
+    assert reply["min"] == np.minimum.reduceat(values[: 599 * 750 + 1], edges).tolist()
 
 
-def test_slower_channel_falls_back_to_rollups_when_the_range_holds_too_much(plant, monkeypatch):
-    stock(plant, AIR, np.arange(3000), np.arange(3000))
-    monkeypatch.setattr(series, "_MAX_UNPACKED_ROWS", 1000)
+def test_slower_channel_falls_back_to_rollups_when_the_range_holds_too_much(plant):
+    stock(plant, AIR, np.arange(450_000), np.arange(450_000))
     reply = ask(plant, "series", channel="air.temperature")
-    assert (reply["bucket_s"], reply["min"][0], reply["max"][-1]) == (900, 0, 2999)
+    assert (reply["bucket_s"], reply["min"][0], reply["max"][-1]) == (900, 0, 449_999)
 
 
 @pytest.mark.parametrize("points", [1000, 20])
@@ -88,18 +85,17 @@ def test_spectrum_is_of_the_last_unbroken_run(plant):
 
 
 @pytest.mark.parametrize("sampled", [False, True])
-def test_statistics_equal_a_recomputation(plant, monkeypatch, sampled):
-    seconds = np.delete(np.arange(40_000), slice(10_000, 20_000))
+def test_statistics_equal_a_recomputation(plant, sampled):
+    quarter = 100_000 if sampled else 10_000
+    seconds = np.delete(np.arange(4 * quarter), slice(quarter, 2 * quarter))
     values = np.random.default_rng(0).normal(5, 2, len(seconds))
     stock(plant, AIR, seconds, values)
-    if sampled:
-        monkeypatch.setattr(statistics, "_SAMPLED_ROWS", 10_000)
     (found,) = ask(plant, "statistics")["channels"]
-    assert (found["count"], found["min"], found["max"]) == (30_000, values.min(), values.max())
+    assert (found["count"], found["min"], found["max"]) == (len(seconds), values.min(), values.max())
     assert (found["mean"], found["completeness"]) == pytest.approx((values.mean(), 0.75))
     assert np.mean(found["coverage"]) == pytest.approx(0.75, abs=0.005)
     spread, expected = found["distribution"], (values.std(), *np.percentile(values, [5, 50, 95]))
-    assert (spread["sampled"], sum(spread["histogram"]) < 30_000) == (sampled, sampled)
+    assert (spread["sampled"], sum(spread["histogram"]) < len(seconds)) == (sampled, sampled)
     assert [spread[key] for key in ("std", "p5", "median", "p95")] == pytest.approx(
         expected, rel=0.05 * sampled
     )
