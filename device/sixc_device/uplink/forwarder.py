@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from sixc_core.blobs.fetcher import Fetcher
 from sixc_core.blobs.store import BlobStore
-from sixc_core.data.batch import Batch
+from sixc_core.data.batch import Batch, Channel
 from sixc_core.data.durations import MILLISECOND, SECOND
 from sixc_core.data.events import Alert, CommandResult
+from sixc_core.data.names import owner_of
 from sixc_core.errors import ConfigError
 from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.forwarding.link import Link
@@ -26,7 +27,6 @@ from sixc_core.protocol.parcel import Lane
 from sixc_core.protocol.recall import Checkpoint
 from sixc_device.processing.pipeline import Pipeline
 from sixc_device.uplink import vitals
-from sixc_device.uplink.held_states import HeldStates
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,9 @@ class DeviceForwarder(Forwarder):
         self._vitals_due = self.clock.ticks() + _VITALS_EVERY_NS
         self._obeyed = outbox.recall(_COMMANDS_NOTE, dict[int, int], {})
         """The commands that were heard last, with their expiry. No clock decides when one is forgotten."""
-        self._states, self._clock_steps = HeldStates(), self.clock.steps
+        self._clock_steps = self.clock.steps
+        self._states: dict[tuple[str, ...], Batch] = {}
+        """The last row of each output and input that reports only on change."""
         self._checkpoint = outbox.recall(_CHECKPOINT_NOTE, Checkpoint, Checkpoint())
 
     def end_run(self) -> None:
@@ -151,20 +153,22 @@ class DeviceForwarder(Forwarder):
                 self._hasten_hello()  # the health that lists the open alerts must not lag behind them
         for (_, lane, recorded), batches in contents.batches.items():
             self._packer.pack(Batch.join(batches), lane, recorded=recorded)
-            if not recorded:
-                self._states.note(batches[-1])
+            if not recorded and all(map(_is_state, (last := batches[-1]).layout.channels)):
+                self._states[last.layout.names] = last[len(last) - 1 :]
         for key, content in contents.notes.items():
             self.outbox.note(key, msgspec.Raw(content))
         if contents.notes:
             self.save()
 
     def _repeat_states(self) -> None:
+        """After a step of the clock, since the time that they had may be wrong for days to come."""
         self._clock_steps, now = self.clock.steps, self.clock.ticks()
         self._pack(now)
         health = self.health()
         working = {*health.sensors, *(each.name for each in health.controls)} - health.faults.keys()
-        for row in self._states.repeat(now, working):
-            self._packer.pack(row, Lane.LIVE)
+        for names, row in self._states.items():
+            if owner_of(names[0]) in working:
+                self._packer.pack(Batch.row(row.layout, now, row.values[:, 0].tolist()), Lane.LIVE)
 
     def _end_run(self) -> None:
         self._pack(self.clock.ticks())
@@ -207,6 +211,10 @@ class DeviceForwarder(Forwarder):
             return CommandResult(now, command.id, "refused", str(error)[:2000])
         log.info("command: %s %s", command.action, command.target)
         return CommandResult(now, command.id, "done")
+
+
+def _is_state(channel: Channel) -> bool:
+    return not channel.period_ns and channel.kind in ("state", "output")
 
 
 def _listable(channels: tuple[str, ...], max_bytes: int) -> tuple[str, ...] | None:
