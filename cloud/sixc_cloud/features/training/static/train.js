@@ -5,10 +5,12 @@ import { duration, localTime, parseTime } from "./wording.js";
 const form = document.getElementById("train");
 
 function explain() {
-  const { task, target, horizon, patience } = form.elements;
-  const aheadS = horizon.value * target.selectedOptions[0]?.dataset.periodS;
-  form.querySelector("[data-ahead]").textContent = aheadS ? `That is ${duration(aheadS)}.` : "";
-  patience.parentElement.hidden = patience.disabled = task.value !== "anomaly";
+  for (const note of form.querySelectorAll("[data-ahead]")) {
+    const { target, horizon } = note.closest("fieldset").elements;
+    const aheadS = horizon.value * target.selectedOptions[0]?.dataset.periodS;
+    note.textContent = aheadS ? `That is ${duration(aheadS)}.` : "";
+  }
+  for (const field of form.querySelectorAll("[data-task]")) field.hidden = field.disabled = field.dataset.task !== form.elements.task.value;
 }
 
 /** Another device has other channels. */
