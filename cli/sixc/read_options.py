@@ -3,13 +3,12 @@
 import inspect
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
-if TYPE_CHECKING:
-    from sixc_models.catalogue import Setting
-    from sixc_models.training import ReadOptions
+from sixc_models.catalogue import Setting
+from sixc_models.recordings.read_options import DateOrder, DecimalMark, ReadOptions, TimeUnit
 
 Command = Callable[..., None]
 
@@ -42,7 +41,7 @@ def option_group(name: str, build: Callable[..., object]) -> Callable[[Command],
     return decorate
 
 
-def setting_options(settings: Iterable["Setting"], *, required: bool) -> Callable[..., dict[str, Any]]:
+def setting_options(settings: Iterable[Setting], *, required: bool) -> Callable[..., dict[str, Any]]:
     """For `option_group`: an option for each of a model task's settings. It gives those that were set."""
 
     def gather(**given: object) -> dict[str, Any]:
@@ -70,16 +69,12 @@ def _read_options(
     ] = None,
     timezone: Annotated[str, Option(metavar="ZONE", help="The zone of times that name none.")] = "UTC",
     time_column: Annotated[str | None, Option(metavar="COLUMN", help="The column with the times.")] = None,
-    time_unit: Annotated[
-        Literal["s", "ms", "us", "ns", "min", "h", "excel"] | None, Option(help="What numeric times count.")
-    ] = None,
-    date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read 01/02/2024.")] = None,
-    decimal: Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark in 1,234.")] = None,
+    time_unit: Annotated[TimeUnit | None, Option(help="What numeric times count.")] = None,
+    date_order: Annotated[DateOrder | None, Option(help="How to read 01/02/2024.")] = None,
+    decimal: Annotated[DecimalMark | None, Option(help="The decimal mark in 1,234.")] = None,
     missing: Annotated[str, list_option("Cells that mean no value.", "ERR,-999")] = "",
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook.")] = None,
-) -> "ReadOptions":
-    from sixc_models.training import ReadOptions
-
+) -> ReadOptions:
     return ReadOptions(
         columns=split_list(columns),
         ignore=split_list(ignore),
@@ -95,4 +90,4 @@ def _read_options(
 
 
 reads_recordings = option_group("reading", _read_options)
-"""Gives a command the options above, as its parameter `reading: "ReadOptions"`."""
+"""Gives a command the options above, as its parameter `reading: ReadOptions`."""

@@ -1,7 +1,7 @@
 """`sixc demo`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,14 +10,12 @@ from sixc.read_options import reads_recordings
 from sixc_core.errors import ConfigError
 from sixc_core.runtime.addresses import Address
 from sixc_core.runtime.folders import default_folder
-
-if TYPE_CHECKING:
-    from sixc_models.training import ReadOptions
+from sixc_models.recordings.read_options import ReadOptions
 
 
 @reads_recordings
 def demo(
-    reading: "ReadOptions",
+    reading: ReadOptions,
     replay: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Train on the start of this recording, and play the rest live."),

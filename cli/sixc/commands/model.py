@@ -13,9 +13,10 @@ from sixc.commands import backtest, drift, learning, registry, rollouts
 from sixc.read_options import list_option, option_group, reads_recordings, setting_options, split_list
 from sixc_core.errors import ConfigError
 from sixc_models.catalogue import TRAINABLE, Task
+from sixc_models.recordings.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from sixc_models.training import ReadOptions, Report
+    from sixc_models.training import Report
 
 model = typer.Typer(rich_markup_mode=None)
 train = typer.Typer(rich_markup_mode=None)
@@ -60,7 +61,7 @@ def _add_training_command(task: Task) -> None:
     @reads_recordings
     @option_group("job", _job)
     @option_group("settings", setting_options(task.settings, required=True))
-    def command(job: Job, reading: "ReadOptions", settings: dict[str, Any]) -> None:
+    def command(job: Job, reading: ReadOptions, settings: dict[str, Any]) -> None:
         _train(task, job, reading, settings)
 
 
@@ -73,7 +74,7 @@ for _task in TRAINABLE.values():
 def predict(
     model_file: ModelFile,
     file: Annotated[Path, Argument(metavar="FILE", help="CSV or other text, xlsx or Parquet.")],
-    reading: "ReadOptions",
+    reading: ReadOptions,
     detail: Annotated[
         bool, Option("--detail", help="Add class probabilities, or a forecast's band.")
     ] = False,
@@ -92,7 +93,7 @@ def predict(
 def eval_(
     model_file: ModelFile,
     files: Files,
-    reading: "ReadOptions",
+    reading: ReadOptions,
     label: Annotated[str | None, Option(metavar="COLUMN", help="The true class, or 1 for a fault.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the results as JSON.")] = False,
     report: Annotated[
@@ -184,7 +185,7 @@ def wrap(
     show(output)
 
 
-def _train(task: Task, job: Job, reading: "ReadOptions", settings: dict[str, Any]) -> None:
+def _train(task: Task, job: Job, reading: ReadOptions, settings: dict[str, Any]) -> None:
     from sixc_models.runtime.inspection import example_config
     from sixc_models.training import read_recording
     from sixc_models.training.procedure import procedure_of

@@ -15,9 +15,10 @@ from sixc.client import Client
 from sixc.options import Device
 from sixc.read_options import reads_recordings
 from sixc_core.errors import ConfigError, DataError
+from sixc_models.recordings.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from sixc_models.training import ReadOptions, Recording
+    from sixc_models.training import Recording
 
 _TIME_HELP = "ISO 8601 (UTC unless it has an offset), or an age such as 2h."
 # The cloud's ingest waits while it stores a block.
@@ -57,7 +58,7 @@ def export(
 def import_(
     device: Annotated[str, typer.Argument(metavar="DEVICE", help="It is made if it is new.")],
     file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV or other text, xlsx or Parquet.")],
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Add a file's readings to a device. What is stored already is skipped."""
     from sixc_models.recordings.recording import read_recording

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sixc_models.runtime.metadata import Features, Input, Windowing
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Windows
+from sixc_models.runtime.windows import Matrix, Windows
 
 _sum = np.add.reduce  # a third of the cost of `ndarray.sum` on one small window
 _HALF = np.array(0.5)

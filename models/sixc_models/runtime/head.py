@@ -9,8 +9,7 @@ from sixc_core.data.batch import Batch, Channel
 from sixc_models.catalogue import TASKS
 from sixc_models.runtime.features import Extractor
 from sixc_models.runtime.metadata import Metadata, Scaling
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Flags, Windows
+from sixc_models.runtime.windows import Flags, Matrix, Windows
 
 Run = Callable[[Matrix], Matrix]
 """The network: the interpreter, or in training its float original."""

@@ -9,9 +9,7 @@ from numpy.typing import NDArray
 
 from sixc_core.errors import DataError, SixcError
 from sixc_models.runtime.metadata import Execution
-
-Matrix = NDArray[np.float64]
-"""One line per window."""
+from sixc_models.runtime.windows import Matrix
 
 _BULK_WINDOWS = 64
 

@@ -5,7 +5,8 @@ import numpy as np
 from sixc_core.errors import DataError
 from sixc_models.runtime.features import Extractor
 from sixc_models.runtime.metadata import Metadata, SelfTest
-from sixc_models.runtime.network import Matrix, Network
+from sixc_models.runtime.network import Network
+from sixc_models.runtime.windows import Matrix
 
 _KEPT = 48
 _TOLERANCE = 0.05

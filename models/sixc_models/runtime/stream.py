@@ -5,8 +5,8 @@ import numpy as np
 from sixc_core.data.batch import Times, Values
 from sixc_models.runtime.head import make_head
 from sixc_models.runtime.metadata import Metadata
-from sixc_models.runtime.network import Matrix, Network
-from sixc_models.runtime.windows import ForwardFill, SlidingWindow, runs
+from sixc_models.runtime.network import Network
+from sixc_models.runtime.windows import ForwardFill, Matrix, SlidingWindow, runs
 
 _SATURATION_MEMORY = 0.99
 """Per decision, so that about the last hundred count."""

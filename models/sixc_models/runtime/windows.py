@@ -10,6 +10,8 @@ from sixc_models.runtime.metadata import Input, Windowing
 
 Windows = NDArray[np.float64]
 """Indexed by window, input and row."""
+Matrix = NDArray[np.float64]
+"""One line per window."""
 Rows = NDArray[np.intp]
 Flags = NDArray[np.bool_]
 

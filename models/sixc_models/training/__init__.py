@@ -5,9 +5,8 @@ from collections.abc import Callable
 from sixc_models.catalogue import TRAINABLE
 from sixc_models.recordings.read_options import ReadOptions
 from sixc_models.recordings.recording import Recording, read_recording
-from sixc_models.training.evaluation import evaluate
 from sixc_models.training.predictions import predict
-from sixc_models.training.procedure import procedure_of
+from sixc_models.training.procedure import evaluate, procedure_of
 from sixc_models.training.report import Report
 from sixc_models.training.trained import Trained
 from sixc_models.training.wrapping import Wrapping, wrap

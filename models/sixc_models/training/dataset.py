@@ -18,10 +18,17 @@ from sixc_models.catalogue import TASKS
 from sixc_models.recordings.recording import Recording, usual_period_ns
 from sixc_models.runtime.drift import baselines
 from sixc_models.runtime.features import Extractor
-from sixc_models.runtime.metadata import MAX_WINDOW, Features, Input, Provenance, Windowing
+from sixc_models.runtime.metadata import (
+    MAX_WINDOW,
+    Features,
+    HeadSpec,
+    Input,
+    Metadata,
+    Provenance,
+    Windowing,
+)
 from sixc_models.runtime.model import Model
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import LARGEST_READING, ForwardFill, Rows, cut, runs
+from sixc_models.runtime.windows import LARGEST_READING, ForwardFill, Matrix, Rows, cut, runs
 from sixc_models.training.export import rounded
 
 MAX_INPUTS = 128
@@ -133,11 +140,21 @@ class Dataset:
             filled += len(windows)
         return found
 
-    def provenance(self, method: str, seed: int, figures: dict[str, float] | None = None) -> Provenance:
+    def metadata(
+        self, extractor: Extractor, head: HeadSpec, method: str, seed: int, **figures: float
+    ) -> Metadata:
+        """For a model that was trained on this. `figures` are its results on held-out data."""
         files = tuple(PurePath(recording.source).name for recording in self.recordings[:20])
-        finite = {name: value for name, value in (figures or {}).items() if np.isfinite(value)}
+        finite = {name: value for name, value in figures.items() if np.isfinite(value)}
         span = int(self.times.min()), int(self.times.max())
-        return Provenance(VERSION, method, files, len(self.times), *span, seed, finite)
+        training = Provenance(VERSION, method, files, len(self.times), *span, seed, finite)
+        return Metadata(
+            inputs=self.inputs,
+            windowing=extractor.windowing,
+            features=extractor.spec,
+            head=head,
+            training=training,
+        )
 
 
 def prepare(
@@ -208,11 +225,13 @@ def varies(column: Values, *, may_count: bool) -> bool:
     return bool(steps.any() and (may_count or (steps > 0).sum() <= max(50, 1000 * (steps < 0).sum())))
 
 
+def column_of(recording: Recording, wanted: Input) -> str:
+    """The heading that the model was trained on, or else the input's name."""
+    return wanted.heading if wanted.heading in recording.headings else wanted.name
+
+
 def select_inputs(recording: Recording, inputs: Sequence[Input]) -> Values:
-    """A recording's values for a model: by the heading it was trained on, or else by name."""
-    return recording.select(
-        [each.heading if each.heading in recording.headings else each.name for each in inputs]
-    )
+    return recording.select([column_of(recording, each) for each in inputs])
 
 
 def frequency_bands(window: int, count: int = _MAX_BANDS) -> tuple[int, ...]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from sixc_models.runtime import selftest
 from sixc_models.runtime.container import REFERENCE, Builder, attach_metadata
 from sixc_models.runtime.metadata import Metadata
-from sixc_models.runtime.network import Matrix, Network
+from sixc_models.runtime.network import Network
+from sixc_models.runtime.windows import Matrix
 
 Range = tuple[float, float]
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from sixc_models.runtime.head import Scaler
 from sixc_models.runtime.metadata import Execution, Scaling
-from sixc_models.runtime.network import Matrix, Network
-from sixc_models.runtime.windows import Rows
+from sixc_models.runtime.network import Network
+from sixc_models.runtime.windows import Matrix, Rows
 from sixc_models.training.export import Dense, Layer, Range, rounded
 from sixc_models.training.report import Table
 
@@ -30,26 +30,11 @@ class Fitted:
         return self.exact(scaled), Network(self.network, Execution(), bulk=True).run(scaled)
 
 
-@dataclass(frozen=True)
-class Entry:
-    """A line in the table of candidates."""
-
-    name: str
-    exact: str
-    int8: str
-    size_bytes: int
-
-
-def candidate_table(entries: list[Entry], chosen: int, measure: str) -> Table:
+def candidate_table(entries: list[tuple[str, str, str, int]], chosen: int, measure: str) -> Table:
+    """Each entry has a name, the measure in float and in int8, and the network's bytes."""
     rows = [
-        [
-            entry.name,
-            entry.exact,
-            entry.int8,
-            f"{entry.size_bytes / 1000:.1f} kB",
-            "chosen" if n == chosen else "",
-        ]
-        for n, entry in enumerate(entries)
+        [*cells, f"{size / 1000:.1f} kB", "chosen" * (n == chosen)]
+        for n, (*cells, size) in enumerate(entries)
     ]
     note = f"{measure} on held-out stretches, simplest model first. The simplest wins a tie."
     return Table("Candidates, float against int8", ["Model", "Float", "Int8", "Network", ""], rows, note)

@@ -13,7 +13,7 @@ from sixc_models.catalogue import TASKS
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.windows import LARGEST_READING, cut
-from sixc_models.training.dataset import Dataset, model_results, thin
+from sixc_models.training.dataset import Dataset, column_of, model_results, thin
 from sixc_models.training.report import Figure, Report, Table, written
 
 _LISTED_FILES = 12
@@ -77,9 +77,7 @@ def _files(data: Dataset, warnings: list[str]) -> Table:
 
 def _columns(data: Dataset, warnings: list[str]) -> Table:
     leading, rows = data.recordings[0], []
-    used = {
-        leading.find(each.heading if each.heading in leading.headings else each.name) for each in data.inputs
-    }
+    used = {leading.find(column_of(leading, each)) for each in data.inputs}
     results = model_results(leading) - used
     for line, name in enumerate(leading.names):
         column = _column(data.recordings, name)

@@ -8,12 +8,11 @@ import numpy as np
 from sixc_core.data.batch import Values
 from sixc_models.runtime.features import Extractor
 from sixc_models.runtime.head import class_probabilities
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Flags, Rows
-from sixc_models.training.bootstrap import simplest_of_the_best
+from sixc_models.runtime.windows import Flags, Matrix, Rows
 from sixc_models.training.dataset import Dataset
-from sixc_models.training.learners import CLASSIFIERS, Entry, candidate_table, fit_classifier
+from sixc_models.training.learners import CLASSIFIERS, Fitted, candidate_table, fit_classifier
 from sixc_models.training.report import Figure, Table, written
+from sixc_models.training.scoring import block_length, simplest_of_the_best
 from sixc_models.training.trained import Progress
 
 FOLDS = 4
@@ -24,7 +23,8 @@ _TIE = 0.002
 @dataclass(frozen=True)
 class Selected:
     name: str
-    learner: str
+    fitted: Fitted
+    """On all of the data."""
     extractor: Extractor
     features: Matrix
     probabilities: Matrix
@@ -43,9 +43,9 @@ class _Outcome:
     size_bytes: int
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> tuple[str, str, str, int]:
         exact, int8 = (written(1 - float(error), "share") for error in (self.exact_error, self.errors.mean()))
-        return Entry(f"{self.learner} on {self.features}", exact, int8, self.size_bytes)
+        return f"{self.learner} on {self.features}", exact, int8, self.size_bytes
 
 
 def select_classifier(
@@ -72,10 +72,10 @@ def select_classifier(
     )
     lost = float(best.errors.mean()) - best.exact_error
     cost = Figure("quantisation_cost", "Accuracy lost by int8 against float", lost, "share")
+    progress(f"Fitting the {best.learner} on all of the data", 0.9)
     name = best.features
-    return Selected(
-        best.entry.name, best.learner, extractors[name], features[name], best.probabilities, cost, table
-    )
+    fitted = fit_classifier(best.learner, features[name], classes, seed)
+    return Selected(best.entry[0], fitted, extractors[name], features[name], best.probabilities, cost, table)
 
 
 def _candidates(
@@ -89,11 +89,6 @@ def _candidates(
     yield from ((learner, name) for name in names for learner in linear)
     best = min(outcomes, key=lambda outcome: outcome.errors.mean()).features
     yield from ((network, name) for name in dict.fromkeys((names[0], best)))
-
-
-def block_length(ends: Rows, rows: int) -> int:
-    """How many of these windows lie within a few times `rows`."""
-    return max(1, round(4 * rows * len(ends) / (ends[-1] - ends[0] + 1)))
 
 
 def _folds(ends: Rows, classes: Rows, window: int) -> Iterator[tuple[Flags, Flags]]:
@@ -120,13 +115,3 @@ def _cross_validate(
         fitted = fit_classifier(learner, features[known], classes[known], seed)
         exact[judged], int8[judged] = map(class_probabilities, fitted.outputs(features[judged]))
     return exact, int8, len(fitted.network)
-
-
-def share_out(ends: Rows, classes: Rows, most: int) -> Rows:
-    """Which windows to keep: evenly spread, but never so few that a rare class is lost."""
-    kept = []
-    for each in np.unique(classes):
-        rows = np.flatnonzero(classes == each)
-        count = min(len(rows), max(40, len(rows) * most // len(ends)))
-        kept.append(rows[np.linspace(0, len(rows) - 1, count).astype(np.intp)])
-    return np.sort(np.concatenate(kept))

@@ -102,14 +102,9 @@ def _windowing(network: Network, wrapping: Wrapping) -> meta.Windowing:
         raise ConfigError(
             f"--rate {wrapping.rate_hz:g} is out of range: give the rows per second, such as 50"
         )
-    # A network that remembers must see each row once.
-    usual = (
-        window
-        if wrapping.stateful or wrapping.feedback
-        else max(1, window // 2)
-        if wrapping.rate_hz >= 10
-        else 1
-    )
+    usual = max(1, window // 2) if wrapping.rate_hz >= 10 else 1
+    if wrapping.stateful or wrapping.feedback:  # a network that remembers must see each row once
+        usual = window
     if not 1 <= (hop := usual if wrapping.hop is None else wrapping.hop) <= meta.MAX_WINDOW:
         raise ConfigError(f"--hop {hop} is out of range: it counts the rows from one decision to the next")
     period_ns = round(SECOND / wrapping.rate_hz)

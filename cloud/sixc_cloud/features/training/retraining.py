@@ -11,8 +11,7 @@ from sixc_cloud.platform.db.database import Database
 from sixc_core.data.instants import EARLIEST
 from sixc_models import Model
 from sixc_models.catalogue import TARGET, TRAINABLE
-from sixc_models.training.comparison import Evidence, compare
-from sixc_models.training.procedure import procedure_of
+from sixc_models.training.procedure import Evidence, compare, procedure_of
 from sixc_models.training.trained import Progress
 
 _HELD_BACK_PARTS = 4

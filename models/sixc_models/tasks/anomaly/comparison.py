@@ -8,9 +8,8 @@ from sixc_core.data.batch import Values
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.windows import cut
 from sixc_models.tasks.anomaly.evaluation import incidents, least_changes
-from sixc_models.training.comparison import FEWEST_DECISIONS, Compared, Evidence
 from sixc_models.training.dataset import thin
-from sixc_models.training.procedure import Comparison
+from sixc_models.training.procedure import FEWEST_DECISIONS, Compared, Comparison, Evidence
 from sixc_models.training.report import written
 
 _SENSITIVITY_FACTOR = 2.0

@@ -10,11 +10,10 @@ from sixc_core.errors import DataError
 from sixc_models.runtime.model import Model
 from sixc_models.runtime.windows import Flags, cut, runs
 from sixc_models.tasks.anomaly.head import AnomalyHead
-from sixc_models.training.bootstrap import Bootstrap, clearly_positive, figure, ratio
 from sixc_models.training.dataset import Dataset, thin
 from sixc_models.training.labels import fault_flags
 from sixc_models.training.report import Chart, Figure, Line, Report, Table, written
-from sixc_models.training.scoring import confusion, roc, roc_chart
+from sixc_models.training.scoring import Bootstrap, clearly_positive, confusion, figure, ratio, roc, roc_chart
 
 _WEEK_NS = 7 * 86_400 * SECOND
 _LISTED = 10

@@ -9,8 +9,7 @@ from msgspec import Meta
 from sixc_core.data.batch import Batch, Channel
 from sixc_models.runtime.head import Columns, Head, Run, Scaler
 from sixc_models.runtime.metadata import MAX_WINDOW, Floats, HeadSpec, Metadata, RowCount, Scaling
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Flags, Rows, Windows
+from sixc_models.runtime.windows import Flags, Matrix, Rows, Windows
 
 _sum = np.add.reduce
 _SMALLEST_CAUSE = 0.25

@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sixc_models.runtime.metadata import Scaling
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Rows
-from sixc_models.training.export import rounded
+from sixc_models.runtime.windows import Matrix, Rows
 
 _COUNTS = (2, 3, 4, 6, 8, 12, 16, 24)
 _ROUNDS = 12
@@ -53,11 +50,6 @@ class Mode:
         """With heavy tails, so that a few strays cannot decide between two partitions."""
         squares = (self.whiten(features) ** 2).sum(axis=1)
         return np.asarray(-self.log_volume - (len(self.centre) + 10) / 2 * np.log1p(squares / 10))
-
-    @property
-    def scaling(self) -> Scaling:
-        digits = 4 + int(np.log10(1 + np.abs(self.centre / self.spread).max()))
-        return Scaling(rounded(self.centre, digits), rounded(self.spread, 4))
 
 
 def nearest(features: Matrix, centres: Matrix, spreads: Matrix) -> Rows:

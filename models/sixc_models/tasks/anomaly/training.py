@@ -15,10 +15,10 @@ from sixc_models.catalogue import PATIENCE
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.features import Extractor
 from sixc_models.runtime.head import Run
-from sixc_models.runtime.metadata import Features, Metadata, Scaling, Windowing
+from sixc_models.runtime.metadata import Features, Scaling, Windowing
 from sixc_models.runtime.model import Model
-from sixc_models.runtime.network import Matrix, Network
-from sixc_models.runtime.windows import Rows
+from sixc_models.runtime.network import Network
+from sixc_models.runtime.windows import Matrix, Rows
 from sixc_models.tasks.anomaly.comparison import compare_alarms
 from sixc_models.tasks.anomaly.evaluation import assess_alarms, evaluate_alarms, sensitivity
 from sixc_models.tasks.anomaly.head import AnomalyHead, AnomalySpec, AutoencoderSpec, distance, ranked
@@ -26,6 +26,7 @@ from sixc_models.tasks.anomaly.modes import Mode, find_modes, held_out_modes
 from sixc_models.training.dataset import Dataset, frequency_bands, prepare
 from sixc_models.training.export import Dense, Layer, rounded, seal
 from sixc_models.training.labels import fault_flags
+from sixc_models.training.learners import standardising
 from sixc_models.training.procedure import Procedure
 from sixc_models.training.quality import complete
 from sixc_models.training.report import Figure, Report, Table
@@ -104,13 +105,10 @@ def _fit(data: Dataset, windowing: Windowing, patience: int | None, seed: int, p
     in_half_a_stretch = (int(data.ages.max()) + 1 - windowing.window) // windowing.hop // 2 + 1
     usual = min(_patience(windowing), in_half_a_stretch)
     needed = min(patience or usual, len(ends) // (2 if patience else 8))
-    scalings = tuple(mode.scaling for mode in normal.modes)
+    scalings = tuple(standardising(mode.centre, mode.spread) for mode in normal.modes)
     spec = AnomalySpec(scalings, rounded(normal.rarity, 3), patience=needed, memory=round(1.35 * needed))
     modes = "1 operating mode" if len(scalings) == 1 else f"{len(scalings)} operating modes"
-    training = data.provenance(f"distance from {modes}", seed)
-    metadata = Metadata(
-        inputs=data.inputs, windowing=windowing, features=extractor.spec, head=spec, training=training
-    )
+    metadata = data.metadata(extractor, spec, f"distance from {modes}", seed)
     weights = np.hstack([mode.whitener for mode in normal.modes])
     whitener = Dense([Layer(weights, np.zeros(weights.shape[1]))])
     network = whitener.quantise([_RANGE, _RANGE])
@@ -120,13 +118,8 @@ def _fit(data: Dataset, windowing: Windowing, patience: int | None, seed: int, p
         spec, normal.held_out * np.quantile(int8, 0.99) / max(np.quantile(exact, 0.99), 1e-9), int8
     )
     error = float(np.abs(int8 - exact).mean() / spec.limit)
-    return _Fit(
-        seal(network, replace(metadata, head=spec)),
-        whitener,
-        _describe(data, normal),
-        normal.wandering,
-        error,
-    )
+    content = seal(network, replace(metadata, head=spec))
+    return _Fit(content, whitener, _describe(data, normal), normal.wandering, error)
 
 
 def _learn_normal(data: Dataset, extractor: Extractor, ends: Rows, features: Matrix, seed: int) -> _Normal:

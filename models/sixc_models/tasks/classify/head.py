@@ -8,8 +8,7 @@ from msgspec import Meta
 from sixc_core.data.batch import Batch, Channel
 from sixc_models.runtime.head import Columns, Head, Run, Scaler, class_probabilities
 from sixc_models.runtime.metadata import MAX_LABELS, HeadSpec, Metadata, Scaling
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Flags, Windows
+from sixc_models.runtime.windows import Flags, Matrix, Windows
 
 
 class ClassifySpec(HeadSpec, frozen=True, tag="classify"):

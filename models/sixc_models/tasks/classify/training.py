@@ -10,23 +10,30 @@ from sixc_core.data.names import MAX_NAME_LENGTH
 from sixc_core.errors import ConfigError, DataError
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.features import Extractor
-from sixc_models.runtime.metadata import MAX_LABELS, Features, Metadata, Scaling
+from sixc_models.runtime.metadata import MAX_LABELS, Features, Scaling
 from sixc_models.runtime.model import Model
-from sixc_models.runtime.network import Matrix, Network
+from sixc_models.runtime.network import Network
 from sixc_models.runtime.selftest import pattern
-from sixc_models.runtime.windows import Rows
+from sixc_models.runtime.windows import Matrix, Rows
 from sixc_models.tasks.classify.head import ClassifyHead, ClassifySpec
-from sixc_models.training.bootstrap import Bootstrap, clearly_positive, figure, ratio
-from sixc_models.training.comparison import Compared, Evidence, lower_loss
 from sixc_models.training.dataset import Dataset, frequency_bands, prepare, thin
 from sixc_models.training.export import seal
 from sixc_models.training.labels import read_labels
-from sixc_models.training.learners import fit_classifier
-from sixc_models.training.procedure import Comparison, Procedure
+from sixc_models.training.procedure import Compared, Comparison, Evidence, Procedure, lower_loss
 from sixc_models.training.quality import complete
 from sixc_models.training.report import Report, Table
-from sixc_models.training.scoring import confusion, importance, roc, roc_chart
-from sixc_models.training.selection import FOLDS, Selected, block_length, select_classifier, share_out
+from sixc_models.training.scoring import (
+    Bootstrap,
+    block_length,
+    clearly_positive,
+    confusion,
+    figure,
+    importance,
+    ratio,
+    roc,
+    roc_chart,
+)
+from sixc_models.training.selection import FOLDS, Selected, select_classifier
 from sixc_models.training.trained import Progress, Trained, quietly
 
 _MOST_WINDOWS = 20_000
@@ -50,19 +57,11 @@ def train_classify(
     ends = data.ends(list(extractors.values())[-1].windowing, 20)
     ends, classes, labels, too_rare = _examples(ends, every_class[data.rows[ends]], labels, label)
     selected = select_classifier(data, extractors, ends, classes, seed, progress)
-    progress(f"Fitting the {selected.learner} on all of the data", 0.9)
-    fitted = fit_classifier(selected.learner, selected.features, classes, seed)
-    windowing = selected.extractor.windowing
-    report = _report(selected, classes, labels, block_length(ends, windowing.window), too_rare)
-    metadata = Metadata(
-        inputs=data.inputs,
-        windowing=windowing,
-        features=selected.extractor.spec,
-        head=ClassifySpec(fitted.scaling, tuple(labels), label),
-        training=data.provenance(
-            selected.name, seed, {key: report[key] for key in ("accuracy", "quantisation_cost")}
-        ),
-    )
+    fitted, block = selected.fitted, block_length(ends, selected.extractor.windowing.window)
+    report = _report(selected, classes, labels, block, too_rare)
+    figures = {key: report[key] for key in ("accuracy", "quantisation_cost")}
+    spec = ClassifySpec(fitted.scaling, tuple(labels), label)
+    metadata = data.metadata(selected.extractor, spec, selected.name, seed, **figures)
     sample = thin(np.arange(len(ends)), 2000)
 
     def assess(model: Model) -> Report:
@@ -190,7 +189,11 @@ def _examples(
         )
     usable = np.isin(classes, common)
     ends, classes = ends[usable], np.searchsorted(common, classes[usable])
-    kept = share_out(ends, classes, _MOST_WINDOWS)
+    # Evenly spread, but never so few that a rare class is lost.
+    by_class = [np.flatnonzero(classes == each) for each in range(len(common))]
+    kept = np.sort(
+        np.concatenate([thin(rows, max(40, len(rows) * _MOST_WINDOWS // len(ends))) for rows in by_class])
+    )
     too_rare = [label for label, count in zip(labels, counts, strict=True) if count < FOLDS]
     return ends[kept], classes[kept], [labels[n] for n in common], too_rare
 

@@ -8,8 +8,7 @@ from msgspec import Meta
 from sixc_core.data.batch import Channel
 from sixc_models.runtime.head import Head, Run, Scaler, class_probabilities
 from sixc_models.runtime.metadata import MAX_LABELS, HeadSpec, Metadata, Scaling
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Rows, Windows
+from sixc_models.runtime.windows import Matrix, Rows, Windows
 
 
 class ClusterSpec(HeadSpec, frozen=True, tag="cluster"):

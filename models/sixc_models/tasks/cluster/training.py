@@ -12,22 +12,18 @@ from sixc_core.data.durations import SECOND, spell
 from sixc_models.catalogue import STATES
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.features import Extractor
-from sixc_models.runtime.metadata import Features, Metadata
+from sixc_models.runtime.metadata import Features
 from sixc_models.runtime.model import Model
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Flags, Rows
+from sixc_models.runtime.windows import Flags, Matrix, Rows
 from sixc_models.tasks.cluster.head import ClusterHead, ClusterSpec
-from sixc_models.training.bootstrap import Bootstrap, figure
-from sixc_models.training.comparison import Compared, Evidence, lower_loss
 from sixc_models.training.dataset import Dataset, frequency_bands, prepare, thin
 from sixc_models.training.export import seal
 from sixc_models.training.labels import read_labels
-from sixc_models.training.learners import fit_classifier
-from sixc_models.training.procedure import Comparison, Procedure
+from sixc_models.training.procedure import Compared, Comparison, Evidence, Procedure, lower_loss
 from sixc_models.training.quality import complete
 from sixc_models.training.report import Chart, Figure, Line, Report, Table, written
-from sixc_models.training.scoring import confusion, importance
-from sixc_models.training.selection import block_length, select_classifier
+from sixc_models.training.scoring import Bootstrap, block_length, confusion, figure, importance
+from sixc_models.training.selection import select_classifier
 from sixc_models.training.trained import Progress, Trained, quietly
 
 _MOST_FOUND, _MOST_WINDOWS = 8, 20_000
@@ -66,17 +62,13 @@ def train_cluster(
     data = prepare(recordings)
     attempts = (_find_states(data, rows, states, seed) for rows in _windows(data, window))
     extractor, ends, found, separation = max(attempts, key=lambda each: each.separation >= _DISTINCT)
-    features, windowing = extractor.spec, extractor.windowing
-    selected = select_classifier(data, {", ".join(features.kinds): extractor}, ends, found, seed, progress)
-    fitted = fit_classifier(selected.learner, selected.features, found, seed)
-    metadata = Metadata(
-        inputs=data.inputs,
-        windowing=windowing,
-        features=features,
-        head=ClusterSpec(fitted.scaling, tuple(str(n) for n in range(found.max() + 1))),
-        training=data.provenance(selected.name, seed, {"separation": separation}),
+    selected = select_classifier(
+        data, {", ".join(extractor.spec.kinds): extractor}, ends, found, seed, progress
     )
-    bootstrap = Bootstrap(len(ends), block_length(ends, windowing.window))
+    fitted = selected.fitted
+    spec = ClusterSpec(fitted.scaling, tuple(str(n) for n in range(found.max() + 1)))
+    metadata = data.metadata(extractor, spec, selected.name, seed, separation=separation)
+    bootstrap = Bootstrap(len(ends), block_length(ends, extractor.windowing.window))
     agreed = bootstrap.mean(selected.probabilities.argmax(axis=1) == found)
     figures = [
         figure("agreement", "States recognised in held-out stretches", agreed),

@@ -5,8 +5,7 @@ import numpy as np
 from sixc_core.data.batch import Channel
 from sixc_models.runtime.head import Head, Run, Scaler
 from sixc_models.runtime.metadata import HeadSpec, Metadata, Scaling
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Windows
+from sixc_models.runtime.windows import Matrix, Windows
 
 
 class CustomSpec(HeadSpec, frozen=True, tag="custom"):

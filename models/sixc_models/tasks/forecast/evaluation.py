@@ -10,16 +10,12 @@ from sixc_core.data.durations import SECOND, spell
 from sixc_core.errors import DataError
 from sixc_models.runtime.metadata import Windowing
 from sixc_models.runtime.model import Model
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Rows
+from sixc_models.runtime.windows import Matrix, Rows
 from sixc_models.tasks.forecast.head import ForecastHead
-from sixc_models.training.bootstrap import Bootstrap, clearly_positive, figure, ratio
-from sixc_models.training.comparison import Compared, Evidence, lower_loss
 from sixc_models.training.dataset import Dataset, thin
-from sixc_models.training.procedure import Comparison
+from sixc_models.training.procedure import Compared, Comparison, Evidence, lower_loss
 from sixc_models.training.report import Chart, Figure, Line, Report, Table
-from sixc_models.training.scoring import importance
-from sixc_models.training.selection import block_length
+from sixc_models.training.scoring import Bootstrap, block_length, clearly_positive, figure, importance, ratio
 
 _MOST_WINDOWS = 20_000
 

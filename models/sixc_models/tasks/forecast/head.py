@@ -10,8 +10,7 @@ from sixc_core.data.durations import SECOND, spell
 from sixc_models.catalogue import MAX_HORIZON, TASKS
 from sixc_models.runtime.head import Columns, Head, Run, Scaler
 from sixc_models.runtime.metadata import Floats, HeadSpec, Metadata, Scaling
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Flags, Windows
+from sixc_models.runtime.windows import Flags, Matrix, Windows
 
 
 class ForecastSpec(HeadSpec, frozen=True, tag="forecast"):

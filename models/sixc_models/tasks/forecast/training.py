@@ -12,9 +12,8 @@ from sixc_models.catalogue import HORIZON
 from sixc_models.recordings.recording import Recording
 from sixc_models.runtime.features import Extractor
 from sixc_models.runtime.head import Scaler
-from sixc_models.runtime.metadata import Features, Metadata, Scaling
-from sixc_models.runtime.network import Matrix
-from sixc_models.runtime.windows import Rows
+from sixc_models.runtime.metadata import Features, Scaling
+from sixc_models.runtime.windows import Matrix, Rows
 from sixc_models.tasks.forecast.evaluation import (
     compare_forecasts,
     coverage,
@@ -24,14 +23,13 @@ from sixc_models.tasks.forecast.evaluation import (
     score_forecast,
 )
 from sixc_models.tasks.forecast.head import ForecastSpec
-from sixc_models.training.bootstrap import simplest_of_the_best
 from sixc_models.training.dataset import Dataset, prepare
 from sixc_models.training.export import Dense, Layer, rounded, seal
-from sixc_models.training.learners import Entry, Fitted, candidate_table, regressing_network, standardising
+from sixc_models.training.learners import Fitted, candidate_table, regressing_network, standardising
 from sixc_models.training.procedure import Procedure
 from sixc_models.training.quality import complete
 from sixc_models.training.report import Figure, Report
-from sixc_models.training.selection import block_length
+from sixc_models.training.scoring import block_length, simplest_of_the_best
 from sixc_models.training.trained import Progress, Trained, quietly
 
 _MOST_OUTPUTS, _MOST_BLOCKS = 96, 336
@@ -86,7 +84,7 @@ def train_forecast(
     losses = [((outcome.forecast - actual) ** 2).mean(axis=1) for outcome in outcomes]
     chosen = simplest_of_the_best(losses, block, _TIE * min(each.mean() for each in losses))
     entries = [
-        Entry(outcome.candidate.name, f"{outcome.exact_error:.4g}", f"{loss.mean():.4g}", outcome.size_bytes)
+        (outcome.candidate.name, f"{outcome.exact_error:.4g}", f"{loss.mean():.4g}", outcome.size_bytes)
         for outcome, loss in zip(outcomes, losses, strict=True)
     ]
     progress("Fitting the winner on all of the data", 0.9)
@@ -255,22 +253,16 @@ def _report(outcome: _Outcome, actual: Matrix, steps: Sequence[int], period_ns: 
 def _finish(
     data: Dataset, selected: _Candidate, steps: tuple[int, ...], band: Matrix, report: Report, seed: int
 ) -> tuple[bytes, Dense]:
-    features, windowing = selected.extractor.spec, selected.extractor.windowing
-    ends, actual = examples(data, windowing, steps, needed=1)
-    fitted, gains = _fit(selected, data.extract(selected.extractor, ends), actual, seed)
-    inputs = data.inputs
-    if features.kinds == ("history",):  # the other sensors are not needed, so their faults must not stop it
-        inputs, windowing = inputs[:1], msgspec.structs.replace(windowing, paced=False)
+    extractor = selected.extractor
+    ends, actual = examples(data, extractor.windowing, steps, needed=1)
+    fitted, gains = _fit(selected, data.extract(extractor, ends), actual, seed)
     below, above = rounded(np.minimum(band[0], 0), 4), rounded(np.maximum(band[1], 0), 4)
-    metadata = Metadata(
-        inputs=inputs,
-        windowing=windowing,
-        features=features,
-        head=ForecastSpec(fitted.scaling, steps, tuple(gains.tolist()), below, above),
-        training=data.provenance(
-            selected.name, seed, {key: report[key] for key in ("mae", "skill", "quantisation_cost")}
-        ),
-    )
+    spec = ForecastSpec(fitted.scaling, steps, tuple(gains.tolist()), below, above)
+    figures = {key: report[key] for key in ("mae", "skill", "quantisation_cost")}
+    metadata = data.metadata(extractor, spec, selected.name, seed, **figures)
+    if extractor.spec.kinds == ("history",):  # the faults of sensors that it does not need must not stop it
+        unpaced = msgspec.structs.replace(extractor.windowing, paced=False)
+        metadata = msgspec.structs.replace(metadata, inputs=data.inputs[:1], windowing=unpaced)
     return seal(fitted.network, metadata), fitted.exact
 
 
