@@ -73,7 +73,8 @@ def test_no_damaged_file_passes(position, bits, cut):
 
 def test_the_cloud_reads_a_model_without_the_interpreter_or_the_training_libraries():
     script = (
-        "import sys, sixc_cloud.server, sixc_cloud.registry as r; r.metadata_of(sys.stdin.buffer.read());"
+        "import sys, sixc_cloud.server; from sixc_cloud.features.registry.summary import metadata_of;"
+        "metadata_of(sys.stdin.buffer.read());"
         "print({'ai_edge_litert', 'tflite_runtime', 'sklearn', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], input=model_file(1)).strip() == b"set()"

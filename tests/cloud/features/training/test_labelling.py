@@ -126,7 +126,11 @@ def test_a_finger_selects_a_span_to_learn_from_and_the_training_can_be_cancelled
 def test_the_form_sends_only_what_belongs_to_its_task(page, room):
     page.goto("/models/train")
     page.get_by_label("For", exact=True).select_option("pump")
+    page.wait_for_url("**/train?on=pump*")
+    page.get_by_text("More settings").click()
+    page.get_by_label("Odd windows before an alarm").fill("3")
     page.get_by_label("Forecast a channel").check()
+    expect(page.get_by_label("Odd windows before an alarm")).to_be_hidden()
     page.get_by_label("Channel to forecast").select_option("motor.current")
     page.get_by_label("Readings ahead").fill("600")
     expect(page.locator("[data-ahead]")).to_have_text("That is 10 min.")
