@@ -74,7 +74,11 @@ class DesiredStates:
         if before and before == replace(order, checkpoint=order.checkpoint or before.checkpoint):
             return False
         checkpoint = order.checkpoint or last
-        if checkpoint.site != last.site or checkpoint.number > last.number + 1:
+        # A cloud that has proved to be restored counts through old numbers again, and a link can lose some.
+        has_skipped = checkpoint.number > last.number + 1 and not any(
+            map(self.proof_of_restore, self._reported)
+        )
+        if checkpoint.site != last.site or has_skipped:
             self._caught_up = checkpoint.number - 1
             self._outbox.note(_CAUGHT_UP_NOTE, self._caught_up)
         if self._is_ahead(order.device):

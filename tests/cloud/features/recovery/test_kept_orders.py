@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from sixc_cloud.features.alerts.conditions import ConditionWatch
+from sixc_cloud.features.recovery.checkpoints import checkpoints
 from sixc_cloud.features.recovery.report import survey_recovery
 from sixc_cloud.features.rollouts.records import rollout_steps
 
@@ -125,7 +126,10 @@ def test_device_keeps_its_config_when_cloud_and_gateway_go_back_together(fleet, 
     gateway.put_back(copy)
     gateway.connect(fleet)
     fleet.until(lambda: (fleet.recovery() or {}).get("differences"))
-    fleet.settle()
+    gateway.disconnect()
+    with fleet.cloud.database.write() as connection:  # as if some had been lost with the link
+        connection.execute(checkpoints.update().values(number=checkpoints.c.number + 9))
+    fleet.reconnect()
     assert (fleet.devices["pump"].config, alerted(fleet).count("pump")) == (CUTOUT, 1)
     assert fleet.client(token).get("/api/me").status_code == 401
     gateway.disconnect()
