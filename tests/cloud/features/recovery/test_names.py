@@ -10,7 +10,7 @@ def test_names_that_were_swapped_or_taken_from_a_deleted_device_stay(fleet, rest
     fleet.call("POST", "devices/oven/delete", {"whole_device": True, "confirm": True}, wait_s=0)
     fleet.add_device("oven")
     fleet.settle()
-    directory = fleet.gateways["plant"].forwarder.directory
+    directory = fleet.gateways["plant"].forwarder.devices.directory
     names = directory.names
     restore(backup)
     fleet.reconnect()
