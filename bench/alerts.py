@@ -21,7 +21,7 @@ from sixc_core.rules.site_rule import Assignment, SiteRule
 from sixc_core.runtime.clock import UTC
 
 from support.chain import KEY, Chain
-from support.plant import AIR, VITALS, Plant
+from support.scripted_fleet import AIR, VITALS, ScriptedFleet
 
 _WEEK_S = 7 * 86_400
 _WARM = SiteRule("warm", ("air.temperature",), "air.temperature > 8", "warning", for_s=300)
@@ -50,16 +50,16 @@ def _cpu_ms(work: Callable[[], object], times: int = 3) -> float:
 
 
 def _preview(folder: Path) -> None:
-    with Plant(folder, [f"room-{number}" for number in range(20)]) as plant:
-        times = plant.now - SECOND * np.arange(_WEEK_S, 0, -1)
+    with ScriptedFleet(folder, [f"room-{number}" for number in range(20)]) as fleet:
+        times = fleet.now - SECOND * np.arange(_WEEK_S, 0, -1)
         noise = np.random.default_rng(0).normal(0, 0.05, _WEEK_S)
         air = np.round(5 + 3.5 * np.sin(np.arange(_WEEK_S) / 7000) + noise, 2)
-        for name in plant.keys:
-            plant.store(name, AIR, times, air)
-            plant.call("PATCH", f"devices/{name}", {"tags": ["cold"]})
+        for name in fleet.keys:
+            fleet.store(name, AIR, times, air)
+            fleet.call("PATCH", f"devices/{name}", {"tags": ["cold"]})
 
         def preview(**scope: str) -> None:
-            result = plant.call("POST", "rules/preview", {"when": _WARM.when, "for_s": 300, **scope})
+            result = fleet.call("POST", "rules/preview", {"when": _WARM.when, "for_s": 300, **scope})
             assert result["incidents"]
             assert not any(each["judged_until"] for each in result["devices"])
 
@@ -92,27 +92,27 @@ def _gateway(folder: Path) -> None:
 
 
 def _silence(folder: Path) -> None:
-    with Plant(folder, [f"room-{number}" for number in range(1000)]) as plant:
-        for name in plant.keys:
+    with ScriptedFleet(folder, [f"room-{number}" for number in range(1000)]) as fleet:
+        for name in fleet.keys:
             for layout in (AIR, VITALS):
-                plant.store(name, layout, [plant.now], [4])
-        plant.report(sensors={"air": "live"})
-        report("a round for silence, 1,000 devices", f"{_cpu_ms(plant.conditions.check):.0f} ms")
+                fleet.store(name, layout, [fleet.now], [4])
+        fleet.report(sensors={"air": "live"})
+        report("a round for silence, 1,000 devices", f"{_cpu_ms(fleet.conditions.check):.0f} ms")
 
 
 def _long_list(folder: Path) -> None:
-    with Plant(folder) as plant:
-        plant.fire()
-        with plant.cloud.database.write() as connection:
+    with ScriptedFleet(folder) as fleet:
+        fleet.fire()
+        with fleet.cloud.database.write() as connection:
             first = connection.execute(alerts.select()).one()._asdict()
             rows = [
-                first | {"id": n, "incident": n, "fired_at": plant.now - n * SECOND, "resolved_at": plant.now}
+                first | {"id": n, "incident": n, "fired_at": fleet.now - n * SECOND, "resolved_at": fleet.now}
                 for n in range(2, 100_001)
             ]
             connection.execute(alerts.insert(), rows)
         for path in ("/alerts", "/alerts?state=open", "/alerts?search=nothing"):
-            report(f"{path}, 100,000 alerts", f"{_cpu_ms(lambda path=path: plant.admin.get(path)):.0f} ms")
-        report("storing one more", f"{_cpu_ms(lambda: plant.fire(time.time_ns())):.1f} ms")
+            report(f"{path}, 100,000 alerts", f"{_cpu_ms(lambda path=path: fleet.admin.get(path)):.0f} ms")
+        report("storing one more", f"{_cpu_ms(lambda: fleet.fire(time.time_ns())):.1f} ms")
 
 
 if __name__ == "__main__":

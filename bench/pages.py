@@ -27,9 +27,9 @@ from sixc_core.protocol.parcel import Lane, Parcel, max_rows
 from sixc_core.runtime.clock import UTC, Anchor
 from sixc_core.trust.tokens import verifier
 
-from support.deployments import Theatre
-from support.office import Office
-from support.plant import Plant
+from support.cloud_app import CloudApp
+from support.model_fleet import ModelFleet
+from support.scripted_fleet import ScriptedFleet
 from support.site import Site
 from support.waiting import wait_for
 
@@ -105,13 +105,13 @@ def _model_pages() -> None:
     """The devices are stand-ins that pass every trial."""
     with scratch_site() as site:
         (site.folder / "cloud").mkdir()
-        with Office(site.folder / "cloud") as office:
-            theatre, names = Theatre(office), [f"pi-{number:04}" for number in range(1000)]
-            theatre.add(*names)
-            versions = [theatre.upload(number) for number in range(500)]
+        with CloudApp(site.folder / "cloud") as cloud_app:
+            fleet, names = ModelFleet(cloud_app), [f"pi-{number:04}" for number in range(1000)]
+            fleet.add(*names)
+            versions = [fleet.upload(number) for number in range(500)]
             for number in range(488, 500):
-                rollout = theatre.deploy(number)
-                theatre.play(6)
+                rollout = fleet.deploy(number)
+                fleet.play(6)
         site.start_cloud()
         paths = ("", f"/{versions[-1]}", "/rollouts", f"/rollouts/{rollout}", "/train")
         pages = [*(f"/models{path}" for path in paths), "/devices/pi-0000/models"]
@@ -123,16 +123,16 @@ def _model_pages() -> None:
 def _fleet(count: int) -> Iterator[tuple[Site, _Gateway]]:
     with scratch_site() as site:
         (site.folder / "cloud").mkdir()
-        with Plant(site.folder / "cloud", [f"pi-{number:04}" for number in range(count)]) as plant:
-            own = machines.update().where(machines.c.id == plant.gateway.id)
-            with plant.cloud.database.write() as connection:
+        with ScriptedFleet(site.folder / "cloud", [f"pi-{number:04}" for number in range(count)]) as fleet:
+            own = machines.update().where(machines.c.id == fleet.gateway.id)
+            with fleet.cloud.database.write() as connection:
                 connection.execute(own.values(verifier=verifier(_SECRET)))
         site.start_cloud()
-        bearer = {"Authorization": f"Bearer {plant.gateway.key}.{_SECRET}"}
+        bearer = {"Authorization": f"Bearer {fleet.gateway.key}.{_SECRET}"}
         with connect(
             f"ws://127.0.0.1:{site.port}/uplink", additional_headers=bearer, proxy=None, compression=None
         ) as link:
-            yield site, _Gateway(link, list(plant.keys.values()))
+            yield site, _Gateway(link, list(fleet.keys.values()))
 
 
 def _settle(site: Site) -> None:

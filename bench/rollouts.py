@@ -15,8 +15,8 @@ from sixc_core.protocol.deployment import Trial
 from sixc_models import Model
 from sixc_models.training import ReadOptions, Recording, read_recording, train_anomaly
 
-from support.deployments import Theatre
-from support.office import Office
+from support.cloud_app import CloudApp
+from support.model_fleet import ModelFleet
 
 _TRAINING_ROWS = 400
 _SHIFT_DEVIATIONS = 10
@@ -25,8 +25,8 @@ _SHIFT_DEVIATIONS = 10
 def main() -> None:
     _gate()
     for size in (100, 1000):
-        with tempfile.TemporaryDirectory() as folder, Office(Path(folder)) as office:
-            _fleet(office, size)
+        with tempfile.TemporaryDirectory() as folder, CloudApp(Path(folder)) as cloud_app:
+            _fleet(cloud_app, size)
 
 
 def _gate() -> None:
@@ -59,19 +59,19 @@ def _refusals(model: Model, recording: Recording, shift: float) -> Iterator[bool
         yield bool(objection(Trial(windows, count, compared=windows), summary))
 
 
-def _fleet(office: Office, size: int) -> None:
-    theatre = Theatre(office)
-    theatre.add(*(f"pump-{number}" for number in range(size)))
-    figures = {"start": _cpu_ms(lambda: theatre.deploy(1))}
-    theatre.play(1)
-    figures["a round in shadow"] = _cpu_ms(office.move_on)
-    figures["its status"] = _cpu_ms(lambda: theatre.status(1))
-    theatre.play(3)
-    figures["promoting all"] = _cpu_ms(office.move_on)
-    theatre.play(3)
-    assert theatre.status(1)["state"] == "done"
-    figures["an idle round"] = _cpu_ms(office.move_on)
-    figures["rolling back"] = _cpu_ms(lambda: office.call("POST", "rollouts/1/rollback"))
+def _fleet(cloud_app: CloudApp, size: int) -> None:
+    fleet = ModelFleet(cloud_app)
+    fleet.add(*(f"pump-{number}" for number in range(size)))
+    figures = {"start": _cpu_ms(lambda: fleet.deploy(1))}
+    fleet.play(1)
+    figures["a round in shadow"] = _cpu_ms(cloud_app.move_on)
+    figures["its status"] = _cpu_ms(lambda: fleet.status(1))
+    fleet.play(3)
+    figures["promoting all"] = _cpu_ms(cloud_app.move_on)
+    fleet.play(3)
+    assert fleet.status(1)["state"] == "done"
+    figures["an idle round"] = _cpu_ms(cloud_app.move_on)
+    figures["rolling back"] = _cpu_ms(lambda: cloud_app.call("POST", "rollouts/1/rollback"))
     for what, spent_ms in figures.items():
         report(f"{size:,} devices, {what}", f"{spent_ms:.1f} ms")
 

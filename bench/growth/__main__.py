@@ -33,8 +33,8 @@ from sixc_cloud.ingest.desired_state import orders_for
 from sixc_cloud.readings.compaction import compact
 from sixc_cloud.readings.retention import prune
 
-from support.office import PASSWORD
-from support.plant import AIR
+from support.cloud_app import PASSWORD
+from support.scripted_fleet import AIR
 from support.site import SIXC
 
 _SCALES = (1, 10)

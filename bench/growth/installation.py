@@ -20,8 +20,8 @@ from sixc_core.protocol.deployment import ModelState, Running
 from sixc_core.runtime.http_server import serve_http
 from sixc_core.runtime.workers import Workers
 
-from support.office import PASSWORD
-from support.plant import DOOR, VITALS, Plant
+from support.cloud_app import PASSWORD
+from support.scripted_fleet import DOOR, VITALS, ScriptedFleet
 
 MODEL = (Path(__file__).parents[2] / "tests/formats/model-1.tflite").read_bytes()
 LAYER = 'flush = "5s"\n'
@@ -34,7 +34,7 @@ _ROWS_PER_FRAME = 50_000
 _MINUTE = 60 * SECOND
 
 
-class Installation(Plant):
+class Installation(ScriptedFleet):
     """`pump`, at the site `plant`, has a tenth of all records. The tag `line` is that site's devices."""
 
     def __init__(self, folder: Path, scale: int) -> None:

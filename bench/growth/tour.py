@@ -18,7 +18,7 @@ from sixc_core.trust.keys import private_key
 from sixc_core.trust.tokens import JoinToken, verifier
 from sixc_models.runtime.container import attach_metadata, read_metadata
 
-from support.office import PASSWORD
+from support.cloud_app import PASSWORD
 
 Ask = Callable[..., Any]
 """It takes `METHOD /path`, then the body, then the values for the path. It gives the answer's JSON."""

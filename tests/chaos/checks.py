@@ -11,8 +11,8 @@ _POLL_S = 0.25
 
 
 class Checks:
-    def __init__(self, plant, patience_s):
-        self._plant, self._site, self._patience_s = plant, plant.site, patience_s
+    def __init__(self, installation, patience_s):
+        self._plant, self._site, self._patience_s = installation, installation.site, patience_s
 
     def agree(self):
         """No fault lasts and no input changes, except that sensors may stay dead."""

@@ -22,46 +22,46 @@ CLOUD_RESTORE = "restored from a backup"
 CARD_FAULTS = ("full card", "read-only card")
 
 
-def menu(plant):
+def menu(installation):
     """By what they strike, as only one fault strikes a part at a time."""
-    gateway, cloud = plant.gateway, plant.cloud
+    gateway, cloud = installation.gateway, installation.cloud
     parts = {
         "gateway": {
             "SIGKILL": partial(_killed, gateway),
             "SIGSTOP": partial(_frozen, gateway),
             "full disk": partial(_full_disk, gateway),
-            "clock jump": partial(_clock_jump, plant.skew_file("gateway")),
-            "corrupt outbox": partial(_corrupt_outbox, plant, gateway, None),
-            "restored from an old copy": partial(_old_copy, plant),
-            "SIGKILL of the broker": partial(_broker_signalled, plant, signal.SIGKILL),
-            "SIGSTOP of the broker": partial(_broker_signalled, plant, signal.SIGSTOP),
+            "clock jump": partial(_clock_jump, installation.skew_file("gateway")),
+            "corrupt outbox": partial(_corrupt_outbox, installation, gateway, None),
+            "restored from an old copy": partial(_old_copy, installation),
+            "SIGKILL of the broker": partial(_broker_signalled, installation, signal.SIGKILL),
+            "SIGSTOP of the broker": partial(_broker_signalled, installation, signal.SIGSTOP),
         },
         "cloud": {
             "SIGKILL": partial(_killed, cloud),
             "SIGSTOP": partial(_frozen, cloud),
-            "wrong clock": partial(_wrong_cloud_clock, plant),
-            CLOUD_RESTORE: partial(_cloud_restored, plant),
+            "wrong clock": partial(_wrong_cloud_clock, installation),
+            CLOUD_RESTORE: partial(_cloud_restored, installation),
         },
-        "uplink": _link_faults(plant.uplink),
+        "uplink": _link_faults(installation.uplink),
     }
-    if plant.postgres:
+    if installation.postgres:
         parts["database"] = {
-            "SIGKILL": partial(_database_killed, plant.postgres),
-            "SIGSTOP": partial(_database_frozen, plant.postgres),
+            "SIGKILL": partial(_database_killed, installation.postgres),
+            "SIGSTOP": partial(_database_frozen, installation.postgres),
         }
     else:
         parts["cloud"]["full disk"] = partial(_full_disk, cloud)
-    for device in plant.devices:
+    for device in installation.devices:
         parts[f"link of {device.name}"] = _link_faults(device.link)
         parts[device.name] = {
             "SIGKILL": partial(_device_killed, device),
             "SIGSTOP": partial(_frozen, device.process),
             "full disk": partial(_full_disk, device.process),
-            "clock jump": partial(_clock_jump, plant.skew_file(device.name)),
-            "corrupt outbox": partial(_corrupt_outbox, plant, device.process, device),
+            "clock jump": partial(_clock_jump, installation.skew_file(device.name)),
+            "corrupt outbox": partial(_corrupt_outbox, installation, device.process, device),
             "damaged state files": partial(_damaged_state, device),
-            "all files damaged": partial(_all_damaged, plant, device),
-            "restored from an old copy": partial(_old_card, plant, device),
+            "all files damaged": partial(_all_damaged, installation, device),
+            "restored from an old copy": partial(_old_card, installation, device),
         }
         if device.card.is_mounted:
             parts[device.name]["full card"] = partial(_full_card, device)
@@ -183,10 +183,10 @@ def _damaged_state(device, random):
     _restart_device(device)
 
 
-def _all_damaged(plant, device, random):
+def _all_damaged(installation, device, random):
     """No copy of a latch or of a pushed layer is left."""
     device.power_off()
-    _destroy_outbox(plant, device.process, device, random)
+    _destroy_outbox(installation, device.process, device, random)
     _damage(device, _state_files(device), random)
     yield
     _restart_device(device)
@@ -208,9 +208,9 @@ def _damage(device, files, random):
         file.write_bytes(random.choice([b"", content[: len(content) // 2], random.randbytes(len(content))]))
 
 
-def _old_card(plant, device, _random):
+def _old_card(installation, device, _random):
     device.power_off()
-    plant.forfeit(device.process.folder, device)
+    installation.forfeit(device.process.folder, device)
     device.ledger.old_cards.append(time.time_ns())
     device.unrecorded.update(range(len(device.counts)))
     device.old_copy.swap()
@@ -234,8 +234,8 @@ def _frozen(process, _random):
     process.popen.send_signal(signal.SIGCONT)
 
 
-def _broker_signalled(plant, number, _random):
-    broker = plant.broker()
+def _broker_signalled(installation, number, _random):
+    broker = installation.broker()
     broker.send_signal(number)
     yield
     with suppress(psutil.NoSuchProcess):
@@ -273,42 +273,42 @@ def _clock_jump(file, random):
     yield
 
 
-def _wrong_cloud_clock(plant, random):
-    plant.cloud_skews.add(skew_s := _skew_s(random))
-    plant.skew_file("cloud").write_text(str(skew_s))
+def _wrong_cloud_clock(installation, random):
+    installation.cloud_skews.add(skew_s := _skew_s(random))
+    installation.skew_file("cloud").write_text(str(skew_s))
     time.sleep(RESPITE_S)
     yield
-    plant.skew_file("cloud").write_text("0")
+    installation.skew_file("cloud").write_text("0")
 
 
 def _skew_s(random):
     return random.choice([-1, 1]) * random.choice([7, 3600, 40 * _YEAR_S])
 
 
-def _cloud_restored(plant, _random):
+def _cloud_restored(installation, _random):
     """The backup is from before the newest layers were pushed."""
-    wait_for(lambda: plant.site.api.get("/api/gateways").is_success, "the cloud's database")
-    plant.restore_cloud()
+    wait_for(lambda: installation.site.api.get("/api/gateways").is_success, "the cloud's database")
+    installation.restore_cloud()
     yield
-    _restart_tier(plant.cloud)
+    _restart_tier(installation.cloud)
 
 
-def _corrupt_outbox(plant, process, device, random):
+def _corrupt_outbox(installation, process, device, random):
     _kill_device(device) if device else process.kill()
-    _destroy_outbox(plant, process, device, random)
+    _destroy_outbox(installation, process, device, random)
     yield
     _restart_device(device) if device else _restart_tier(process)
 
 
-def _destroy_outbox(plant, process, device, random):
-    plant.forfeit(process.folder, device)
+def _destroy_outbox(installation, process, device, random):
+    installation.forfeit(process.folder, device)
     with (process.folder / "outbox.sqlite").open("r+b") as file:
         file.write(random.randbytes(4096))
 
 
-def _old_copy(plant, _random):
-    plant.gateway.kill()
-    plant.forfeit(plant.gateway.folder)
-    plant.old_gateway.swap()
+def _old_copy(installation, _random):
+    installation.gateway.kill()
+    installation.forfeit(installation.gateway.folder)
+    installation.old_gateway.swap()
     yield
-    _restart_tier(plant.gateway)
+    _restart_tier(installation.gateway)

@@ -1,4 +1,4 @@
-"""Strikes a plant with a seeded schedule of faults, lets it settle, and judges its readings and decisions."""
+"""Strikes an installation with seeded faults, lets it settle, and judges its readings and decisions."""
 
 import random
 import threading
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from chaos.checks import Checks
 from chaos.controls import INPUTS
 from chaos.faults import CARD_FAULTS, CLOUD_RESTORE, RESPITE_S, menu
-from chaos.plant import Plant
+from chaos.installation import Installation
 from chaos.verdict import judge
 from support.waiting import wait_for
 
@@ -38,21 +38,23 @@ def run(
         say(f"{time.strftime('%H:%M:%S')} {text}")
 
     with ExitStack() as cleanup:
-        plant = Plant(folder, cleanup, devices=devices, rows=rows, database=database, say=tell)
-        if not plant.devices[0].card.is_mounted:
+        installation = Installation(folder, cleanup, devices=devices, rows=rows, database=database, say=tell)
+        if not installation.devices[0].card.is_mounted:
             tell(f"Left out, as only root may mount a card: {', '.join(CARD_FAULTS)}")
-        rounds, checks = _rounds(plant, seed, faults, longest), Checks(plant, patience)
+        rounds, checks = _rounds(installation, seed, faults, longest), Checks(installation, patience)
         for number, strikes in enumerate(rounds):
-            _play(plant, checks, strikes, random.Random(f"{seed} {number}"))
-        _settle(plant)
-        return judge(plant), Counter(each.name for strikes in rounds for each in strikes)
+            _play(installation, checks, strikes, random.Random(f"{seed} {number}"))
+        _settle(installation)
+        return judge(installation), Counter(each.name for strikes in rounds for each in strikes)
 
 
-def _rounds(plant, seed, count, longest_s):
+def _rounds(installation, seed, count, longest_s):
     """Each has each fault once, in random order."""
     dice, rounds, number = random.Random(seed), [], 0
-    every = [(part, name, fault) for part, faults in menu(plant).items() for name, fault in faults.items()]
-    every += [(device.name, _REFUSED_PUSH, None) for device in plant.devices]
+    every = [
+        (part, name, fault) for part, faults in menu(installation).items() for name, fault in faults.items()
+    ]
+    every += [(device.name, _REFUSED_PUSH, None) for device in installation.devices]
     survivable = [each for each in every if each[1] not in _DESTRUCTIVE]
     # Alone, a restored cloud must leave each device its newer layer.
     restore = [each for each in every if each[1] == CLOUD_RESTORE]
@@ -66,32 +68,36 @@ def _rounds(plant, seed, count, longest_s):
     return rounds
 
 
-def _play(plant, checks, strikes, dice):
+def _play(installation, checks, strikes, dice):
     if any(each.name == CLOUD_RESTORE for each in strikes):
         checks.push()  # or the backup might have a refused layer
-        plant.back_up()
+        installation.back_up()
     checks.push()
     checks.repair()
-    with _changing_inputs(plant, dice):
-        _strike(plant, [each for each in strikes if each.fault])
-    plant.say("checking pins and alerts")
+    with _changing_inputs(installation, dice):
+        _strike(installation, [each for each in strikes if each.fault])
+    installation.say("checking pins and alerts")
     checks.agree()
     # A push needs every tier and link, and they are seldom all up at once during a round.
     if refused := [each for each in strikes if each.name == _REFUSED_PUSH]:
         checks.push()
         checks.repair()
         for each in refused:
-            plant.say(f"{each.number:4} {each.part}: {each.name}")
-        checks.push_refused([each for each in plant.devices if each.name in {one.part for one in refused}])
+            installation.say(f"{each.number:4} {each.part}: {each.name}")
+        checks.push_refused(
+            [each for each in installation.devices if each.name in {one.part for one in refused}]
+        )
         checks.agree()
 
 
 @contextmanager
-def _changing_inputs(plant, dice):
+def _changing_inputs(installation, dice):
     done = threading.Event()
 
     def change():
-        left_s = {(each.ledger, name): dice.randint(1, 15) for each in plant.devices for name in INPUTS}
+        left_s = {
+            (each.ledger, name): dice.randint(1, 15) for each in installation.devices for name in INPUTS
+        }
         while not done.wait(1):
             left_s = {key: seconds - 1 for key, seconds in left_s.items()}
             for ledger, name in (key for key, seconds in left_s.items() if not seconds):
@@ -109,14 +115,14 @@ def _changing_inputs(plant, dice):
         changing.result()
 
 
-def _strike(plant, strikes):
+def _strike(installation, strikes):
     """In order, several at once, except that a fault waits for the one before it on the same part."""
     earlier = {}
 
     def strike(each, before):
         for future in before:
             future.result()
-        plant.say(f"{each.number:4} {each.part}: {each.name} for {each.lasts_s} s")
+        installation.say(f"{each.number:4} {each.part}: {each.name} for {each.lasts_s} s")
         for _ in each.fault(each.dice):
             time.sleep(each.lasts_s)
         time.sleep(RESPITE_S)
@@ -130,10 +136,10 @@ def _strike(plant, strikes):
             last.result()
 
 
-def _settle(plant):
+def _settle(installation):
     """Each agent ends its run in good order and then delivers all that it has."""
-    running = [device for device in plant.devices if device.is_running()]
-    for device in set(plant.devices).difference(running):
+    running = [device for device in installation.devices if device.is_running()]
+    for device in set(installation.devices).difference(running):
         device.kill()  # which counts it as a finding
     for device in running:
         device.stop()
@@ -143,14 +149,16 @@ def _settle(plant):
         assert device.process.popen.wait(600) == 0, device.process.log[-3000:]
 
     # A restart makes it report all that it holds, however fresh.
-    assert plant.gateway.stop() == 0
-    wait_for(lambda: not _gateway(plant).get("online", True), "the gateway to leave", timeout=180)
-    plant.gateway.start()
+    assert installation.gateway.stop() == 0
+    wait_for(lambda: not _gateway(installation).get("online", True), "the gateway to leave", timeout=180)
+    installation.gateway.start()
     wait_for(
-        lambda: (it := _gateway(plant)).get("online") and not it["queue_bytes"], "it to drain", timeout=600
+        lambda: (it := _gateway(installation)).get("online") and not it["queue_bytes"],
+        "it to drain",
+        timeout=600,
     )
 
 
-def _gateway(plant):
-    reply = plant.site.api.get("/api/gateways")
+def _gateway(installation):
+    reply = installation.site.api.get("/api/gateways")
     return reply.json()[0] if reply.is_success else {}

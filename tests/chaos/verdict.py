@@ -9,7 +9,7 @@ import numpy as np
 from sixc_core.data.durations import SECOND
 
 from chaos.counter import NAMES, SERIALS_PER_START, values_of
-from chaos.plant import FLUSH_S
+from chaos.installation import FLUSH_S
 
 _BOUND_NS = (FLUSH_S + 1) * SECOND
 _MOST_TIME_ERROR_NS = 5 * SECOND
@@ -71,24 +71,28 @@ class Verdict:
         )
 
 
-def judge(plant):
-    plant.note_raised()
+def judge(installation):
+    installation.note_raised()
     verdict = Verdict()
-    for device in plant.devices:
-        verdict += _readings(device, plant.cloud_skews) + _decisions(plant, device)
-    return verdict + Verdict(**Counter(field for field, _ in plant.findings))
+    for device in installation.devices:
+        verdict += _readings(device, installation.cloud_skews) + _decisions(installation, device)
+    return verdict + Verdict(**Counter(field for field, _ in installation.findings))
 
 
-def _decisions(plant, device):
+def _decisions(installation, device):
     ledger, runs = device.ledger, device.blocks()
     for demand, when in ledger.breaches(np.concatenate(runs)):
         since = f"{demand.reason} since {_clock(demand.start)}"
-        plant.find("outputs_unsafe", f"{device.name}: {demand.output} was on at {_clock(when)}, and {since}")
+        installation.find(
+            "outputs_unsafe", f"{device.name}: {demand.output} was on at {_clock(when)}, and {since}"
+        )
     pauses = [(run[n], run[n + 1]) for run in runs for n in np.flatnonzero(np.diff(run) > _PAUSE_NS)]
     due = dict(ledger.alerts_due(pauses))
-    unlisted = {each for each in due if (device.name, *each) not in plant.raised}
+    unlisted = {each for each in due if (device.name, *each) not in installation.raised}
     for rule, value in sorted(unlisted - device.forfeited_alerts):
-        plant.find("alerts_missed", f"{device.name}: no {rule} for {value}, at {_clock(due[rule, value])}")
+        installation.find(
+            "alerts_missed", f"{device.name}: no {rule} for {value}, at {_clock(due[rule, value])}"
+        )
     return Verdict(
         times_an_output_had_to_be_off=len(list(ledger.demands())),
         alerts_due=len(due),

@@ -6,7 +6,7 @@ import stat
 import httpx2
 import pytest
 
-from support.office import PASSWORD
+from support.cloud_app import PASSWORD
 from support.site import Site
 from support.waiting import wait_for
 

@@ -1,27 +1,27 @@
 import pytest
 
 from support.browser import chromium
+from support.dashboard import Dashboard
 from support.mailboxes import webhook
-from support.plant import Plant
-from support.school import School
-from support.showroom import Showroom
+from support.recorded_pumps import RecordedPumps
+from support.scripted_fleet import ScriptedFleet
 
 
 def pytest_itemcollected(item):
-    if {"browser", "school"} & set(item.fixturenames):
+    if {"browser", "pumps"} & set(item.fixturenames):
         item.add_marker("one_database")
 
 
 @pytest.fixture
-def plant(tmp_path):
-    with Plant(tmp_path) as plant:
-        yield plant
+def fleet(tmp_path):
+    with ScriptedFleet(tmp_path) as fleet:
+        yield fleet
 
 
 @pytest.fixture
-def school(tmp_path):
-    with School(tmp_path) as school:
-        yield school
+def pumps(tmp_path):
+    with RecordedPumps(tmp_path) as pumps:
+        yield pumps
 
 
 @pytest.fixture
@@ -37,6 +37,6 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def room(tmp_path_factory):
-    with Showroom(tmp_path_factory.mktemp("showroom")) as room:
-        yield room
+def dashboard(tmp_path_factory):
+    with Dashboard(tmp_path_factory.mktemp("dashboard")) as dashboard:
+        yield dashboard

@@ -8,7 +8,7 @@ import pytest
 from docs.command_line import every_command, find, options_of
 from docs.departures import NOT_RUN, reason_not_to_run
 from docs.manual import PAGES, ROOT, all_blocks, code_spans
-from support.office import Office
+from support.cloud_app import CloudApp
 
 each_page = pytest.mark.parametrize("page", PAGES)
 # Of other programs, and the placeholder for any option.
@@ -26,8 +26,8 @@ def shape(route):
 
 @pytest.fixture(scope="module")
 def routes(tmp_path_factory):
-    with Office(tmp_path_factory.mktemp("cloud")) as office:
-        paths = office.admin.get("/openapi.json").json()["paths"]
+    with CloudApp(tmp_path_factory.mktemp("cloud")) as cloud_app:
+        paths = cloud_app.admin.get("/openapi.json").json()["paths"]
     return {shape(path): set(map(str.upper, methods)) for path, methods in paths.items()}
 
 

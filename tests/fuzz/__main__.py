@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from fuzz.targets import TARGETS
-from support.deployments import model_file
+from support.model_fleet import model_file
 from support.site import Site
 from support.waiting import wait_for
 

@@ -1,4 +1,4 @@
-"""An `Office` with a real gateway on its WebSocket. Either can be put back to an earlier state."""
+"""A `CloudApp` with a real gateway on its WebSocket. Either can be put back to an earlier state."""
 
 import shutil
 import socket
@@ -35,9 +35,9 @@ from sixc_gateway.settings import GatewaySettings
 
 from support.chain import Wire
 from support.clocks import FakeSystem
-from support.office import Office
-from support.plant import AIR
+from support.cloud_app import CloudApp
 from support.postgres import ON_POSTGRES, chosen_database
+from support.scripted_fleet import AIR
 from support.waiting import wait_for
 
 
@@ -88,11 +88,13 @@ class Gateway:
             if topic == down_topic(device.key) and isinstance(order, wire.Desired):
                 device.desired = order
 
-    def connect(self, office):
+    def connect(self, cloud_app):
         self.disconnect()
-        self._office, self.up.dropped = office, False
+        self._office, self.up.dropped = cloud_app, False
         headers = {"Authorization": f"Bearer {self.key}.{self.secret}"}
-        self.socket = connect(f"ws://127.0.0.1:{office.port}/uplink", additional_headers=headers, proxy=None)
+        self.socket = connect(
+            f"ws://127.0.0.1:{cloud_app.port}/uplink", additional_headers=headers, proxy=None
+        )
         self.forwarder.link_up()
         self._listener = threading.Thread(target=self._listen, args=(self.socket,), daemon=True)
         self._listener.start()
@@ -146,7 +148,7 @@ class Gateway:
         self.forwarder.outbox.close()
 
 
-class Restorable(Office):
+class Restorable(CloudApp):
     def __init__(self, folder):
         self.root, self.gateways, self.devices, self._numbers = folder, {}, {}, count()
         self._open(self._new_folder())
@@ -238,7 +240,7 @@ class Restorable(Office):
         return folder
 
     def _open(self, folder, now=None):
-        Office.__init__(self, folder)
+        CloudApp.__init__(self, folder)
         self.now = now or self.now
         listener, self._workers = socket.create_server(("127.0.0.1", 0)), Workers()
         self.port = listener.getsockname()[1]

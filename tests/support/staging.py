@@ -1,4 +1,4 @@
-"""Devices in an `Office` that follow a model, a release or a config, so that one test serves all three."""
+"""Devices in a `CloudApp` that follow a model, a release or a config, so that one test serves all three."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from sixc_cloud.ingest.desired_state import orders_for
 from sixc_core.protocol import wire
 from sixc_core.protocol.deployment import ModelState, Running, Trial
 
-from support.deployments import model_file
+from support.model_fleet import model_file
 
 NEW = 'flush = "2s"\n'
 
@@ -59,16 +59,16 @@ class Device:
 class StagedFleet:
     """One site, whose devices have the tag `all`."""
 
-    def __init__(self, office, *names):
-        self.office, self.devices = office, {}
-        self.gateway_id = office.join("gateway", "plant").id
-        self._watch = ConditionWatch(office.cloud, [survey_canaries])
+    def __init__(self, cloud_app, *names):
+        self.cloud_app, self.devices = cloud_app, {}
+        self.gateway_id = cloud_app.join("gateway", "plant").id
+        self._watch = ConditionWatch(cloud_app.cloud, [survey_canaries])
         for name in names:
             self.add(name)
 
     def add(self, name):
-        self.devices[name] = Device(self.office.join("device", name).key)
-        self.office.call("PATCH", f"devices/{name}", {"tags": ["all"]})
+        self.devices[name] = Device(self.cloud_app.join("device", name).key)
+        self.cloud_app.call("PATCH", f"devices/{name}", {"tags": ["all"]})
         self.report()
         return self.devices[name]
 
@@ -79,29 +79,29 @@ class StagedFleet:
         if kind == "upgrade":
             new, route = {"version": "2.0"}, "upgrades"
         else:
-            model = self.office.admin.post("/api/models?name=health", content=model_file(1)).json()["id"]
+            model = self.cloud_app.admin.post("/api/models?name=health", content=model_file(1)).json()["id"]
             new, route = {"model": model, "name": "health"}, "rollouts"
-        return f"{route}/{self.office.call('POST', route, new | {'tags': ['all']})['id']}"
+        return f"{route}/{self.cloud_app.call('POST', route, new | {'tags': ['all']})['id']}"
 
     def push(self, toml, **fields):
-        return self.office.call("PUT", "tags/all/config", {"toml": toml, **fields})
+        return self.cloud_app.call("PUT", "tags/all/config", {"toml": toml, **fields})
 
     def report(self):
         presences = {each.key: wire.Presence(each.online, each.health) for each in self.devices.values()}
-        self.office.hello("plant", wire.Site(devices=presences))
+        self.cloud_app.hello("plant", wire.Site(devices=presences))
 
     def play(self, rounds=24, each_s=5):
         for _ in range(rounds):
-            self.office.move_on()
-            with self.office.cloud.database.read() as connection:
-                orders = orders_for(connection, FEATURES, self.gateway_id, self.office.now)
+            self.cloud_app.move_on()
+            with self.cloud_app.cloud.database.read() as connection:
+                orders = orders_for(connection, FEATURES, self.gateway_id, self.cloud_app.now)
             desired = {each.device: each for each in orders if isinstance(each, wire.Desired)}
             for device in self.devices.values():
                 order = desired.get(device.key)
                 device.was_offered |= bool(order and (order.layers or order.release or order.models))
                 if order and device.online and not device.hangs:
                     device.obey(order)
-            self.office.wait(each_s)
+            self.cloud_app.wait(each_s)
             self.report()
         self._watch.check()
 
@@ -112,8 +112,8 @@ class StagedFleet:
         return ["".join(layer.toml for layer in each.layers) for each in self.devices.values()]
 
     def verdicts(self, route):
-        status = self.office.call("GET", route)
+        status = self.cloud_app.call("GET", route)
         return [each["verdict"] for each in status.get("machines") or status["devices"]]
 
     def alerts(self):
-        return [(each["device"], each["rule"]) for each in self.office.call("GET", "alerts", state="open")]
+        return [(each["device"], each["rule"]) for each in self.cloud_app.call("GET", "alerts", state="open")]

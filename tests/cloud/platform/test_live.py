@@ -9,7 +9,7 @@ from sixc_cloud.platform.live.events import Live
 from sixc_cloud.platform.web.middleware import Pacing
 from sixc_core.data.batch import Batch
 
-from support.plant import AIR
+from support.scripted_fleet import AIR
 
 
 async def opened(live, *filters):

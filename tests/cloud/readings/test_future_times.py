@@ -11,7 +11,7 @@ from sixc_core.errors import DataError
 from sixc_models.recordings.recording import read_recording
 
 from support.chain import DEVICE_ID, new_database
-from support.office import Office
+from support.cloud_app import CloudApp
 from support.postgres import chosen_database
 
 NOW = parse_instant("2026-03-02", 0)
@@ -69,9 +69,9 @@ def test_file_with_a_mistyped_year_is_refused_by_its_line(tmp_path):
 
 
 def test_import_with_a_future_row_stores_nothing(tmp_path):
-    with Office(tmp_path) as office:
-        times = [office.now - DAY, office.now + YEAR, office.now]
+    with CloudApp(tmp_path) as cloud_app:
+        times = [cloud_app.now - DAY, cloud_app.now + YEAR, cloud_app.now]
         body = {"channels": [{"name": "temp"}], "time_ns": times, "values": [[1, 2, 3]]}
-        reply = office.admin.post("/api/devices/room/import", json=body)
+        reply = cloud_app.admin.post("/api/devices/room/import", json=body)
         assert (reply.status_code, reply.json()["detail"][:14]) == (400, "row 2 is dated")
-        assert office.call("GET", "devices") == []
+        assert cloud_app.call("GET", "devices") == []

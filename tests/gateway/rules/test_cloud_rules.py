@@ -12,7 +12,7 @@ from sixc_core.protocol.parcel import Lane, Parcel
 from sixc_core.rules.site_rule import Assignment, Reading, SiteRule
 
 from support.chain import KEY, Chain
-from support.plant import AIR, DOOR
+from support.scripted_fleet import AIR, DOOR
 
 WARM = SiteRule("warm", ("air.temperature",), "air.temperature > 8", "warning", for_s=3, advice="Shut it")
 OPEN = SiteRule("open", ("door",), "door", "info", for_s=30)

@@ -6,9 +6,9 @@ import sqlalchemy as sa
 from sixc_cloud.platform.db.disk import RESERVE, Space
 from sixc_core.data.durations import SECOND
 
-from support.office import PASSWORD
-from support.plant import AIR, Plant
+from support.cloud_app import PASSWORD
 from support.postgres import ON_POSTGRES
+from support.scripted_fleet import AIR, ScriptedFleet
 
 GB, MB, HOUR = 10**9, 10**6, 3600
 
@@ -16,16 +16,16 @@ GB, MB, HOUR = 10**9, 10**6, 3600
 class Volume:
     """Of 100 GB. Like a real one, it gains what the reserve gives up."""
 
-    def __init__(self, plant, free_bytes):
-        self.plant, self.free_bytes = plant, free_bytes
+    def __init__(self, fleet, free_bytes):
+        self.fleet, self.free_bytes = fleet, free_bytes
         self.attach()
 
     def attach(self):
-        self.plant.cloud.disk.measure = self.measure
-        self.plant.cloud.disk.check()
+        self.fleet.cloud.disk.measure = self.measure
+        self.fleet.cloud.disk.check()
 
     def reserve_bytes(self):
-        reserve = self.plant.folder / RESERVE
+        reserve = self.fleet.folder / RESERVE
         return reserve.stat().st_size if reserve.exists() else 0
 
     def measure(self, _folder):
@@ -34,94 +34,94 @@ class Volume:
     def run(self, seconds, *, per_day=0, step_s=600):
         def use():
             self.free_bytes -= round(per_day * min(step_s, seconds) / 86_400)
-            self.plant.cloud.disk.check()
+            self.fleet.cloud.disk.check()
 
-        self.plant.run(seconds, step_s, use)
+        self.fleet.run(seconds, step_s, use)
 
 
 @pytest.fixture
-def plant(tmp_path):
-    with Plant(tmp_path) as plant:
-        yield plant
+def fleet(tmp_path):
+    with ScriptedFleet(tmp_path) as fleet:
+        yield fleet
 
 
-def disk_alerts(plant, state="firing"):
-    found = plant.call("GET", "alerts")
+def disk_alerts(fleet, state="firing"):
+    found = fleet.call("GET", "alerts")
     return {a["rule"]: a for a in found if a["rule"].startswith("disk:") and a["state"] == state}
 
 
-def test_a_filling_disk_is_announced_a_week_ahead_and_once(plant):
-    volume = Volume(plant, 30 * GB)
+def test_a_filling_disk_is_announced_a_week_ahead_and_once(fleet):
+    volume = Volume(fleet, 30 * GB)
     volume.run(20 * HOUR, per_day=3.7 * GB)
-    assert not disk_alerts(plant)
+    assert not disk_alerts(fleet)
     volume.run(24 * HOUR, per_day=3.7 * GB)
-    alert = disk_alerts(plant)["disk:filling"]
+    alert = disk_alerts(fleet)["disk:filling"]
     assert alert["severity"] == "warning"
     assert "room for 23 GB more, and at this rate is full in about 6 d" in alert["message"]
 
-    plant.restart()
+    fleet.restart()
     volume.attach()
     volume.run(4 * HOUR, per_day=3.7 * GB)
-    assert disk_alerts(plant)["disk:filling"]["id"] == alert["id"]
+    assert disk_alerts(fleet)["disk:filling"]["id"] == alert["id"]
     volume.free_bytes += 50 * GB
     volume.run(5)
-    assert not disk_alerts(plant)
+    assert not disk_alerts(fleet)
 
 
-def test_one_large_file_is_no_trend_but_little_room_is_announced(plant):
-    volume = Volume(plant, 30 * GB)
+def test_one_large_file_is_no_trend_but_little_room_is_announced(fleet):
+    volume = Volume(fleet, 30 * GB)
     volume.run(HOUR)
     volume.free_bytes -= 25 * GB
     volume.run(HOUR)
-    assert not disk_alerts(plant)
+    assert not disk_alerts(fleet)
     volume.free_bytes = GB // 2
     volume.run(5)
-    assert set(disk_alerts(plant)) == {"disk:filling"}
+    assert set(disk_alerts(fleet)) == {"disk:filling"}
 
 
-def test_a_full_disk_shows_everywhere_and_takes_no_imports_or_backups(plant):
-    volume = Volume(plant, 30 * GB)
-    plant.add_user("ann", "viewer")
+def test_a_full_disk_shows_everywhere_and_takes_no_imports_or_backups(fleet):
+    volume = Volume(fleet, 30 * GB)
+    fleet.add_user("ann", "viewer")
     assert volume.reserve_bytes() == 32 * MB
     volume.free_bytes = 32 * MB
     volume.run(5)
 
     assert volume.reserve_bytes() == 8 * MB
-    assert disk_alerts(plant)["disk:full"]["severity"] == "critical"
-    health = plant.client().get("/healthz")
+    assert disk_alerts(fleet)["disk:full"]["severity"] == "critical"
+    health = fleet.client().get("/healthz")
     assert (health.status_code, "disk is full" in health.text) == (503, True)
-    assert plant.client().get("/healthz?ignore=disk").status_code == 200
-    assert "disk is full" in plant.browser(name="ann", password=PASSWORD).get("/").text
-    assert "sixc delete" in plant.call("GET", "storage")["problem"]
-    readings = {"channels": [{"name": "a"}], "time_ns": [plant.now - SECOND], "values": [[1]]}
-    for refused in (plant.admin.post("/api/devices/x/import", json=readings), plant.admin.get("/api/backup")):
+    assert fleet.client().get("/healthz?ignore=disk").status_code == 200
+    assert "disk is full" in fleet.browser(name="ann", password=PASSWORD).get("/").text
+    assert "sixc delete" in fleet.call("GET", "storage")["problem"]
+    readings = {"channels": [{"name": "a"}], "time_ns": [fleet.now - SECOND], "values": [[1]]}
+    for refused in (fleet.admin.post("/api/devices/x/import", json=readings), fleet.admin.get("/api/backup")):
         assert (refused.status_code, "disk is full" in refused.text) == (507, True)
 
     volume.free_bytes = 30 * GB
     volume.run(5)
-    assert not disk_alerts(plant)
-    assert plant.client().get("/healthz").status_code == 200
+    assert not disk_alerts(fleet)
+    assert fleet.client().get("/healthz").status_code == 200
     assert volume.reserve_bytes() == 32 * MB
 
 
-def test_a_full_disk_leaves_readings_with_the_gateway_and_takes_alerts(plant):
-    volume = Volume(plant, 0)
+def test_a_full_disk_leaves_readings_with_the_gateway_and_takes_alerts(fleet):
+    volume = Volume(fleet, 0)
     with pytest.raises(AssertionError, match="its disk is full"):
-        plant.store("fridge", AIR, [plant.now], [9])
-    plant.fire()
-    assert [each["rule"] for each in plant.call("GET", "alerts")] == ["too_warm"]
+        fleet.store("fridge", AIR, [fleet.now], [9])
+    fleet.fire()
+    assert [each["rule"] for each in fleet.call("GET", "alerts")] == ["too_warm"]
 
     volume.free_bytes = 30 * GB
     volume.run(5)
-    plant.rows["fridge", AIR.id] = 0
-    plant.store("fridge", AIR, [plant.now - 5 * SECOND], [9])
-    fridge = plant.call("GET", "devices/fridge")
+    fleet.rows["fridge", AIR.id] = 0
+    fleet.store("fridge", AIR, [fleet.now - 5 * SECOND], [9])
+    fridge = fleet.call("GET", "devices/fridge")
     assert (fridge["channels"]["air.temperature"]["value"], fridge["lost"]) == (9, 0)
 
 
-def test_a_database_that_refuses_for_lack_of_room_counts_as_full(plant):
+def test_a_database_that_refuses_for_lack_of_room_counts_as_full(fleet):
     """As under a quota, or on another machine, where the free space tells nothing."""
-    volume, database = Volume(plant, 30 * GB), plant.cloud.database
+    volume, database = Volume(fleet, 30 * GB), fleet.cloud.database
 
     def limit(connection):
         if ON_POSTGRES:
@@ -134,14 +134,14 @@ def test_a_database_that_refuses_for_lack_of_room_counts_as_full(plant):
 
     sa.event.listen(database.engine, "before_execute", before_insert)
     readings = {"channels": [{"name": f"{n:200}"} for n in range(99)], "time_ns": [1], "values": [[1]] * 99}
-    refused = plant.admin.post("/api/devices/x/import", json=readings)
+    refused = fleet.admin.post("/api/devices/x/import", json=readings)
     assert (refused.status_code, "no room" in refused.text) == (507, True)
     sa.event.remove(database.engine, "before_execute", before_insert)
     database.engine.dispose()
 
     volume.run(5)
-    assert plant.cloud.disk.is_full
+    assert fleet.cloud.disk.is_full
     volume.run(30)
-    assert (plant.cloud.disk.is_full, set(disk_alerts(plant))) == (False, {"disk:full"})
+    assert (fleet.cloud.disk.is_full, set(disk_alerts(fleet))) == (False, {"disk:full"})
     volume.run(60)
-    assert not disk_alerts(plant)
+    assert not disk_alerts(fleet)

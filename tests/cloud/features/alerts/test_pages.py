@@ -13,24 +13,24 @@ from sixc_core.runtime.workers import Workers
 
 from support.browser import MARKUP, PHONE, fits_the_window, watched_page
 from support.mailboxes import SECRET, webhook
-from support.plant import AIR, Plant
+from support.scripted_fleet import AIR, ScriptedFleet
 
 
 @pytest.fixture
-def plant(tmp_path, monkeypatch):
+def fleet(tmp_path, monkeypatch):
     monkeypatch.setattr(threading, "excepthook", threading.excepthook)
-    with Plant(tmp_path) as plant, socket.create_server(("127.0.0.1", 0)) as listener:
-        plant.url, workers = f"http://127.0.0.1:{listener.getsockname()[1]}", Workers()
-        workers.on_stop(plant.cloud.live.close)
-        server = serve_http(plant.app, listener, None, workers, lifespan="off")
-        yield plant
+    with ScriptedFleet(tmp_path) as fleet, socket.create_server(("127.0.0.1", 0)) as listener:
+        fleet.url, workers = f"http://127.0.0.1:{listener.getsockname()[1]}", Workers()
+        workers.on_stop(fleet.cloud.live.close)
+        server = serve_http(fleet.app, listener, None, workers, lifespan="off")
+        yield fleet
         workers.stop()
         server.join()
 
 
 @pytest.fixture
-def page(browser, plant):
-    with watched_page(browser, plant.url, plant.cloud.admin_token) as page:
+def page(browser, fleet):
+    with watched_page(browser, fleet.url, fleet.cloud.admin_token) as page:
         page.on("dialog", lambda question: question.accept())
         yield page
 
@@ -39,11 +39,11 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
-def test_list_follows_alerts_live_and_filters_and_acknowledges_them(plant, page):
+def test_list_follows_alerts_live_and_filters_and_acknowledges_them(fleet, page):
     page.goto("/alerts")
     expect(page.get_by_text("No alerts so far")).to_be_visible()
-    plant.fire(rule=MARKUP, message=MARKUP, advice=MARKUP)
-    plant.fire(2, device="pump", rule="dry", severity="critical")
+    fleet.fire(rule=MARKUP, message=MARKUP, advice=MARKUP)
+    fleet.fire(2, device="pump", rule="dry", severity="critical")
     rows = page.locator("tbody tr")
     expect(rows).to_have_count(2)
     expect(rows.last.get_by_text(MARKUP, exact=True)).to_have_count(3)
@@ -60,14 +60,14 @@ def test_list_follows_alerts_live_and_filters_and_acknowledges_them(plant, page)
     expect(page.locator("#mutes li")).to_contain_text(f"{MARKUP} on device fridge")
     page.goto("/alerts?state=firing")
     expect(rows).to_contain_text("Muted")
-    plant.resolve()
+    fleet.resolve()
     expect(page.get_by_text("No alert matches")).to_be_visible()
 
 
-def test_rule_is_previewed_saved_edited_paused_and_removed(plant, page):
-    times = plant.now - SECOND * np.arange(3000, 0, -1)
-    plant.store("fridge", AIR, times, 4 + 5 * (np.arange(3000) % 1000 < 400))
-    plant.call("PATCH", "devices/fridge", {"tags": ["cold"]})
+def test_rule_is_previewed_saved_edited_paused_and_removed(fleet, page):
+    times = fleet.now - SECOND * np.arange(3000, 0, -1)
+    fleet.store("fridge", AIR, times, 4 + 5 * (np.arange(3000) % 1000 < 400))
+    fleet.call("PATCH", "devices/fridge", {"tags": ["cold"]})
     page.expected_errors = ["400"]
     page.goto("/alerts/rules")
     page.get_by_label("Name").fill("too_warm")
@@ -91,7 +91,7 @@ def test_rule_is_previewed_saved_edited_paused_and_removed(plant, page):
     expect(page.locator("#rules li")).to_contain_text("on fridge")
     press(page, "Pause too_warm")
     expect(page.locator("#rules li")).to_contain_text("Paused")
-    (rule,) = plant.call("GET", "rules")
+    (rule,) = fleet.call("GET", "rules")
     assert (rule["tag"], rule["for_s"], rule["advice"], rule["enabled"]) == ("", 300, MARKUP, False)
     page.get_by_label("Grace time").select_option("600")
     press(page, "Set grace time")
@@ -100,7 +100,7 @@ def test_rule_is_previewed_saved_edited_paused_and_removed(plant, page):
     expect(page.get_by_text("No rules yet")).to_be_visible()
 
 
-def test_mutes_take_the_browsers_time_zone(plant, page):
+def test_mutes_take_the_browsers_time_zone(fleet, page):
     page.goto("/alerts/mutes")
     page.get_by_label("When").select_option("Every week")
     page.get_by_label("Sun").uncheck()
@@ -114,10 +114,10 @@ def test_mutes_take_the_browsers_time_zone(plant, page):
     press(page, "Unmute all alerts")
     expect(page.locator("#mutes li")).to_have_count(1)
     expect(page.locator("#mutes li")).to_contain_text("site plant")
-    assert plant.call("GET", "mutes")[0]["starts"].startswith("2099-01-01T07:00")
+    assert fleet.call("GET", "mutes")[0]["starts"].startswith("2099-01-01T07:00")
 
 
-def test_target_is_added_and_tested_and_its_url_never_comes_back(plant, page):
+def test_target_is_added_and_tested_and_its_url_never_comes_back(fleet, page):
     page.expected_errors = ["400"]
     page.goto("/alerts/notifications")
     with webhook() as hook:
@@ -137,28 +137,28 @@ def test_target_is_added_and_tested_and_its_url_never_comes_back(plant, page):
 
 
 @pytest.mark.parametrize("role", ["viewer", "admin"])
-def test_pages_fit_a_phone_and_offer_only_what_the_role_allows(browser, plant, role):
-    plant.store("fridge", AIR, [plant.now], [4])
-    plant.fire(rule="w" * 200, message="w" * 2000)
-    plant.call(
+def test_pages_fit_a_phone_and_offer_only_what_the_role_allows(browser, fleet, role):
+    fleet.store("fridge", AIR, [fleet.now], [4])
+    fleet.fire(rule="w" * 200, message="w" * 2000)
+    fleet.call(
         "POST",
         "rules",
         {"name": "w" * 64, "device": "fridge", "when": "air.temperature>8", "advice": "w" * 300},
     )
-    plant.call("POST", "mutes", {"for_s": 60, "rule": "w" * 200})
-    plant.add_target("json://127.0.0.1:9", name="w" * 64)
-    with watched_page(browser, plant.url, plant.token(role), viewport=PHONE) as page:
+    fleet.call("POST", "mutes", {"for_s": 60, "rule": "w" * 200})
+    fleet.add_target("json://127.0.0.1:9", name="w" * 64)
+    with watched_page(browser, fleet.url, fleet.token(role), viewport=PHONE) as page:
         for path in ["", "/rules", "/mutes"] + ["/notifications"] * (role == "admin"):
             page.goto(f"/alerts{path}")
             assert fits_the_window(page), path
             assert bool(page.locator("main [data-api]").count()) == (role == "admin"), path
 
 
-def test_rules_that_cannot_run_say_why(plant, page):
-    plant.store("fridge", AIR, [plant.now], [4])
+def test_rules_that_cannot_run_say_why(fleet, page):
+    fleet.store("fridge", AIR, [fleet.now], [4])
     for name in ("cold", "warm"):
-        plant.call("POST", "rules", {"name": name, "device": "fridge", "when": "air.temperature > 8"})
-    plant.report(stopped_rules={"warm": MARKUP}, own={"faults": {"rule door": "x" * 100}})
+        fleet.call("POST", "rules", {"name": name, "device": "fridge", "when": "air.temperature > 8"})
+    fleet.report(stopped_rules={"warm": MARKUP}, own={"faults": {"rule door": "x" * 100}})
     page.set_viewport_size(PHONE)
     page.goto("/alerts/rules")
     cold, warm, door = page.locator("#rules li").all()

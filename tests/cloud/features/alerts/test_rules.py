@@ -17,26 +17,26 @@ from sixc_core.protocol import wire
 from sixc_core.rules.engine import Engine
 from sixc_core.rules.site_rule import SiteRule
 
-from support.plant import AIR, DOOR
+from support.scripted_fleet import AIR, DOOR
 
 MODE = Layout((Channel("mode", kind="state", labels=("idle", "defrost")),))
 WARM = {"name": "warm", "device": "fridge", "when": "air.temperature > 8"}
 
 
-def site_rules(plant):
-    with plant.cloud.database.read() as connection:
-        orders = orders_for(connection, FEATURES, plant.gateway.id, plant.now)
+def site_rules(fleet):
+    with fleet.cloud.database.read() as connection:
+        orders = orders_for(connection, FEATURES, fleet.gateway.id, fleet.now)
     (order,) = [each for each in orders if isinstance(each, wire.SiteRules)]
     return wire.read_downward(wire.encode(order))
 
 
-def test_gateway_gets_each_devices_rules_and_the_states_that_they_need(plant):
-    plant.store("fridge", AIR, [plant.now], [4])
-    plant.store("fridge", MODE, [plant.now - 10**6 * SECOND], [1])
-    plant.call("PATCH", "devices/fridge", {"tags": ["cold"]})
-    plant.call("POST", "rules", WARM | {"for_s": "5m"})
-    plant.call("POST", "rules", {"name": "thaw", "tag": "cold", "when": "mode == 'defrost'"})
-    order, fridge, pump = site_rules(plant), *plant.keys.values()
+def test_gateway_gets_each_devices_rules_and_the_states_that_they_need(fleet):
+    fleet.store("fridge", AIR, [fleet.now], [4])
+    fleet.store("fridge", MODE, [fleet.now - 10**6 * SECOND], [1])
+    fleet.call("PATCH", "devices/fridge", {"tags": ["cold"]})
+    fleet.call("POST", "rules", WARM | {"for_s": "5m"})
+    fleet.call("POST", "rules", {"name": "thaw", "tag": "cold", "when": "mode == 'defrost'"})
+    order, fridge, pump = site_rules(fleet), *fleet.keys.values()
     assert [(rule.name, rule.channels, rule.for_s) for rule in order.rules] == [
         ("thaw", ("mode",), 0),
         ("warm", ("air.temperature",), 300),
@@ -44,16 +44,16 @@ def test_gateway_gets_each_devices_rules_and_the_states_that_they_need(plant):
     assert {key: each.rules for key, each in order.devices.items()} == {fridge: (0, 1)}
     assert [(each.channel.name, each.value) for each in order.devices[fridge].states] == [("mode", 1)]
 
-    plant.call("PATCH", "devices/pump", {"tags": ["cold"]})
-    assert plant.call("PATCH", "rules/warm", {"enabled": False})["for_s"] == 300
-    assert {key: each.rules for key, each in site_rules(plant).devices.items()} == {fridge: (0,), pump: (0,)}
-    plant.call("DELETE", "rules/thaw")
-    assert site_rules(plant) == wire.SiteRules()
+    fleet.call("PATCH", "devices/pump", {"tags": ["cold"]})
+    assert fleet.call("PATCH", "rules/warm", {"enabled": False})["for_s"] == 300
+    assert {key: each.rules for key, each in site_rules(fleet).devices.items()} == {fridge: (0,), pump: (0,)}
+    fleet.call("DELETE", "rules/thaw")
+    assert site_rules(fleet) == wire.SiteRules()
 
 
-def test_bad_rules_are_refused_with_the_cause(plant):
-    plant.store("fridge", AIR, [plant.now], [4])
-    plant.store("fridge", MODE, [plant.now], [1])
+def test_bad_rules_are_refused_with_the_cause(fleet):
+    fleet.store("fridge", AIR, [fleet.now], [4])
+    fleet.store("fridge", MODE, [fleet.now], [1])
     for change, cause in [
         ({"when": "air.temprature > 8"}, "did you mean 'air.temperature'"),
         ({"when": "air.temperature = 8"}, "write `==`"),
@@ -68,11 +68,11 @@ def test_bad_rules_are_refused_with_the_cause(plant):
         ({"device": "pump"}, "no channel 'air.temperature' has reported"),
         ({"for": "5m"}, "for: Extra"),
     ]:
-        assert cause in plant.refusal("POST", "rules", WARM | change)
-    plant.call("POST", "rules", WARM)
-    assert "already" in plant.refusal("POST", "rules", WARM)
-    assert "expected" in plant.refusal("PATCH", "rules/warm", {"enabled": False, "when": ">"})
-    assert [rule["when"] for rule in plant.call("GET", "rules")] == [WARM["when"]]
+        assert cause in fleet.refusal("POST", "rules", WARM | change)
+    fleet.call("POST", "rules", WARM)
+    assert "already" in fleet.refusal("POST", "rules", WARM)
+    assert "expected" in fleet.refusal("PATCH", "rules/warm", {"enabled": False, "when": ">"})
+    assert [rule["when"] for rule in fleet.call("GET", "rules")] == [WARM["when"]]
 
 
 class Changes(list):
@@ -92,8 +92,8 @@ class Changes(list):
         {"when": "door or air.temperature > 9", "for_s": 45, "clear_for_s": 3},
     ],
 )
-def test_preview_equals_the_engine_on_every_reading(plant, terms):
-    random, start = np.random.default_rng(1), plant.now // SECOND * SECOND - 6 * 86_400 * SECOND
+def test_preview_equals_the_engine_on_every_reading(fleet, terms):
+    random, start = np.random.default_rng(1), fleet.now // SECOND * SECOND - 6 * 86_400 * SECOND
     times = start + SECOND * np.cumsum(random.choice([1, 5, 6, 40], 4000, p=[0.97, 0.01, 0.01, 0.01]))
     air = 8 + 2 * np.sin(np.arange(4000) / 30) + random.normal(0, 0.3, 4000)
     air[random.random(4000) < 0.01] = nan
@@ -102,28 +102,28 @@ def test_preview_equals_the_engine_on_every_reading(plant, terms):
     )
     batches = [Batch(AIR, times, air[None]), Batch(DOOR, flips, np.arange(61.0)[None] % 2)]
     for batch in batches:
-        plant.store("fridge", batch.layout, batch.times, *batch.values)
+        fleet.store("fridge", batch.layout, batch.times, *batch.values)
     engine = Engine(expected := Changes())
     engine.install([SiteRule("warm", (), severity="info", **terms).compile(lambda _: ())], LATEST)
     engine.feed(batches)
 
-    stepwise = last_week(plant, WARM | terms, readings_per_step=700, listed=10**6)
+    stepwise = last_week(fleet, WARM | terms, readings_per_step=700, listed=10**6)
     ends = [end for each in stepwise.latest for end in (each.fired_at, each.resolved_at) if end]
     assert sorted(map(iso, ends)) == expected
-    result = plant.call("POST", "rules/preview", WARM | terms)
+    result = fleet.call("POST", "rules/preview", WARM | terms)
     assert result["incidents"] == (len(expected) + 1) // 2 > 10
-    assert plant.call("GET", "rules") == []
+    assert fleet.call("GET", "rules") == []
 
 
-def test_preview_covers_the_last_week_and_owns_up_to_what_it_left_out(plant):
-    for device in plant.keys:
-        plant.call("PATCH", f"devices/{device}", {"tags": ["cold"]})
-    times = plant.now + SECOND * np.array(
+def test_preview_covers_the_last_week_and_owns_up_to_what_it_left_out(fleet):
+    for device in fleet.keys:
+        fleet.call("PATCH", f"devices/{device}", {"tags": ["cold"]})
+    times = fleet.now + SECOND * np.array(
         [-8 * 86_400, 1 - 8 * 86_400, -6 * 86_400, 2 - 6 * 86_400, -60, -57]
     )
-    plant.store("fridge", AIR, times, [9, 4] * 3)
+    fleet.store("fridge", AIR, times, [9, 4] * 3)
     rule = {"tag": "cold", "when": WARM["when"]}
-    fridge, pump = plant.call("POST", "rules/preview", rule)["devices"]
+    fridge, pump = fleet.call("POST", "rules/preview", rule)["devices"]
     assert (fridge["incidents"], fridge["firing_s"], fridge["readings"], fridge["judged_until"]) == (
         2,
         5,
@@ -132,11 +132,11 @@ def test_preview_covers_the_last_week_and_owns_up_to_what_it_left_out(plant):
     )
     assert 5.9 < fridge["undecided_s"] / 86_400 < 7
     assert "no channel" in pump["problem"]
-    fridge, _ = last_week(plant, rule, budget_rows=1).devices
+    fridge, _ = last_week(fleet, rule, budget_rows=1).devices
     assert (fridge.incidents, bool(fridge.judged_until)) == (1, True)
 
 
-def last_week(plant, rule, **limits):
+def last_week(fleet, rule, **limits):
     definition = replace(RuleDefinition("trial", "", "", "", 0, "", 0, "info", "", True), **rule)
-    with plant.cloud.database.read() as connection:
-        return preview.preview(connection, definition, plant.now - 7 * 86_400 * SECOND, plant.now, **limits)
+    with fleet.cloud.database.read() as connection:
+        return preview.preview(connection, definition, fleet.now - 7 * 86_400 * SECOND, fleet.now, **limits)

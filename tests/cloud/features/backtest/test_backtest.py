@@ -19,7 +19,7 @@ from sixc_core.errors import DataError
 from sixc_models.training import Recording, predict, train_anomaly, train_classify
 from sixc_models.training.predictions import parts_csv, predictions_csv
 
-from support.plant import Plant
+from support.scripted_fleet import ScriptedFleet
 from support.signals import changed, machine, vibration
 
 PUMP = Layout(tuple(Channel(f"pump.{name}", period_ns=SECOND) for name in ("current", "flow", "draught")))
@@ -34,20 +34,20 @@ def trained():
 
 
 @pytest.fixture(scope="module")
-def plant(tmp_path_factory, trained):
-    with Plant(tmp_path_factory.mktemp("plant")) as plant:
-        plant.store("pump", PUMP, DAY.times, *DAY.values)
-        plant.model = plant.admin.post("/api/models", content=trained.content).json()["id"]
-        yield plant
+def fleet(tmp_path_factory, trained):
+    with ScriptedFleet(tmp_path_factory.mktemp("plant")) as fleet:
+        fleet.store("pump", PUMP, DAY.times, *DAY.values)
+        fleet.model = fleet.admin.post("/api/models", content=trained.content).json()["id"]
+        yield fleet
 
 
-def test_csv_is_what_predict_writes_for_the_same_rows(plant, trained):
-    reply = plant.admin.get(f"/api/models/{plant.model}/backtest", params={"device": "pump"})
+def test_csv_is_what_predict_writes_for_the_same_rows(fleet, trained):
+    reply = fleet.admin.get(f"/api/models/{fleet.model}/backtest", params={"device": "pump"})
     assert reply.content == b"".join(predictions_csv(trained.model, DAY))
 
 
-def test_chart_keeps_the_peaks_and_lists_the_alarms(plant, trained):
-    reply = plant.call("GET", f"models/{plant.model}/backtest/series", device="pump", points=50)
+def test_chart_keeps_the_peaks_and_lists_the_alarms(fleet, trained):
+    reply = fleet.call("GET", f"models/{fleet.model}/backtest/series", device="pump", points=50)
     expected = predict(trained.model, DAY)
     alarming = DAY.times[expected["anomaly"] > 0]
     split = np.diff(alarming).argmax()
@@ -99,14 +99,14 @@ def test_a_classifier_is_charted_by_its_commonest_class():
         ({"device": "pump", "to": "2001-01-01"}, "no reading of pump.current is stored in this range"),
     ],
 )
-def test_a_request_that_cannot_work_says_why(plant, query, problem):
-    assert problem in plant.refusal("GET", f"models/{plant.model}/backtest", **query)
+def test_a_request_that_cannot_work_says_why(fleet, query, problem):
+    assert problem in fleet.refusal("GET", f"models/{fleet.model}/backtest", **query)
 
 
-def test_runs_are_limited_and_a_crash_is_an_error_that_frees_its_place(plant):
-    with plant.cloud.database.read() as connection:
-        digest, pump = find_version(connection, plant.model).digest, find(connection, "device", "pump")
-    url = plant.cloud.database.engine.url.render_as_string(hide_password=False)
+def test_runs_are_limited_and_a_crash_is_an_error_that_frees_its_place(fleet):
+    with fleet.cloud.database.read() as connection:
+        digest, pump = find_version(connection, fleet.model).digest, find(connection, "device", "pump")
+    url = fleet.cloud.database.engine.url.render_as_string(hide_password=False)
     job = BacktestRequest(url, digest, pump.id, {}, [], EARLIEST, LATEST)
     runs = [runner.Backtest(job) for _ in range(runner.MAX_RUNNING)]
     try:

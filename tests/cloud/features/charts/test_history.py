@@ -13,18 +13,18 @@ from sixc_core.data.instants import iso, parse_instant
 from sixc_core.protocol.wire import Control, Queue
 
 from support.browser import MARKUP, PHONE, fits_the_window
-from support.office import URL
-from support.plant import DOOR
-from support.showroom import AIR, HOUR, NOON, OUTAGE, RECORDED, SPIKE_AT
+from support.cloud_app import URL
+from support.dashboard import AIR, HOUR, NOON, OUTAGE, RECORDED, SPIKE_AT
+from support.scripted_fleet import DOOR
 from support.waiting import wait_for
 
 
 @pytest.fixture
-def page(browser, room):
-    with room.page(browser) as page:
+def page(browser, dashboard):
+    with dashboard.page(browser) as page:
         yield page
         expect(page.locator("main img")).to_have_count(0)
-    room.report()
+    dashboard.report()
 
 
 def lane(page, channel):
@@ -63,21 +63,21 @@ def test_fleet_puts_trouble_first_and_filters_while_one_types(page):
     expect(page.get_by_text("No device matches")).to_be_visible()
 
 
-def test_six_cs_show_where_data_is_stuck(page, room):
-    room.report(offline=["freezer"], queue_bytes=2_500_000, faults={"air": "no answer"})
+def test_six_cs_show_where_data_is_stuck(page, dashboard):
+    dashboard.report(offline=["freezer"], queue_bytes=2_500_000, faults={"air": "no answer"})
     page.goto("/")
     states = ["4 faults", "1 of 4 offline", "2.5 MB waiting", "No reading lost", "anomalous", "1 open alert"]
     expect(page.locator("#stages p")).to_contain_text(states)
 
 
-def test_alert_is_drawn_from_its_event_alone(page, room):
+def test_alert_is_drawn_from_its_event_alone(page, dashboard):
     page.goto("/devices/freezer")
     expect(page.locator("#connection")).to_have_text("Live")
     page.route("**/devices/freezer", lambda _: None)  # no refresh gets an answer
-    room.fire(50, device="freezer", rule="thawing", advice=MARKUP)
+    dashboard.fire(50, device="freezer", rule="thawing", advice=MARKUP)
     expect(page.locator("#attention li")).to_contain_text([f"freezer thawing {MARKUP}"])
     expect(page).to_have_title(re.compile("⚠"))
-    room.resolve(50, device="freezer", rule="thawing")
+    dashboard.resolve(50, device="freezer", rule="thawing")
     expect(page.locator("#attention")).to_be_hidden()
 
 
@@ -123,8 +123,10 @@ def test_two_days_keep_their_spike_and_gap_and_zoom_to_single_readings(page):
     expect(lane(page, "door").locator(".state")).to_have_count(3)
 
 
-def test_keyboard_moves_through_local_time_and_the_export_follows(page, room):
-    page.goto(room.call("POST", "sign-in-links", {})["url"].removeprefix(URL))  # a download goes by cookie
+def test_keyboard_moves_through_local_time_and_the_export_follows(page, dashboard):
+    page.goto(
+        dashboard.call("POST", "sign-in-links", {})["url"].removeprefix(URL)
+    )  # a download goes by cookie
     page.goto(f"/devices/fridge?from={iso(NOON - 4 * HOUR)}&to={iso(NOON - 2 * HOUR)}")
     expect(page.locator(".tick")).to_contain_text(["08:30", "09:00", "09:30"])
     page.locator(".lanes").press("ArrowLeft")
@@ -188,7 +190,7 @@ def test_vibration_has_a_spectrum_for_each_capture(page):
     expect(lane(page, "mode.state").locator(".label")).to_have_text(["idle", MARKUP])
 
 
-def test_alert_page_says_why_and_is_acknowledged(page, room):
+def test_alert_page_says_why_and_is_acknowledged(page, dashboard):
     page.goto("/alerts/3")
     expect(page.locator(".notice")).to_contain_text(MARKUP)
     expect(page.locator("#causes tbody tr")).to_have_text(
@@ -199,7 +201,7 @@ def test_alert_page_says_why_and_is_acknowledged(page, room):
     expect(page.locator(".axis output")).to_have_text("1 Jul 2026, 11:58:02")
     page.get_by_role("button", name="Acknowledge").click()
     expect(page.locator("#alert-facts")).to_contain_text("by admin token")
-    assert room.call("GET", "alerts/3")["state"] == "acknowledged"
+    assert dashboard.call("GET", "alerts/3")["state"] == "acknowledged"
 
 
 def test_analysis_gives_statistics_completeness_and_correlations(page):
@@ -214,53 +216,53 @@ def test_analysis_gives_statistics_completeness_and_correlations(page):
     expect(page.locator(".histograms figure")).to_have_count(2)
 
 
-def test_health_names_each_problem(page, room):
-    room.report(undervoltage=True, faults={"air": MARKUP}, queue=Queue(4_000_000, 7200))
-    room.event("fridge", Notice(NOON, "the outbox is nearly full"))
+def test_health_names_each_problem(page, dashboard):
+    dashboard.report(undervoltage=True, faults={"air": MARKUP}, queue=Queue(4_000_000, 7200))
+    dashboard.event("fridge", Notice(NOON, "the outbox is nearly full"))
     page.goto("/devices/fridge/health")
     expect(page.locator(".notice")).to_contain_text([f"Fault in air. {MARKUP}", "Backlog", "Undervoltage"])
     expect(page.locator(".facts")).to_contain_text("4.0 MB, the oldest from 2 h ago")
     expect(page.get_by_text("the outbox is nearly full")).to_be_visible()
 
 
-def test_command_waits_then_expires_and_a_viewer_cannot_give_one(browser, page, room):
-    room.report(controls=(Control("fan", dimmable=True),))
+def test_command_waits_then_expires_and_a_viewer_cannot_give_one(browser, page, dashboard):
+    dashboard.report(controls=(Control("fan", dimmable=True),))
     page.goto("/devices/freezer")
     page.get_by_role("button", name="50 %").click()
     expect(page.locator("[data-outcome]")).to_have_text("Pending")
-    room.wait(61)
+    dashboard.wait(61)
     try:
-        with room.page(browser, room.token("viewer")) as viewers:
+        with dashboard.page(browser, dashboard.token("viewer")) as viewers:
             viewers.goto("/devices/freezer")
             expect(viewers.locator("[data-outcome]")).to_contain_text("Expired")
             expect(viewers.get_by_role("button", name="50 %")).to_be_disabled()
     finally:
-        room.now = NOON
+        dashboard.now = NOON
 
 
-def test_dead_sensor_shows_its_age_and_late_readings_do_not_move_the_latest(page, room):
+def test_dead_sensor_shows_its_age_and_late_readings_do_not_move_the_latest(page, dashboard):
     page.goto("/devices/cellar")
     expect(page.locator(".reading.stale")).to_have_text("11°C3 h ago")
     expect(page.locator("#connection")).to_have_text("Live")
-    room.store("cellar", AIR, [NOON], [12])
-    room.store("cellar", AIR, [NOON - HOUR], [99])
+    dashboard.store("cellar", AIR, [NOON], [12])
+    dashboard.store("cellar", AIR, [NOON - HOUR], [99])
     expect(page.locator("[data-extremes]")).to_have_text("11 to 99")
     expect(page.locator("[data-reading] b")).to_have_text("12")
     expect(page.locator(".reading.stale")).to_have_count(0)
 
 
-def test_state_that_changed_before_the_stream_opened_is_shown(page, room):
-    room.store("freezer", DOOR, [NOON - HOUR], [0])
+def test_state_that_changed_before_the_stream_opened_is_shown(page, dashboard):
+    dashboard.store("freezer", DOOR, [NOON - HOUR], [0])
     held = []
     page.route("**/api/live?*", lambda request: held.append(request))
     page.goto("/devices/freezer")
     expect(lane(page, "door").locator("[data-reading]")).to_have_text("Off")
-    room.store("freezer", DOOR, [NOON - SECOND], [1])
+    dashboard.store("freezer", DOOR, [NOON - SECOND], [1])
     wait_for(lambda: page.title() and held, "the stream's request")[0].continue_()
     expect(lane(page, "door").locator("[data-reading]")).to_have_text("On")
 
 
-def test_pages_fit_a_phone_and_keep_the_chosen_theme(browser, room):
+def test_pages_fit_a_phone_and_keep_the_chosen_theme(browser, dashboard):
     paths = [
         "/",
         "/devices/pump/analysis",
@@ -269,7 +271,7 @@ def test_pages_fit_a_phone_and_keep_the_chosen_theme(browser, room):
         "/alerts/3",
         "/devices/archive",
     ]
-    with room.page(browser, viewport=PHONE, has_touch=True) as page:
+    with dashboard.page(browser, viewport=PHONE, has_touch=True) as page:
         page.goto("/")
         page.get_by_label("Switch between light and dark").tap()
         for path in paths:
@@ -295,19 +297,19 @@ def test_dashboard_can_be_installed(page):
         ("/?page=x", "valid integer"),
     ],
 )
-def test_wrong_address_gets_a_page_that_says_why(room, path, text):
-    reply = room.admin.get(path, headers={"Accept": "text/html"})
+def test_wrong_address_gets_a_page_that_says_why(dashboard, path, text):
+    reply = dashboard.admin.get(path, headers={"Accept": "text/html"})
     assert reply.is_client_error
     assert text in reply.text
     assert "Back to the fleet" in reply.text
 
 
-def test_static_files_are_compressed_and_cached_only_under_their_version(room):
-    address = re.search(r'name="plotly" content="(.*?)"', room.admin.get("/devices/pump").text)[1]
-    reply = room.client().get(address)
+def test_static_files_are_compressed_and_cached_only_under_their_version(dashboard):
+    address = re.search(r'name="plotly" content="(.*?)"', dashboard.admin.get("/devices/pump").text)[1]
+    reply = dashboard.client().get(address)
     assert (reply.headers["Content-Encoding"], "immutable" in reply.headers["Cache-Control"]) == (
         "gzip",
         True,
     )
-    assert room.client().get("/static/old/page.js").headers["Cache-Control"] == "no-store"
-    assert "plotly" not in room.admin.get("/").text
+    assert dashboard.client().get("/static/old/page.js").headers["Cache-Control"] == "no-store"
+    assert "plotly" not in dashboard.admin.get("/").text

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import MARKUP, PHONE, fits_the_window, watched_page
-from support.office import PASSWORD
+from support.cloud_app import PASSWORD
 from support.site import Site
 from support.waiting import wait_for
 

@@ -8,7 +8,7 @@ from sixc_cloud.features.recovery.checkpoints import checkpoints
 from sixc_cloud.features.recovery.report import survey_recovery
 from sixc_cloud.features.rollouts.records import rollout_steps
 
-from support.deployments import digest_of, model_file
+from support.model_fleet import digest_of, model_file
 
 OLD = '[rules.note]\nwhen = "air.temperature > 1"\nalert = "info"\n'
 CUTOUT = '[rules.cutout]\nwhen = "air.temperature > 80"\ninterlock = true\nset = { heater = false }\n'

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from sixc_cloud.features.alerts.conditions import ConditionWatch
 from sixc_cloud.features.recovery.report import survey_recovery
 
-from support.office import PASSWORD
+from support.cloud_app import PASSWORD
 
 
 def status(client):

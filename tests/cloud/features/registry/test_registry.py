@@ -17,35 +17,37 @@ from sixc_core.errors import DataError
 from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES
 from sixc_models.runtime.container import Builder
 
-from support.deployments import digest_of, model_file
-from support.office import Office
+from support.cloud_app import CloudApp
+from support.model_fleet import digest_of, model_file
 
 
 @pytest.fixture
-def office(tmp_path):
-    with Office(tmp_path) as office:
-        yield office
+def cloud_app(tmp_path):
+    with CloudApp(tmp_path) as cloud_app:
+        yield cloud_app
 
 
 def upload(client, content, name="health"):
     return client.post("/api/models", params={"name": name}, content=content)
 
 
-def test_a_version_is_named_by_its_content_and_never_changes(office):
-    first = upload(office.admin, model_file(1)).json()
+def test_a_version_is_named_by_its_content_and_never_changes(cloud_app):
+    first = upload(cloud_app.admin, model_file(1)).json()
     assert (first["digest"], first["id"]) == (digest_of(1), digest_of(1)[:10])
     assert (first["summary"]["task"], first["has_report"]) == ("anomaly", False)
-    office.wait(60)
-    assert upload(office.admin, model_file(1), "other").json() == first
+    cloud_app.wait(60)
+    assert upload(cloud_app.admin, model_file(1), "other").json() == first
     assert (
-        office.call("GET", "models") == [first] == [office.call("GET", f"models/{first['id'][:4].upper()}")]
+        cloud_app.call("GET", "models")
+        == [first]
+        == [cloud_app.call("GET", f"models/{first['id'][:4].upper()}")]
     )
-    assert office.admin.get(f"/api/models/{first['id']}/file").content == model_file(1)
-    office.call("DELETE", f"models/{first['id']}")
-    assert office.admin.get(f"/api/models/{first['id']}/file").status_code == 404
+    assert cloud_app.admin.get(f"/api/models/{first['id']}/file").content == model_file(1)
+    cloud_app.call("DELETE", f"models/{first['id']}")
+    assert cloud_app.admin.get(f"/api/models/{first['id']}/file").status_code == 404
 
 
-def test_a_bad_file_gives_its_reason_and_is_recorded_nowhere(office):
+def test_a_bad_file_gives_its_reason_and_is_recorded_nowhere(cloud_app):
     builder, good = Builder(), model_file(1)
     for content, expected in [
         (good[: len(good) // 2], "cut short or damaged"),
@@ -55,12 +57,12 @@ def test_a_bad_file_gives_its_reason_and_is_recorded_nowhere(office):
         (builder.finish(builder.table((0, "Uint32", 3))), "sixc model wrap"),
         (bytes(MAX_DEPLOYED_BYTES + 1), "at most"),
     ]:
-        reply = upload(office.admin, content)
+        reply = upload(cloud_app.admin, content)
         assert reply.is_client_error
         assert expected in reply.json()["detail"]
-    assert upload(office.client(office.token("operator")), good).status_code == 403
-    assert office.call("GET", "models") == []
-    assert "uploaded" not in office.admin.get("/api/audit").text
+    assert upload(cloud_app.client(cloud_app.token("operator")), good).status_code == 403
+    assert cloud_app.call("GET", "models") == []
+    assert "uploaded" not in cloud_app.admin.get("/api/audit").text
 
 
 @given(st.integers(0, len(model_file(1)) - 1), st.integers(1, 255), st.booleans())
@@ -80,17 +82,17 @@ def test_the_cloud_reads_a_model_without_the_interpreter_or_the_training_librari
     assert subprocess.check_output([sys.executable, "-c", script], input=model_file(1)).strip() == b"set()"
 
 
-def test_reports_are_sandboxed_and_an_upload_shows_its_metadata_as_text(office):
-    pump = office.join("gateway", "plant") and office.join("device", "pump")
+def test_reports_are_sandboxed_and_an_upload_shows_its_metadata_as_text(cloud_app):
+    pump = cloud_app.join("gateway", "plant") and cloud_app.join("device", "pump")
     origin = Origin(pump.id, ["pump.current"], 10**18, 2 * 10**18, {"window": 8})
-    with office.cloud.database.write() as connection:
+    with cloud_app.cloud.database.write() as connection:
         register(
             connection, model_file(1), name="health", author="a", now=1, origin=origin, report_html="<p>ü"
         )
-    version = office.call("GET", f"models/{digest_of(1)}")
+    version = cloud_app.call("GET", f"models/{digest_of(1)}")
     assert (version["device"], version["settings"]) == ("pump", {"window": 8})
-    uploaded = upload(office.admin, model_file(2, method="<script>alert(1)</script>")).json()
-    stored, made = (office.admin.get(f"/api/models/{each['id']}/report") for each in (version, uploaded))
+    uploaded = upload(cloud_app.admin, model_file(2, method="<script>alert(1)</script>")).json()
+    stored, made = (cloud_app.admin.get(f"/api/models/{each['id']}/report") for each in (version, uploaded))
     assert stored.text == "<p>ü"
     assert "&lt;script&gt;" in made.text
     assert "Input<td>a" in made.text
@@ -98,12 +100,12 @@ def test_reports_are_sandboxed_and_an_upload_shows_its_metadata_as_text(office):
         assert reply.headers["content-security-policy"].startswith("sandbox; default-src 'none'")
 
 
-def test_a_large_file_is_read_in_any_pieces_and_survives_a_copy_of_the_store(office, tmp_path):
+def test_a_large_file_is_read_in_any_pieces_and_survives_a_copy_of_the_store(cloud_app, tmp_path):
     content = model_file(1, method="".join(sha256(b"%d" % n).hexdigest() for n in range(5000)))
-    digest = upload(office.admin, content).json()["digest"]
+    digest = upload(cloud_app.admin, content).json()["digest"]
     (tmp_path / "copy").mkdir()
     copy = Database(local_url(tmp_path / "copy"))
-    copy_store(office.cloud.database, copy)
+    copy_store(cloud_app.cloud.database, copy)
     with copy.read() as connection:
         assert content_of(connection, digest) == content
         for offset, size in [(0, 10), (PIECE_BYTES - 1, 2), (5, 2 * PIECE_BYTES), (len(content) - 3, 10)]:

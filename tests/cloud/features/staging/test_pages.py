@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import MARKUP, PHONE, fits_the_window, press, watched_page
-from support.office import Office
-from support.showroom import served
+from support.cloud_app import CloudApp
+from support.dashboard import served
 from support.staging import NEW, StagedFleet
 
 PAGES = {"model": "/models/rollouts/1", "upgrade": "/settings/upgrades", "config": "/tags/all"}
@@ -13,15 +13,15 @@ PAGES = {"model": "/models/rollouts/1", "upgrade": "/settings/upgrades", "config
 
 @pytest.fixture
 def fleet(tmp_path):
-    with Office(tmp_path) as office, served(office) as url:
-        fleet = StagedFleet(office, "a", "b", "c")
+    with CloudApp(tmp_path) as cloud_app, served(cloud_app) as url:
+        fleet = StagedFleet(cloud_app, "a", "b", "c")
         fleet.url = url
         yield fleet
 
 
 @pytest.fixture
 def page(browser, fleet):
-    with watched_page(browser, fleet.url, fleet.office.cloud.admin_token, viewport=PHONE) as page:
+    with watched_page(browser, fleet.url, fleet.cloud_app.cloud.admin_token, viewport=PHONE) as page:
         page.on("dialog", lambda dialog: dialog.accept())
         yield page
 

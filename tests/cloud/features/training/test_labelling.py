@@ -8,23 +8,23 @@ from playwright.sync_api import expect
 from sixc_core.data.instants import iso, parse_instant
 
 from support.browser import MARKUP, PHONE, fits_the_window, press
-from support.showroom import HOUR, MINUTE, NOON
+from support.dashboard import HOUR, MINUTE, NOON
 
 LAST_HOUR = f"/devices/pump?from={iso(NOON - HOUR)}&to={iso(NOON)}"
 
 
 @pytest.fixture
-def page(browser, room):
-    with room.page(browser) as page:
+def page(browser, dashboard):
+    with dashboard.page(browser) as page:
         yield page
         expect(page.locator("main img")).to_have_count(0)
 
 
 @pytest.fixture(autouse=True)
-def no_labels_left(room):
+def no_labels_left(dashboard):
     yield
-    for label in room.call("GET", "devices/pump/labels"):
-        room.call("DELETE", f"devices/pump/labels/{label['id']}")
+    for label in dashboard.call("GET", "devices/pump/labels"):
+        dashboard.call("DELETE", f"devices/pump/labels/{label['id']}")
 
 
 def minutes_of(span):
@@ -32,9 +32,10 @@ def minutes_of(span):
     return [round((parse_instant(span[end], 0) - NOON + HOUR) / MINUTE) for end in ("start", "end")]
 
 
-def labels(room):
+def labels(dashboard):
     return [
-        (each["label"], *minutes_of(each), each["fault"]) for each in room.call("GET", "devices/pump/labels")
+        (each["label"], *minutes_of(each), each["fault"])
+        for each in dashboard.call("GET", "devices/pump/labels")
     ]
 
 
@@ -54,19 +55,19 @@ def drag(page, lane, *minutes):
     page.mouse.up()
 
 
-def started(page, room):
+def started(page, dashboard):
     page.wait_for_url(re.compile(r"/models/trainings/\d+"))
-    return room.call("GET", f"trainings/{page.url.rpartition('/')[2]}")
+    return dashboard.call("GET", f"trainings/{page.url.rpartition('/')[2]}")
 
 
-def test_a_span_is_labelled_changed_and_deleted_and_a_plain_drag_still_zooms(page, room):
+def test_a_span_is_labelled_changed_and_deleted_and_a_plain_drag_still_zooms(page, dashboard):
     page.goto(LAST_HOUR)
     bars = page.locator(".labelled")
     drag(page, "[data-labels-lane]", 20, 10)
     page.get_by_label("Class").fill(MARKUP)
     press(page, "Save label")
     expect(bars).to_have_text([MARKUP])
-    assert labels(room) == [(MARKUP, 10, 20, True)]
+    assert labels(dashboard) == [(MARKUP, 10, 20, True)]
 
     bars.click()
     drag(page, '[data-channel="health.score"]', 30, 45)
@@ -74,7 +75,7 @@ def test_a_span_is_labelled_changed_and_deleted_and_a_plain_drag_still_zooms(pag
     page.get_by_label("It is a fault").uncheck()
     press(page, "Save label")
     expect(bars).to_have_text(["idle"])
-    assert labels(room) == [("idle", 30, 45, False)]
+    assert labels(dashboard) == [("idle", 30, 45, False)]
 
     bars.click()
     page.get_by_label("It is a fault").check()
@@ -85,13 +86,13 @@ def test_a_span_is_labelled_changed_and_deleted_and_a_plain_drag_still_zooms(pag
     bars.click()
     press(page, "Delete label")
     expect(bars).to_have_count(0)
-    assert (labels(room), page.url) == ([], room.url + LAST_HOUR)
+    assert (labels(dashboard), page.url) == ([], dashboard.url + LAST_HOUR)
     drag(page, '[data-channel="health.score"]', 30, 45)
-    expect(page).not_to_have_url(room.url + LAST_HOUR)
+    expect(page).not_to_have_url(dashboard.url + LAST_HOUR)
     expect(page.locator("[data-span]")).to_be_hidden()
 
 
-def test_the_keyboard_selects_a_span(page, room):
+def test_the_keyboard_selects_a_span(page, dashboard):
     page.goto(LAST_HOUR)
     expect(page.locator(".tick").first).to_be_attached()
     page.locator(".lanes").focus()
@@ -101,11 +102,11 @@ def test_the_keyboard_selects_a_span(page, room):
     page.get_by_label("Start of the span").fill("2026-07-01T11:50")
     page.get_by_role("button", name="Label as normal").press("Enter")
     expect(page.locator(".labelled")).to_have_text(["normal"])
-    assert labels(room) == [("normal", 50, 57, False)]
+    assert labels(dashboard) == [("normal", 50, 57, False)]
 
 
-def test_a_finger_selects_a_span_to_learn_from_and_the_training_can_be_cancelled(browser, room):
-    with room.page(browser, viewport=PHONE, has_touch=True) as page:
+def test_a_finger_selects_a_span_to_learn_from_and_the_training_can_be_cancelled(browser, dashboard):
+    with dashboard.page(browser, viewport=PHONE, has_touch=True) as page:
         page.goto(LAST_HOUR)
         start, middle, end = points(page, "[data-labels-lane]", 6, 24, 48)
         screen = page.context.new_cdp_session(page)
@@ -114,7 +115,7 @@ def test_a_finger_selects_a_span_to_learn_from_and_the_training_can_be_cancelled
         expect(page.locator("[data-length]")).to_have_text("42 min")
         assert fits_the_window(page)
         press(page, "Learn what normal looks like")
-        training = started(page, room)
+        training = started(page, dashboard)
         assert (minutes_of(training), training["scope"], training["deploy"]) == ([6, 48], "device pump", True)
         press(page, "Cancel")
         expect(page.locator("[data-trained]")).to_have_text("Cancelled")
@@ -123,7 +124,7 @@ def test_a_finger_selects_a_span_to_learn_from_and_the_training_can_be_cancelled
         assert fits_the_window(page)
 
 
-def test_the_form_sends_only_what_belongs_to_its_task(page, room):
+def test_the_form_sends_only_what_belongs_to_its_task(page, dashboard):
     page.goto("/models/train")
     page.get_by_label("For", exact=True).select_option("pump")
     page.wait_for_url("**/train?on=pump*")
@@ -137,7 +138,7 @@ def test_the_form_sends_only_what_belongs_to_its_task(page, room):
     page.get_by_label("Readings to learn from").select_option("-15m")
     page.get_by_role("checkbox", name="motor.pressure").check()
     press(page, "Train")
-    training = started(page, room)
+    training = started(page, dashboard)
     wanted = {"task": "forecast", "target": "motor.current", "horizon": 600, "channels": ["motor.pressure"]}
     assert wanted.items() <= training["recipe"].items()
     assert (minutes_of(training), training["deploy"]) == ([45, 60], False)
@@ -146,38 +147,38 @@ def test_the_form_sends_only_what_belongs_to_its_task(page, room):
     page.get_by_label("Find states").check()
     page.get_by_label("raw waveforms").check()
     press(page, "Train and deploy")
-    training = started(page, room)
+    training = started(page, dashboard)
     assert {"task": "cluster", "target": "", "waveform": True}.items() <= training["recipe"].items()
     assert training["deploy"]
 
 
-def test_a_tag_learns_in_one_action(page, room):
+def test_a_tag_learns_in_one_action(page, dashboard):
     page.goto("/tags/cold")
     press(page, "Learn what normal looks like")
-    assert started(page, room)["scope"] == "tag cold"
+    assert started(page, dashboard)["scope"] == "tag cold"
 
 
-def test_verdicts_are_given_in_the_list_and_changed_on_the_page(page, room):
+def test_verdicts_are_given_in_the_list_and_changed_on_the_page(page, dashboard):
     page.goto("/alerts?device=fridge")
-    (alert,) = room.call("GET", "alerts", device="fridge")
+    (alert,) = dashboard.call("GET", "alerts", device="fridge")
     given = page.locator('.verdict [aria-pressed="true"]')
     press(page, "False alarm")
     expect(given).to_have_text(["False alarm"])
-    assert room.call("GET", f"alerts/{alert['id']}")["verdict"] is False
+    assert dashboard.call("GET", f"alerts/{alert['id']}")["verdict"] is False
     page.get_by_role("link", name="too_warm").click()
     page.wait_for_url(f"**/alerts/{alert['id']}")
     press(page, "Real")
     expect(given).to_have_text(["Real"])
-    assert room.call("GET", f"alerts/{alert['id']}")["verdict"] is True
+    assert dashboard.call("GET", f"alerts/{alert['id']}")["verdict"] is True
     press(page, "Real")
     expect(given).to_have_count(0)
 
 
-def test_a_viewer_sees_labels_arrive_and_cannot_change_them(browser, room):
-    with room.page(browser, room.token("viewer")) as page:
+def test_a_viewer_sees_labels_arrive_and_cannot_change_them(browser, dashboard):
+    with dashboard.page(browser, dashboard.token("viewer")) as page:
         page.goto(LAST_HOUR)
         expect(page.locator("#connection")).to_have_text("Live")
-        room.call("POST", "devices/pump/labels", {"start": "-30m", "end": "-20m", "label": "dry run"})
+        dashboard.call("POST", "devices/pump/labels", {"start": "-30m", "end": "-20m", "label": "dry run"})
         expect(page.locator(".labelled")).to_have_text(["dry run"])
         expect(page.locator("[data-span], [data-select], button.labelled")).to_have_count(0)
         page.goto("/alerts")

@@ -12,16 +12,16 @@ from sixc_cloud.features.training.trainer import Limits
 from sixc_cloud.platform.jobs import children
 from sixc_core.runtime.child_jobs import Child
 
-from support.school import LIMITS, School
+from support.recorded_pumps import LIMITS, RecordedPumps
 
 
 @pytest.fixture
-def school(tmp_path):
-    with School(tmp_path, ["empty", "pump", "twin"]) as school:
-        for name in school.keys:
-            school.call("PATCH", f"devices/{name}", {"tags": ["pumps"]})
-        school.record(300)
-        yield school
+def pumps(tmp_path):
+    with RecordedPumps(tmp_path, ["empty", "pump", "twin"]) as pumps:
+        for name in pumps.keys:
+            pumps.call("PATCH", f"devices/{name}", {"tags": ["pumps"]})
+        pumps.record(300)
+        yield pumps
 
 
 @pytest.fixture
@@ -45,39 +45,39 @@ def states(training):
     return {each["device"]: each["state"] for each in training["devices"]}
 
 
-def test_a_tag_takes_one_process_and_one_roll_out_though_a_device_fails(school, on_begin):
-    school.record(300, levels=(8, 30), device="twin")
+def test_a_tag_takes_one_process_and_one_roll_out_though_a_device_fails(pumps, on_begin):
+    pumps.record(300, levels=(8, 30), device="twin")
     seen = set()
     on_begin(lambda child: seen.add((child.pid, child.nice() >= 10)))
-    assert school.order(tags=["pumps"])["state"] == "waiting"
+    assert pumps.order(tags=["pumps"])["state"] == "waiting"
 
-    training = school.work()
+    training = pumps.work()
 
     assert (training["state"], training["progress"]) == ("done", 1)
     assert states(training) == {"empty": "failed", "pump": "done", "twin": "done"}
     assert [niced for _, niced in seen] == [True]
-    rolled = school.call("GET", f"rollouts/{training['rollout_id']}")["devices"]
+    rolled = pumps.call("GET", f"rollouts/{training['rollout_id']}")["devices"]
     assert [each["model"] for each in rolled] == [each["model"][:10] for each in training["devices"][1:]]
     assert rolled[0]["model"] != rolled[1]["model"]
 
 
-def test_cancel_ends_the_process_and_deploys_nothing(school, on_begin):
-    on_begin(lambda child: [child.suspend(), school.call("POST", "trainings/1/cancel")])
-    school.order(tags=["pumps"])
-    training = school.work()
+def test_cancel_ends_the_process_and_deploys_nothing(pumps, on_begin):
+    on_begin(lambda child: [child.suspend(), pumps.call("POST", "trainings/1/cancel")])
+    pumps.order(tags=["pumps"])
+    training = pumps.work()
     assert (training["state"], training["rollout_id"]) == ("cancelled", None)
     assert set(states(training).values()) == {"cancelled"}
-    assert "is over" in school.refusal("POST", "trainings/1/cancel")
+    assert "is over" in pumps.refusal("POST", "trainings/1/cancel")
 
 
 @pytest.mark.parametrize("ending", ["stop", "lease"])
-def test_work_that_is_cut_short_resumes_after_a_restart(school, on_begin, ending):
+def test_work_that_is_cut_short_resumes_after_a_restart(pumps, on_begin, ending):
     stopping = threading.Event()
-    on_begin(lambda _: stopping.set() if ending == "stop" else school.cloud.is_leader.clear())
-    school.order()
-    assert school.work(stopping=stopping)["state"] == "running"
-    school.restart()
-    assert school.work_here()["rollout_id"] == 1
+    on_begin(lambda _: stopping.set() if ending == "stop" else pumps.cloud.is_leader.clear())
+    pumps.order()
+    assert pumps.work(stopping=stopping)["state"] == "running"
+    pumps.restart()
+    assert pumps.work_here()["rollout_id"] == 1
 
 
 @pytest.mark.parametrize(
@@ -90,11 +90,11 @@ def test_work_that_is_cut_short_resumes_after_a_restart(school, on_begin, ending
     ],
     ids=["time", "starved", "memory", "killed"],
 )
-def test_a_process_that_passes_a_limit_or_dies_fails_only_its_step(school, on_begin, limits, action, reason):
+def test_a_process_that_passes_a_limit_or_dies_fails_only_its_step(pumps, on_begin, limits, action, reason):
     pids = set()
     on_begin(lambda child: [pids.add(child.pid), action(child)])
-    school.order(devices=["pump", "twin"])
-    training = school.work(limits)
+    pumps.order(devices=["pump", "twin"])
+    training = pumps.work(limits)
     assert [reason in each["reason"] for each in training["devices"]] == [True, True]
     assert (training["state"], len(pids)) == ("failed", 2)
 
@@ -125,26 +125,26 @@ def test_a_process_ends_when_the_cloud_is_gone():
         assert child.process.wait(100) == 1
 
 
-def test_a_tag_passes_over_a_revoked_device(school):
-    school.call("POST", "devices/empty/revoke")
-    assert list(states(school.order(tags=["pumps"]))) == ["pump", "twin"]
+def test_a_tag_passes_over_a_revoked_device(pumps):
+    pumps.call("POST", "devices/empty/revoke")
+    assert list(states(pumps.order(tags=["pumps"]))) == ["pump", "twin"]
 
 
-def test_a_model_of_a_device_that_was_revoked_meanwhile_says_so(school):
-    school.order()
-    school.call("POST", "devices/pump/revoke")
-    assert "pump is revoked" in school.work_here()["devices"][0]["notes"][0]
+def test_a_model_of_a_device_that_was_revoked_meanwhile_says_so(pumps):
+    pumps.order()
+    pumps.call("POST", "devices/pump/revoke")
+    assert "pump is revoked" in pumps.work_here()["devices"][0]["notes"][0]
 
 
-def test_a_training_ends_though_its_device_was_removed(school):
-    school.call("POST", "devices", {"name": "mistake", "gateway": "plant"})
-    school.order(devices=["mistake"])
-    school.call("DELETE", "devices/mistake")
-    assert school.work()["state"] == "failed"
+def test_a_training_ends_though_its_device_was_removed(pumps):
+    pumps.call("POST", "devices", {"name": "mistake", "gateway": "plant"})
+    pumps.order(devices=["mistake"])
+    pumps.call("DELETE", "devices/mistake")
+    assert pumps.work()["state"] == "failed"
 
 
-def test_bad_requests_are_refused_at_once(school, monkeypatch):
-    school.report(sensors={"pump": "live"})
+def test_bad_requests_are_refused_at_once(pumps, monkeypatch):
+    pumps.report(sensors={"pump": "live"})
     for fields, reason in [
         ({"devices": []}, "name the devices"),
         ({"tags": ["pups"]}, "did you mean 'pumps'"),
@@ -156,41 +156,41 @@ def test_bad_requests_are_refused_at_once(school, monkeypatch):
         ({"task": "classify"}, "nothing is labelled yet"),
         ({"states": 3}, "goes with the task cluster"),
     ]:
-        assert reason in school.refusal("POST", "trainings", {"devices": ["pump"]} | fields)
-    assert "learn or deploy one first" in school.refusal(
+        assert reason in pumps.refusal("POST", "trainings", {"devices": ["pump"]} | fields)
+    assert "learn or deploy one first" in pumps.refusal(
         "POST", "retrainings", {"name": "health", "tag": "pumps"}
     )
     monkeypatch.setattr(children, "find_spec", lambda _: None)
-    assert "`train` extra" in school.refusal("POST", "trainings", {"devices": ["pump"]})
-    assert school.latest() is None
+    assert "`train` extra" in pumps.refusal("POST", "trainings", {"devices": ["pump"]})
+    assert pumps.latest() is None
 
 
-def test_an_operator_trains_and_an_admin_deploys(school):
-    operator = school.client(school.token("operator"))
+def test_an_operator_trains_and_an_admin_deploys(pumps):
+    operator = pumps.client(pumps.token("operator"))
     assert operator.post("/api/trainings", json={"devices": ["pump"], "deploy": True}).status_code == 403
     assert operator.post("/api/trainings", json={"devices": ["pump"]}).is_success
-    assert "not ended" in school.refusal("POST", "trainings/1/deploy")
-    assert school.work_here()["rollout_id"] is None
-    assert school.call("POST", "trainings/1/deploy")["rollout_id"] == 1
+    assert "not ended" in pumps.refusal("POST", "trainings/1/deploy")
+    assert pumps.work_here()["rollout_id"] is None
+    assert pumps.call("POST", "trainings/1/deploy")["rollout_id"] == 1
 
 
-def test_a_schedule_runs_once_when_due_and_after_what_is_asked_for(school):
-    school.put_in_charge(school.learn())
+def test_a_schedule_runs_once_when_due_and_after_what_is_asked_for(pumps):
+    pumps.put_in_charge(pumps.learn())
     wanted = {"name": "health", "tag": "pumps", "every_s": 3600, "look_back_s": 7200}
-    school.call("POST", "retrainings", wanted | {"every_s": 60})
-    school.call("POST", "retrainings", wanted)
-    school.wait(3599)
-    assert job.next_in_line(school.cloud) is None
+    pumps.call("POST", "retrainings", wanted | {"every_s": 60})
+    pumps.call("POST", "retrainings", wanted)
+    pumps.wait(3599)
+    assert job.next_in_line(pumps.cloud) is None
 
-    school.wait(1 + 2 * 3600 + 600)
-    assert job.next_in_line(school.cloud).training_id == 2
-    (schedule,) = school.call("GET", "retrainings")
-    assert (schedule["due"], schedule["training_id"]) == (school.ago(-3000), 2)
-    assert (school.latest()["start"], school.latest()["retraining_id"]) == (school.ago(7200), 1)
+    pumps.wait(1 + 2 * 3600 + 600)
+    assert job.next_in_line(pumps.cloud).training_id == 2
+    (schedule,) = pumps.call("GET", "retrainings")
+    assert (schedule["due"], schedule["training_id"]) == (pumps.ago(-3000), 2)
+    assert (pumps.latest()["start"], pumps.latest()["retraining_id"]) == (pumps.ago(7200), 1)
 
-    school.wait(3600)  # the last run has not ended, so this one is skipped
-    asked = school.order()
-    assert job.next_in_line(school.cloud).training_id == asked["id"] == 3
+    pumps.wait(3600)  # the last run has not ended, so this one is skipped
+    asked = pumps.order()
+    assert job.next_in_line(pumps.cloud).training_id == asked["id"] == 3
 
-    school.call("DELETE", "retrainings/1")
-    assert school.call("GET", "retrainings") == []
+    pumps.call("DELETE", "retrainings/1")
+    assert pumps.call("GET", "retrainings") == []

@@ -1,4 +1,4 @@
-"""An `Office` with a site, whose hellos, readings and alerts the test writes itself."""
+"""A `CloudApp` with a site, whose hellos, readings and alerts the test writes itself."""
 
 from collections import Counter
 
@@ -15,14 +15,14 @@ from sixc_core.protocol import wire
 from sixc_core.protocol.parcel import EVENTS, Lane, Parcel, max_rows
 from sixc_core.runtime.clock import UTC
 
-from support.office import Office
+from support.cloud_app import CloudApp
 
 AIR = Layout((Channel("air.temperature", "°C", period_ns=SECOND),))
 DOOR = Layout((Channel("door", kind="state"),))
 VITALS = Layout((Channel("agent.queue", period_ns=60 * SECOND),))
 
 
-class Plant(Office):
+class ScriptedFleet(CloudApp):
     def __init__(self, folder, devices=("fridge", "pump")):
         super().__init__(folder)
         self.folder = folder
@@ -38,7 +38,7 @@ class Plant(Office):
     def restart(self, down_s=0):
         self.cloud.database.close()
         now = self.now
-        Office.__init__(self, self.folder)
+        CloudApp.__init__(self, self.folder)
         self.now = now + down_s * SECOND
         self._start_watching()
 

@@ -1,4 +1,4 @@
-"""A `Plant` of simulated pumps with a history to learn from."""
+"""A `ScriptedFleet` of simulated pumps with a history to learn from."""
 
 import threading
 
@@ -16,7 +16,7 @@ from sixc_core.data.instants import iso
 from sixc_core.protocol.deployment import ModelState, Running
 from sixc_models import Model
 
-from support.plant import Plant
+from support.scripted_fleet import ScriptedFleet
 
 LIMITS = Limits(200, 2_000_000_000)
 PUMP = Layout((Channel("pump.current", "A", period_ns=SECOND), Channel("pump.flow", period_ns=SECOND)))
@@ -26,7 +26,7 @@ def regular(*names, period_s=1, **fields):
     return Layout(tuple(Channel(name, period_ns=round(period_s * SECOND), **fields) for name in names))
 
 
-class School(Plant):
+class RecordedPumps(ScriptedFleet):
     def __init__(self, folder, devices=("pump",)):
         super().__init__(folder, devices)
         self.now -= self.now % SECOND

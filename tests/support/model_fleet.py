@@ -1,4 +1,4 @@
-"""Devices that do as the cloud's model orders say, in an `Office`. A test decides how their trials go."""
+"""Devices that do as the cloud's model orders say, in a `CloudApp`. A test decides how their trials go."""
 
 from functools import cache
 from hashlib import sha256
@@ -31,7 +31,7 @@ def digest_of(version):
     return sha256(model_file(version)).hexdigest()
 
 
-class Puppet:
+class ScriptedDevice:
     def __init__(self, machine, configured):
         self.id, self.key = machine.id, machine.key
         self.configured = configured
@@ -59,34 +59,34 @@ class Puppet:
         return Running(candidate.digest, candidate.attempt, trial)
 
 
-class Theatre:
+class ModelFleet:
     """One site, whose devices know the model `health`."""
 
-    def __init__(self, office):
-        self.office = office
-        self.gateway_id = office.join("gateway", "plant").id
+    def __init__(self, cloud_app):
+        self.cloud_app = cloud_app
+        self.gateway_id = cloud_app.join("gateway", "plant").id
         self.devices = {}
 
     def add(self, *names, configured=CONFIGURED):
         for name in names:
-            self.office.join("device", name)
-            with self.office.cloud.database.read() as connection:
-                self.devices[name] = Puppet(find(connection, "device", name), configured)
+            self.cloud_app.join("device", name)
+            with self.cloud_app.cloud.database.read() as connection:
+                self.devices[name] = ScriptedDevice(find(connection, "device", name), configured)
         self.report()
         return [self.devices[name] for name in names]
 
     def upload(self, version):
-        reply = self.office.admin.post("/api/models?name=health", content=model_file(version))
+        reply = self.cloud_app.admin.post("/api/models?name=health", content=model_file(version))
         assert reply.is_success, reply.text
         return reply.json()["id"]
 
     def deploy(self, version, *names, **fields):
         new = {"model": self.upload(version), "name": "health", "devices": list(names or self.devices)}
-        return self.office.call("POST", "rollouts", new | fields)["id"]
+        return self.cloud_app.call("POST", "rollouts", new | fields)["id"]
 
     def orders(self):
-        with self.office.cloud.database.read() as connection:
-            sent = orders_for(connection, FEATURES, self.gateway_id, self.office.now)
+        with self.cloud_app.cloud.database.read() as connection:
+            sent = orders_for(connection, FEATURES, self.gateway_id, self.cloud_app.now)
         desired = {each.device: each.models for each in sent if isinstance(each, wire.Desired)}
         return {
             name: desired.get(each.key, {}).get("health", ModelOrder()) for name, each in self.devices.items()
@@ -100,19 +100,19 @@ class Theatre:
             )
             for each in self.devices.values()
         }
-        self.office.hello("plant", wire.Site(devices=presences))
+        self.cloud_app.hello("plant", wire.Site(devices=presences))
 
     def play(self, rounds=8):
         for _ in range(rounds):
-            self.office.move_on()
+            self.cloud_app.move_on()
             for name, order in self.orders().items():
                 if self.devices[name].online:
                     self.devices[name].obey(order)
-            self.office.wait(1)
+            self.cloud_app.wait(1)
             self.report()
 
     def status(self, rollout):
-        return self.office.call("GET", f"rollouts/{rollout}")
+        return self.cloud_app.call("GET", f"rollouts/{rollout}")
 
     def states(self, rollout):
         return [device["state"] for device in self.status(rollout)["devices"]]

@@ -1,4 +1,4 @@
-"""A `Plant` with days of made-up history, served over HTTP for a browser. Its clock stands still."""
+"""A `ScriptedFleet` with days of made-up history, served over HTTP for a browser. Its clock stands still."""
 
 import socket
 from contextlib import ExitStack, contextmanager
@@ -13,7 +13,7 @@ from sixc_core.runtime.http_server import serve_http
 from sixc_core.runtime.workers import Workers
 
 from support.browser import MARKUP, watched_page
-from support.plant import DOOR, Plant
+from support.scripted_fleet import DOOR, ScriptedFleet
 
 MINUTE, HOUR = 60 * SECOND, 3600 * SECOND
 NOON = 1_782_900_000 * SECOND
@@ -44,20 +44,20 @@ OUTLOOK = Layout(
 
 
 @contextmanager
-def served(office):
+def served(cloud_app):
     """Gives its address."""
     workers, listener = Workers(), socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    server = serve_http(office.app, listener, None, workers, lifespan="off")
+    server = serve_http(cloud_app.app, listener, None, workers, lifespan="off")
     try:
         yield url
     finally:
-        office.cloud.live.close()
+        cloud_app.cloud.live.close()
         workers.stop()
         server.join()
 
 
-class Showroom(Plant):
+class Dashboard(ScriptedFleet):
     def __init__(self, folder):
         super().__init__(folder, ("cellar", "fridge", "freezer", "pump"))
         self.now = NOON

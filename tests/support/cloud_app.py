@@ -24,7 +24,7 @@ PASSWORD = "correct horse battery"
 URL = "http://127.0.0.1"
 
 
-class Office:
+class CloudApp:
     def __init__(self, folder):
         self.now = time.time_ns()
         self.ticks = 0

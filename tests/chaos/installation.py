@@ -40,8 +40,8 @@ _LAYOUT = Layout(tuple(Channel(name).under("count") for name in NAMES))
 
 
 class Device:
-    def __init__(self, plant, name, rows, cleanup):
-        self.name, self.rows, self.site = name, rows, plant.site
+    def __init__(self, installation, name, rows, cleanup):
+        self.name, self.rows, self.site = name, rows, installation.site
         self.counts, self.killed = [], set()
         """The counter's file for each start, and the numbers of the starts that were killed."""
         self.unrecorded = set()
@@ -56,14 +56,14 @@ class Device:
         self.ram = self.site.folder / f"{name}-ram"
         """The service's runtime folder, which lasts until the Pi boots."""
         self.ram.mkdir()
-        self.card, self._plant = Card(self.site.folder / name, cleanup), plant
+        self.card, self._plant = Card(self.site.folder / name, cleanup), installation
         self.site.environment = self._next_environment()
         self.process = self.site.start_device(name, device_toml(FLUSH_S, rows))
-        self.site.environment = plant.environment
+        self.site.environment = installation.environment
         self.process.wait_for_log("connected to the gateway")
         self.stop()
         identity = IdentityFile(self.process.folder).load()
-        self.key, self.link = identity.admission.key, Proxy(plant.gateway.mqtt_port)
+        self.key, self.link = identity.admission.key, Proxy(installation.gateway.mqtt_port)
         identity.addresses = (f"127.0.0.1:{self.link.port}",)
         self._identity = identity
         self.old_copy = OldCopy(self.process.folder)
@@ -146,7 +146,7 @@ class OldCopy:
         newer.replace(self._copy)
 
 
-class Plant:
+class Installation:
     def __init__(self, folder, cleanup, *, devices, rows, database, say):
         self.say = say
         self.postgres = Postgres() if database == "postgres" else None
