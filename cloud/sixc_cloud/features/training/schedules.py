@@ -112,7 +112,7 @@ def run(connection: sa.Connection, schedule: Retraining, now: int) -> int:
         raise ConflictError(f"its last run, training {schedule.training_id}, has not ended yet")
     if not (devices := _devices(connection, schedule)):
         raise ConflictError("none of its devices runs sixc's agent")
-    recipe = Recipe(_task(connection, schedule.name, devices))
+    recipe = Recipe(_task(connection, schedule.name, devices) or DEFAULT_TASK)
     start = clamp(now - schedule.look_back_s * SECOND)
     request = TrainingRequest(
         schedule.name, schedule.scope, recipe, start, now, True, schedule.id, schedule.author, now
@@ -132,9 +132,9 @@ def _devices(connection: sa.Connection, schedule: Retraining) -> list[Machine]:
     return list(filter(runs_sixc, [find(connection, "device", schedule.device)]))
 
 
-def _task(connection: sa.Connection, name: str, devices: list[Machine]) -> str:
+def _task(connection: sa.Connection, name: str, devices: list[Machine]) -> str | None:
     for device in devices:
         version = (running := deployed(connection, device.id).get(name)) and running.version
         if version and version.summary.task in TRAINABLE:
             return version.summary.task
-    return DEFAULT_TASK
+    return None
