@@ -17,8 +17,8 @@ from sixc.options import AsJson
 from sixc.read_options import option_group, setting_options
 from sixc.tables import print_table, printable
 from sixc_core.data.durations import Duration, spell
+from sixc_core.data.names import short_id
 from sixc_core.errors import ConfigError, RefusedError
-from sixc_core.protocol.deployment import short_id
 from sixc_models.catalogue import CLOUD_SETTINGS, DEFAULT_TASK, TRAINABLE, TaskName
 
 commands = typer.Typer()

@@ -65,3 +65,8 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if not choices:
         return "there are none"
     return "choose from " + ", ".join(choices[:20]) + (", ..." if len(choices) > 20 else "")
+
+
+def short_id(digest: str) -> str:
+    """What people call a model file, on every tier."""
+    return digest[:10]

@@ -83,8 +83,3 @@ def files_of(orders: Mapping[str, ModelOrder]) -> dict[str, int]:
 def mark_of(orders: Mapping[str, ModelOrder]) -> int:
     """Tells one set of orders from another in a few bytes; 0 for none."""
     return digest63(msgspec.msgpack.encode(orders, order="deterministic")) if orders else 0
-
-
-def short_id(digest: str) -> str:
-    """What people call a model file, on every tier."""
-    return digest[:10]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from sixc_core.blobs.fetcher import Fetcher
-from sixc_core.protocol.deployment import short_id
+from sixc_core.data.names import short_id
 from sixc_core.protocol.wire import Fetch, Piece
 from sixc_gateway.devices.desired_state import DesiredStates
 

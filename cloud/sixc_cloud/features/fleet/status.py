@@ -19,7 +19,7 @@ from sixc_cloud.readings.streams import Latest, Stream, latest_readings, streams
 from sixc_core.data.batch import HEALTH
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import InputReport
-from sixc_core.protocol.deployment import short_id
+from sixc_core.data.names import short_id
 from sixc_core.protocol.wire import Health
 
 _ORDER = {"score": 0, "output": 1, "state": 2, "value": 3}

@@ -16,7 +16,7 @@ from sixc_cloud.platform.auth.users import UserStatus, list_users
 from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.feature import Condition, Feature
 from sixc_cloud.platform.times import Instant
-from sixc_core.protocol.deployment import short_id
+from sixc_core.data.names import short_id
 
 _WAY_ON = "Open Settings > Recovery, or run `sixc recovery show`."
 Decidable = Literal["config", "model", "rule", "device", "site"]

@@ -1,7 +1,7 @@
 from sixc_cloud.features.registry import api, pages, pieces, versions
 from sixc_cloud.machines.events import Deleting
 from sixc_cloud.platform.feature import Feature, Link
-from sixc_core.protocol.deployment import short_id
+from sixc_core.data.names import short_id
 from sixc_models.catalogue import TASKS
 
 FEATURE = Feature(

@@ -20,8 +20,9 @@ from sixc_cloud.platform.errors import ConflictError, NotFoundError
 from sixc_cloud.platform.feature import Context
 from sixc_cloud.platform.times import Instant
 from sixc_core.data.instants import LATEST
+from sixc_core.data.names import short_id
 from sixc_core.errors import DataError
-from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES, short_id
+from sixc_core.protocol.deployment import MAX_DEPLOYED_BYTES
 from sixc_models.runtime.metadata import Provenance
 
 model_versions = Table(

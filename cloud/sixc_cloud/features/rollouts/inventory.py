@@ -14,7 +14,7 @@ from sixc_cloud.features.rollouts.records import ROLLOUTS, rollout_steps, rollou
 from sixc_cloud.features.rollouts.steps import ModelStep
 from sixc_cloud.features.staging.steps import IN_FORCE, OPEN
 from sixc_cloud.machines.records import Machine, health_of
-from sixc_core.protocol.deployment import short_id
+from sixc_core.data.names import short_id
 
 
 @dataclass(slots=True)

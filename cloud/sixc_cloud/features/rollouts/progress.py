@@ -21,7 +21,8 @@ from sixc_cloud.features.staging.steps import OPEN, READY, State
 from sixc_cloud.platform.errors import NotFoundError
 from sixc_cloud.platform.web.wording import StageCard
 from sixc_core.data.durations import SECOND, spell
-from sixc_core.protocol.deployment import Running, Trial, short_id
+from sixc_core.data.names import short_id
+from sixc_core.protocol.deployment import Running, Trial
 
 _ARRIVING = ("waiting", "fetching", "shadow", "passed", "switching")
 

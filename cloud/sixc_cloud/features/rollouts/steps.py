@@ -9,7 +9,8 @@ import msgspec
 from sixc_cloud.features.registry.summary import ModelSummary
 from sixc_cloud.features.rollouts.gates import objection, trial_span_s
 from sixc_cloud.features.staging.steps import GRACE_S, IN_FORCE, Step, Timers
-from sixc_core.protocol.deployment import TRIAL_REPORTS, ModelState, Running, Trial, short_id
+from sixc_core.data.names import short_id
+from sixc_core.protocol.deployment import TRIAL_REPORTS, ModelState, Running, Trial
 
 IN_SHADOW = ("shadow", "passed")
 
