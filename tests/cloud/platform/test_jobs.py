@@ -16,5 +16,5 @@ def test_a_job_outlasts_a_moment_with_no_free_connection(tmp_path, caplog):
 
 def test_child_processes_do_not_load_the_web_framework():
     workers = "sixc_cloud.features.backtest.worker, sixc_cloud.features.training.worker"
-    code = f"import sys, {workers}; print(sorted({{'fastapi', 'jinja2'}} & sys.modules.keys()))"
+    code = f"import sys, {workers}; print(sorted({{'fastapi', 'starlette'}} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -15,7 +15,7 @@ from sixc_cloud.platform.db.transfer import copy_store
 
 def test_backup_of_an_earlier_release_is_restored(fleet, tmp_path):
     with closing(sqlite3.connect(tmp_path / DATABASE)) as database:
-        database.executescript((Path(__file__).parents[3] / "formats" / "cloud-0007.sql").read_text())
+        database.executescript((Path(__file__).parents[3] / "formats" / "cloud-0011.sql").read_text())
     with tarfile.open(tmp_path / "old.tar", "w") as archive:
         for file in (tmp_path / DATABASE, *(fleet.cloud.folder / name for name in FILES)):
             archive.add(file, file.name)
