@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from sixc_core.data.config import Place
-from sixc_core.data.names import check_part_name
+from sixc_core.data.names import check_part_name, short_id
 from sixc_core.errors import ConfigError, DataError, StorageError, describe
 from sixc_core.forwarding.forwarder import Forwarder
 from sixc_core.protocol.deployment import (
@@ -20,7 +20,6 @@ from sixc_core.protocol.deployment import (
     ModelOrder,
     ModelState,
     mark_of,
-    short_id,
 )
 from sixc_device.config.plan import DeviceSettings, Plan, Role
 from sixc_device.inference.library import Library
