@@ -23,9 +23,10 @@ def recordings():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """CI installs every tool, so there any skip but that for the data sets hides a fault."""
+    """CI installs every tool, so there a skip hides a fault. It cannot install data sets or git's history."""
     report = yield
-    if report.skipped and os.environ.get("CI") and NO_DATA not in str(report.longrepr):
+    excused = any(reason in str(report.longrepr) for reason in (NO_DATA, "shallow clone"))
+    if report.skipped and os.environ.get("CI") and not excused:
         report.outcome = "failed"
     return report
 

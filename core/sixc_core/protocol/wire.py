@@ -388,10 +388,10 @@ class Reader(Generic[M]):
                 f"a message has protocol {raw[0]}, and this sixc speaks {VERSION}: upgrade it"
             )
         try:
-            return extensible.decode(self._decoder, memoryview(raw)[1:])
+            return extensible.decode(self._decoder, raw[1:])
         except (ValueError, RecursionError) as error:
             with suppress(ValueError, RecursionError):
-                return extensible.decode(msgspec.msgpack.Decoder(Unknown), memoryview(raw)[1:])
+                return extensible.decode(msgspec.msgpack.Decoder(Unknown), raw[1:])
             raise DamagedError(f"a message does not decode: {error}") from None
 
 
