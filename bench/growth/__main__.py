@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -29,9 +29,11 @@ from bench.growth.installation import Installation
 from sixc.main import COMMANDS, build_app
 from sixc_cloud.app import FEATURES
 from sixc_cloud.features.alerts.notifier import claim_targets
+from sixc_cloud.features.deletion.job import finish_deletions, run_deletions
 from sixc_cloud.ingest.desired_state import orders_for
 from sixc_cloud.readings.compaction import compact
 from sixc_cloud.readings.retention import prune
+from sixc_core.runtime.workers import Workers
 
 from support.cloud_app import PASSWORD
 from support.scripted_fleet import AIR
@@ -107,10 +109,9 @@ class Meter:
         if done.returncode:
             sys.exit(f"sixc {line} failed: {done.stderr}")
 
-    def do_rounds(self) -> None:
-        for name, work in _rounds(self.site).items():
-            with self._measuring(f"round: {name}", on_this_thread=True):
-                work()
+    def do_round(self, name: str, work: Callable[[], object]) -> None:
+        with self._measuring(f"round: {name}", on_this_thread=True):
+            work()
 
     @contextmanager
     def _measuring(self, name: str, *, on_this_thread: bool = False) -> Iterator[Cost]:
@@ -174,12 +175,37 @@ def _measure(meters: list[Meter], routes: list[str], with_commands: bool) -> Non
                 meter.ask(f"{route}?{query}".rstrip("?"))
     for turn, meter in product(range(_TURNS), meters):
         tour.change_by_api(meter.site, meter.ask, turn)
+        meter.do_round("a deletion", lambda cloud=meter.site.cloud: list(finish_deletions(cloud)))
     for _, meter in product(range(_TURNS), meters):
-        meter.do_rounds()
+        for name, work in _rounds(meter.site).items():
+            meter.do_round(name, work)
     if with_commands:
-        for lines in zip(*(tour.command_lines(meter.site) for meter in meters), strict=True):
-            for meter, line in zip(meters, lines, strict=True):
+        _run_commands(meters, tour.command_lines)
+    for meter in meters:
+        meter.site.restore(differences=2 * _TURNS + 2)
+    for turn, meter in product(range(_TURNS), meters):
+        tour.recover_by_api(meter.site, meter.ask, turn)
+    if with_commands:
+        _run_commands(meters, tour.recovery_command_lines)
+
+
+def _run_commands(meters: list[Meter], lines_of: Callable[[Installation], list[str]]) -> None:
+    for lines in zip(*(lines_of(meter.site) for meter in meters), strict=True):
+        for meter, line in zip(meters, lines, strict=True):
+            with _deleting(meter.site) if line.startswith("delete ") else nullcontext():
                 meter.run(line)
+
+
+@contextmanager
+def _deleting(site: Installation) -> Iterator[None]:
+    """`sixc delete` waits for this job. No job runs otherwise, as it would add to what is measured."""
+    workers = Workers()
+    job = workers.start("deletions", lambda: run_deletions(site.cloud, workers))
+    try:
+        yield
+    finally:
+        workers.stop()
+        job.join()
 
 
 def _rounds(site: Installation) -> dict[str, Callable[[], object]]:
@@ -195,7 +221,7 @@ def _rounds(site: Installation) -> dict[str, Callable[[], object]]:
         "a site's orders": load_orders,
         "merging": lambda: list(compact(cloud.database)),
         "retention": lambda: list(prune(cloud.database, site.now)),
-        "silence": site.conditions.check,
+        "conditions": site.conditions.check,
         "notifications": lambda: claim_targets(cloud),
         "staging": site.move_on,
     }

@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 import sqlalchemy as sa
 
+from sixc_cloud.features.config.layers import tag_layer_name
+from sixc_cloud.features.recovery.kept import KeptLayer, add_kept, kept_orders
+from sixc_cloud.features.recovery.restores import begin_restore
 from sixc_cloud.features.registry.versions import register
 from sixc_cloud.machines.records import by_id, create, machines
 from sixc_cloud.platform.db.tables import metadata
@@ -56,6 +59,15 @@ class Installation(ScriptedFleet):
         self._workers.stop()
         self._server.join()
         super().__exit__(*details)
+
+    def restore(self, differences: int) -> None:
+        """Every site has been heard since, and each device keeps the layer of one of that many tags."""
+        with self.cloud.database.write() as connection:
+            begin_restore(connection, self.now)
+            connection.execute(kept_orders.delete())
+            for number, device_id in enumerate(self._device_ids):
+                layer = tag_layer_name(f"lost-{number % differences}")
+                add_kept(connection, device_id, "config", layer, KeptLayer(LAYER, 0))
 
     def _add_fleet(self) -> None:
         running = {"health": ModelState(Running(self.model_id, inputs=("pump.a", "pump.b")))}

@@ -1,6 +1,6 @@
 """What to ask of each route and command. Any GET that is not named here is asked as it stands.
 
-A tour leaves the installation much as it found it, so it can be repeated.
+A tour leaves the installation much as it found it, so it can be repeated. Recovery does not, and comes last.
 """
 
 from collections.abc import Callable
@@ -40,6 +40,7 @@ UNTIMED = {
     ),
     **dict.fromkeys(["sixc demo", "sixc solo", "sixc cloud run"], _ENDLESS),
     **dict.fromkeys(["sixc cloud install", "sixc cloud uninstall", "sixc gateway", "sixc device"], _LOCAL),
+    "sixc set-aside": _LOCAL,
     **{f"sixc model {word}": _MODELS for word in ("predict", "eval", "show", "bench", "wrap", "train")},
 }
 """By the start of the name."""
@@ -141,6 +142,8 @@ def _fleet(site: Installation, ask: Ask, turn: int) -> None:
         "values": [[0] * 1000],
     }
     ask("POST /api/devices/{name}/import", readings)
+    minute = {"channels": ["pump.h"], "from": f"-{61 + turn}m", "to": f"-{60 + turn}m", "confirm": True}
+    ask("POST /api/devices/{name}/delete?wait_s=0", minute)
     ask("PUT /api/storage/retention", {"raw_days": 900 + turn})
     label = ask("POST /api/devices/{name}/labels", {"start": "-9s", "end": "-1s", "label": "worn"})
     label = ask("PATCH /api/devices/{name}/labels/{label_id}", {"label": "normal"}, label_id=label["id"])
@@ -166,6 +169,23 @@ def _deployments(site: Installation, ask: Ask, turn: int) -> None:
     training = ask("POST /api/retrainings/{retraining_id}/run", retraining_id=schedule["id"])
     site.call("POST", f"trainings/{training['id']}/cancel")
     ask("DELETE /api/retrainings/{retraining_id}", retraining_id=schedule["id"])
+
+
+def recover_by_api(site: Installation, ask: Ask, turn: int) -> None:
+    for page in ("/api/recovery", "/settings/recovery"):
+        ask(f"GET {page}?restored")
+    ask("POST /api/recovery/confirm", {"users": [f"user{turn}"]})
+    for action, number in zip(("keep", "discard"), _undecided(site), strict=False):
+        ask(f"POST /api/recovery/differences/{{difference_id}}/{action}", difference_id=number)
+
+
+def recovery_command_lines(site: Installation) -> list[str]:
+    kept, discarded, *_ = _undecided(site)
+    return [f"recovery {rest}" for rest in ("show", "confirm --all", f"keep {kept}", f"discard {discarded}")]
+
+
+def _undecided(site: Installation) -> list[int]:
+    return [each["id"] for each in site.call("GET", "recovery")["differences"] if not each["accepted"]]
 
 
 def _steer(ask: Ask, route: str, change: Any) -> None:
@@ -232,6 +252,7 @@ revoke device stolen --yes
 upgrade 3.0 --tag line --no-wait
 export pump --from 1h -o pump.csv
 import pump log.csv
+delete pump --channel level --yes
 label add pump normal --from 30s --to 20s
 label list pump --from 1d
 label change pump 1 --class bent
