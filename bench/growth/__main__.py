@@ -148,6 +148,7 @@ def main() -> None:
         meters = [_meter(scale, cleanup) for scale in _SCALES]
         routes = _routes(meters[0].site)
         _measure(meters, routes, with_commands)
+        _measure_recovery(meters, with_commands)
     small, large = (meter.costs for meter in meters)
     print(f"{'':64} {'ms':>8} {'ms':>8} {'ratio':>6} {'answer':>7} {'queries':>11} {'1,000 steps':>13}")
     for name in sorted(small, key=lambda name: -large[name].ms / small[name].ms):
@@ -181,6 +182,9 @@ def _measure(meters: list[Meter], routes: list[str], with_commands: bool) -> Non
             meter.do_round(name, work)
     if with_commands:
         _run_commands(meters, tour.command_lines)
+
+
+def _measure_recovery(meters: list[Meter], with_commands: bool) -> None:
     for meter in meters:
         meter.site.restore(differences=2 * _TURNS + 2)
     for turn, meter in product(range(_TURNS), meters):
