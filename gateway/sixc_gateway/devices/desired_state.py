@@ -8,7 +8,7 @@ from sixc_core.forwarding.outbox import Outbox
 from sixc_core.protocol.deployment import files_of
 from sixc_core.protocol.peer_clock import PeerClock
 from sixc_core.protocol.recall import Checkpoint
-from sixc_core.protocol.wire import Command, Desired, Health, Roster
+from sixc_core.protocol.wire import Applied, Command, Desired, Health, Roster
 
 _ROSTER_NOTE = "roster"
 _DESIRED_NOTE = "desired"
@@ -29,8 +29,9 @@ class DesiredStates:
         """The last checkpoint that the cloud had when this folder proved older. Up to there it knows best."""
         self._repeated: set[str] = set()
         self._reported: dict[str, Checkpoint] = {}
+        self._configs: dict[str, Applied] = {}
         self._overruled: dict[str, Checkpoint] = {}
-        """What a device had reported when the cloud changed its orders all the same."""
+        """What a device had reported when the cloud, having had the proof, changed its orders all the same."""
         # Only in memory: their deadlines are our ticks, and the cloud repeats what is pending.
         self._commands: dict[str, dict[tuple[bool, str], tuple[Command, int]]] = {}
 
@@ -69,6 +70,7 @@ class DesiredStates:
     def _take_desired(self, order: Desired) -> bool:
         """It is kept with the checkpoint at which it changed, and its device remembers that one."""
         self._maybe_stale.discard(order.device)
+        proof = self.proof_of_restore(order.device)
         self._repeated.add(order.device)
         before, last = self._desired.get(order.device), self.checkpoint
         if before and before == replace(order, checkpoint=order.checkpoint or before.checkpoint):
@@ -81,8 +83,8 @@ class DesiredStates:
         if checkpoint.site != last.site or has_skipped:
             self._caught_up = checkpoint.number - 1
             self._outbox.note(_CAUGHT_UP_NOTE, self._caught_up)
-        if self._is_ahead(order.device):
-            self._overruled[order.device] = self._reported[order.device]
+        if proof:
+            self._overruled[order.device] = proof
         self._desired[order.device] = replace(order, checkpoint=checkpoint if checkpoint.number else None)
         self._outbox.note(_DESIRED_NOTE, self._desired)
         self._followed.discard(order.device)
@@ -98,11 +100,19 @@ class DesiredStates:
         desired, its = self._desired.get(device), self._reported.get(device)
         if not (desired and its and its.site == self.checkpoint.site) or its == self._overruled.get(device):
             return False
-        return its.number > max((desired.checkpoint or Checkpoint()).number, self._caught_up)
+        ours = desired.checkpoint or Checkpoint()
+        if its == ours or its.number < ours.number:
+            return False
+        # Lost checkpoints look like catching up. But a config's version is random, so only a cloud that
+        # has gone back returns to one that the device has left.
+        return (
+            its.number > self._caught_up
+            or self._configs[device].state_of(desired.config_version) == "pending"
+        )
 
     def hears(self, device: str, health: Health, checkpoint: Checkpoint | None) -> bool:
         """Say whether there is now something new to save."""
-        self._reported[device] = checkpoint or Checkpoint()
+        self._reported[device], self._configs[device] = checkpoint or Checkpoint(), health.config
         desired = self._desired.get(device)
         if device in self._followed or not desired or not desired.is_settled(health):
             return False

@@ -7,6 +7,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 from msgspec.structs import replace
 
+from sixc_cloud.features.config.state import renew
 from sixc_cloud.features.recovery import checkpoints
 from sixc_cloud.features.recovery.kept import Running, add_kept, drop_kept, load_kept, without_withheld
 from sixc_cloud.features.recovery.membership import note_lost_gateways, revoke_again
@@ -94,9 +95,7 @@ class SiteCheck:
 
     def hear(self, devices: Mapping[str, wire.Presence]) -> bool:
         """With each hello. Says whether the site's orders are to be loaded again."""
-        for key, presence in devices.items():
-            if presence.checkpoint:
-                self._hear_newer(key, presence.checkpoint)
+        renewed = [self._hear_newer(key, each.checkpoint) for key, each in devices.items() if each.checkpoint]
         runs = {key: each.health.run for key, each in devices.items() if not each.name}
         is_due = self._cloud.ticks() - self._issued > _RENEW_EVERY_NS
         is_due |= bool(runs.items() - self._runs.items())  # or a whole run could be lost unseen
@@ -104,7 +103,7 @@ class SiteCheck:
             self._runs |= runs
             self._covered, self._issued = None, self._cloud.ticks()
         compared = bool(runs) and self._has_unheard and self._compare(devices)
-        return compared or is_due
+        return compared or is_due or any(renewed)
 
     def permit(self, connection: sa.Connection, orders: list[wire.Message]) -> list[wire.Message] | None:
         """Those that may be sent. None ends the link: a restore has come to light since the check."""
@@ -168,23 +167,27 @@ class SiteCheck:
         self._cloud.authenticator.revoked()
         self._cloud.live.publish("status", None, {})
 
-    def _hear_newer(self, key: str, checkpoint: Checkpoint) -> None:
-        """A device has newer orders than both its gateway and the store: those two went back together."""
+    def _hear_newer(self, key: str, checkpoint: Checkpoint) -> bool:
+        """A device has newer orders than both its gateway and the store. Says whether it has yet newer now."""
         if not (facts := checkpoints.facts_of(self._cloud.authority, self._gateway, checkpoint)):
-            return
+            return False
         with self._database.write() as connection:
             its_own = sa.select(machines).filter_by(key=key, gateway_id=self._gateway.id)
             if not (device := connection.execute(its_own).first()):
-                return
+                return False
             if is_news := not restored_since(connection, facts.time):
                 self._begin_restore(connection, device)
-            kept = load_kept(connection, self._gateway.id)
-            if any((each.key, each.kind) in ((key, "device"), (key, "overruled_device")) for each in kept):
-                return
+            kinds = {each.kind for each in load_kept(connection, self._gateway.id) if each.key == key}
+            if "overruled_device" in kinds:
+                renew(connection, [device])  # its gateway gives way only to a change that follows the proof
+                return True
+            if "device" in kinds:
+                return False
             drop_kept(connection, [device.id], "unheard_device")
             add_kept(connection, device.id, "device")
         if is_news:
             self._go_by(facts)
+        return False
 
     def _begin_restore(self, connection: sa.Connection, witness: Machine) -> None:
         name = f"{witness.kind} {witness.name}"

@@ -138,6 +138,45 @@ def test_device_keeps_its_config_when_cloud_and_gateway_go_back_together(fleet, 
     assert (fleet.devices["pump"].config, fleet.recovery()["differences"]) == (OLD, [])
 
 
+def test_device_keeps_its_config_when_the_restored_clouds_first_checkpoints_are_lost(fleet, restore):
+    gateway = fleet.gateways["plant"]
+    push(fleet, OLD)
+    backup, copy = fleet.backup(), gateway.copy()
+    push(fleet, CUTOUT)
+    restore(backup)
+    gateway.put_back(copy)
+    with fleet.cloud.database.write() as connection:
+        connection.execute(checkpoints.update().values(number=checkpoints.c.number + 99))
+    fleet.reconnect()
+    assert fleet.devices["pump"].config == CUTOUT
+    fleet.until(lambda: (fleet.recovery() or {}).get("differences"))
+    decide(fleet, "discard")
+    fleet.until(lambda: fleet.devices["pump"].config == OLD)
+
+
+@pytest.mark.parametrize("reconnections", [0, 6])
+def test_device_keeps_its_config_when_the_gateways_copy_is_older_than_the_clouds(
+    fleet, restore, reconnections
+):
+    gateway = fleet.gateways["plant"]
+    fleet.settle()
+    copy = gateway.copy()
+    push(fleet, OLD)
+    backup = fleet.backup()
+    for _ in range(reconnections):
+        fleet.settle()
+    push(fleet, CUTOUT)
+    restore(backup)
+    gateway.put_back(copy)
+    fleet.reconnect()
+    assert fleet.devices["pump"].config == CUTOUT
+    fleet.until(lambda: (fleet.recovery() or {}).get("differences"))
+    gateway.put_back(gateway.copy())  # a restart
+    decide(fleet, "discard")
+    fleet.reconnect()
+    fleet.until(lambda: fleet.devices["pump"].config == OLD)
+
+
 def test_old_copy_of_a_gateway_does_not_pass_on_what_was_pending_then(fleet):
     gateway = fleet.gateways["plant"]
     pump = gateway.devices.pop("pump")
