@@ -10,7 +10,7 @@ import typer
 from sixc.client import Client
 from sixc.following import Follower, Timeout, patience_of, say
 from sixc.moments import short_time
-from sixc.tables import print_table
+from sixc.tables import print_table, printable
 from sixc_core.data.config import read_text
 from sixc_core.data.durations import Duration, spell
 from sixc_core.errors import ConfigError, RefusedError, UnreachableError
@@ -172,6 +172,11 @@ def _see_through(client: Client, path: tuple[str, ...], layer: Any, wait: bool, 
     if not wait:
         _print_progress(layer)
         return
+    if withheld := [each for each in layer["devices"] if each.get("withheld")]:
+        names = ", ".join(each["device"] for each in withheld)
+        raise RefusedError(
+            printable(f"the config is saved, but withheld from {names}: {withheld[0]['reason']}")
+        )
     if push := layer.get("push"):
         commands = (f"sixc config status --tag {push['tag']}", f"sixc config resume --tag {push['tag']}")
         follower = Follower(client, "config push", "config-pushes", *commands)

@@ -24,6 +24,11 @@ def overridden(
     return orders
 
 
+def withheld(connection: sa.Connection, features: Sequence[Feature]) -> dict[int, str]:
+    """By device id: why no change reaches it."""
+    return dict(pair for each in features if each.withheld for pair in each.withheld(connection).items())
+
+
 def stored_orders(
     connection: sa.Connection, features: Sequence[Feature], gateway_id: int, now: int
 ) -> list[Message]:

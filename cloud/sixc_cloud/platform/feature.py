@@ -77,6 +77,8 @@ class Feature:
     """Each gives other messages for a site, given its gateway's id and the time."""
     overrides: Sequence[Callable[[sa.Connection, int, list[Message]], list[Message]]] = ()
     """Each changes what all the features together want of a site."""
+    withheld: Callable[[sa.Connection], Mapping[int, str]] | None = None
+    """By id, the devices from which it keeps all changes for now: why, and where to go."""
     read_file: Callable[[sa.Connection, str, int, int], bytes] | None = None
     """A piece of a file that the desired state names, by its digest, offset and size."""
 

@@ -31,7 +31,7 @@ class DesiredStates:
         self._reported: dict[str, Checkpoint] = {}
         self._configs: dict[str, Applied] = {}
         self._overruled: dict[str, Checkpoint] = {}
-        """What a device had reported when the cloud, having had the proof, changed its orders all the same."""
+        """What a device had reported when the cloud changed its orders in spite of that proof."""
         # Only in memory: their deadlines are our ticks, and the cloud repeats what is pending.
         self._commands: dict[str, dict[tuple[bool, str], tuple[Command, int]]] = {}
 

@@ -1,5 +1,6 @@
 """Remote config: the layers of devices and tags, their history, and how far each device has come."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -17,7 +18,7 @@ from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.config.state import Setting
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.features.staging.job import announce_change
-from sixc_cloud.ingest.desired_state import overridden
+from sixc_cloud.ingest.desired_state import overridden, withheld
 from sixc_cloud.machines.found import check_runs_sixc
 from sixc_cloud.machines.presence import announce_machines, online_among
 from sixc_cloud.machines.records import Machine, find, health_of, machines
@@ -25,6 +26,7 @@ from sixc_cloud.machines.tags import tags
 from sixc_cloud.platform.auth.audit import audit
 from sixc_cloud.platform.auth.caller import Caller
 from sixc_cloud.platform.errors import ConflictError
+from sixc_cloud.platform.feature import Feature
 from sixc_cloud.platform.web.dependencies import Admin, Id, Operator, TheCloud, Viewer
 from sixc_core.data.config import MAX_CONFIG_BYTES
 from sixc_core.protocol.wire import ConfigLayer, Desired
@@ -57,6 +59,8 @@ class ConfigProgress:
     online: bool
     state: Literal["running", "pending", "refused"]
     reason: str
+    withheld: bool = False
+    """It stays pending until an admin does what `reason` says."""
 
 
 @dataclass
@@ -97,7 +101,7 @@ def all_tags(cloud: TheCloud, _: Viewer) -> list[TagStatus]:
 @router.get("/devices/{name}/config")
 def device_config(cloud: TheCloud, caller: Operator, name: str) -> LayerStatus:
     with cloud.database.read() as connection:
-        return describe(connection, device_layer(connection, name), caller.at)
+        return describe(connection, cloud.features, device_layer(connection, name), caller.at)
 
 
 @router.put("/devices/{name}/config")
@@ -139,7 +143,7 @@ def effective_config(cloud: TheCloud, caller: Operator, name: str) -> EffectiveC
 @router.get("/tags/{tag}/config")
 def tag_config(cloud: TheCloud, caller: Operator, tag: str) -> LayerStatus:
     with cloud.database.read() as connection:
-        return describe(connection, tag_layer(connection, tag), caller.at)
+        return describe(connection, cloud.features, tag_layer(connection, tag), caller.at)
 
 
 @router.put("/tags/{tag}/config")
@@ -169,7 +173,7 @@ def tag_history(cloud: TheCloud, _: Operator, tag: str, upto: Upto = None) -> li
 @router.get("/config-pushes/{push_id}")
 def config_push(cloud: TheCloud, caller: Operator, push_id: Id) -> PushStatus:
     with cloud.database.read() as connection:
-        return push_status(connection, push_id, caller.at)
+        return push_status(connection, push_id, caller.at, withheld(connection, cloud.features))
 
 
 @router.post("/config-pushes/{push_id}/rollback")
@@ -184,16 +188,20 @@ def roll_back_push(cloud: TheCloud, caller: Admin, push_id: Id) -> PushStatus:
     return status
 
 
-def describe(connection: sa.Connection, layer: Layer, now: int) -> LayerStatus:
-    online = online_among(connection, layer.devices, now)
+def describe(connection: sa.Connection, features: Sequence[Feature], layer: Layer, now: int) -> LayerStatus:
+    online, held = online_among(connection, layer.devices, now), withheld(connection, features)
     current = launch.current_push(connection, str(layer.owner["tag"])) if "tag" in layer.owner else None
-    push = push_status(connection, current.id, now) if current else None
+    push = push_status(connection, current.id, now, held) if current else None
     steps = {each.name: each for each in push.devices} if push else {}
     progress = [
         _progress(device, device.id in online, steps.get(device.name))
         for device in layer.devices
         if device.revoked_at is None
     ]
+    reasons = {device.name: held.get(device.id) for device in layer.devices}
+    for each in progress:
+        if each.state == "pending" and (reason := reasons[each.device]):
+            each.reason, each.withheld = reason, True
     return LayerStatus(*layers.current(connection, layer), progress, push)
 
 

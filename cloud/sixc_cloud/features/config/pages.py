@@ -10,6 +10,7 @@ from sixc_cloud.features.config.layers import Layer, device_layer, history, tag_
 from sixc_cloud.features.config.pushes.progress import push_stages
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
 from sixc_cloud.features.fleet.status import device_status
+from sixc_cloud.platform.cloud import Cloud
 from sixc_cloud.platform.web.dependencies import Operator, TheCloud, Viewer
 from sixc_cloud.platform.web.render import page_router, render
 
@@ -25,7 +26,7 @@ def device_config(
     with cloud.database.read() as connection:
         layer = device_layer(connection, name)
         device = device_status(connection, name, caller.at)
-        context = _editor(connection, layer, caller.at, upto)
+        context = _editor(connection, cloud, layer, caller.at, upto)
     effective = effective_config(cloud, caller, name)
     return render(request, "config/device.html", caller, device=device, effective=effective, **context)
 
@@ -33,7 +34,7 @@ def device_config(
 @router.get("/tags/{tag}")
 def tag_config(cloud: TheCloud, caller: Operator, request: Request, tag: str, upto: Upto = None) -> Response:
     with cloud.database.read() as connection:
-        context = _editor(connection, tag_layer(connection, tag), caller.at, upto)
+        context = _editor(connection, cloud, tag_layer(connection, tag), caller.at, upto)
     push = context["layer"].push
     context |= {
         "stages": push and push_stages(push),
@@ -47,5 +48,10 @@ def tags(cloud: TheCloud, caller: Viewer, request: Request) -> Response:
     return render(request, "config/tags.html", caller, tags=all_tags(cloud, caller))
 
 
-def _editor(connection: sa.Connection, layer: Layer, now: int, upto: int | None) -> dict[str, Any]:
-    return {"layer": describe(connection, layer, now), "versions": history(connection, layer, upto)}
+def _editor(
+    connection: sa.Connection, cloud: Cloud, layer: Layer, now: int, upto: int | None
+) -> dict[str, Any]:
+    return {
+        "layer": describe(connection, cloud.features, layer, now),
+        "versions": history(connection, layer, upto),
+    }

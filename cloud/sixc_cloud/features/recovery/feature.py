@@ -1,5 +1,5 @@
 from sixc_cloud.features.recovery import api, kept
-from sixc_cloud.features.recovery.report import survey_recovery
+from sixc_cloud.features.recovery.report import survey_recovery, withheld_devices
 from sixc_cloud.machines.events import Admitted, Inviting
 from sixc_cloud.platform.auth.caller import Role
 from sixc_cloud.platform.feature import Feature, Link
@@ -11,4 +11,5 @@ FEATURE = Feature(
     surveys=[survey_recovery],
     handlers={Inviting: kept.check_reachable, Admitted: kept.stop_withholding},
     overrides=[kept.override],
+    withheld=withheld_devices,
 )

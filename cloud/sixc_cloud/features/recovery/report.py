@@ -11,6 +11,7 @@ from sixc_cloud.features.fleet.status import list_devices
 from sixc_cloud.features.recovery.kept import Kept, KeptLayer, KeptModel, KeptRule, in_force, load_kept
 from sixc_cloud.features.recovery.restores import author, restores
 from sixc_cloud.ingest.desired_state import stored_orders
+from sixc_cloud.machines.records import machines
 from sixc_cloud.platform.auth.credentials import TokenStatus, list_tokens
 from sixc_cloud.platform.auth.users import UserStatus, list_users
 from sixc_cloud.platform.cloud import Cloud
@@ -121,6 +122,17 @@ def survey_recovery(cloud: Cloud, connection: sa.Connection) -> Iterator[Conditi
         if found:
             message = f"it keeps what the restored cloud has lost: {'; '.join(found)}"[:2000]
             yield Condition(machine_id, "restore:newer", message=message, advice=_WAY_ON)
+
+
+def withheld_devices(connection: sa.Connection) -> dict[int, str]:
+    kept = load_kept(connection)
+    sites = [each.machine_id for each in kept if each.kind == "site"]
+    at_sites = connection.scalars(sa.select(machines.c.id).where(machines.c.gateway_id.in_(sites)))
+    reason = (
+        "it may run something newer than the restored cloud knows, so no change reaches it until an admin "
+        f"discards that. {_WAY_ON}"
+    )
+    return dict.fromkeys([*at_sites, *(each.machine_id for each in kept if each.kind == "device")], reason)
 
 
 def _wording(kept: Kept) -> tuple[str, str]:

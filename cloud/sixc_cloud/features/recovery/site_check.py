@@ -168,7 +168,7 @@ class SiteCheck:
         self._cloud.live.publish("status", None, {})
 
     def _hear_newer(self, key: str, checkpoint: Checkpoint) -> bool:
-        """A device has newer orders than both its gateway and the store. Says whether it has yet newer now."""
+        """A device has newer orders than its gateway and the store. Says whether the store's were renewed."""
         if not (facts := checkpoints.facts_of(self._cloud.authority, self._gateway, checkpoint)):
             return False
         with self._database.write() as connection:

@@ -1,12 +1,16 @@
 """Newer config, models and rules stay in force through a restore, until an admin decides otherwise."""
 
+import os
+
 import pytest
 from msgspec.structs import replace
 
+from sixc.commands.config import _see_through
 from sixc_cloud.features.alerts.conditions import ConditionWatch
 from sixc_cloud.features.recovery.checkpoints import checkpoints
 from sixc_cloud.features.recovery.report import survey_recovery
 from sixc_cloud.features.rollouts.records import rollout_steps
+from sixc_core.errors import RefusedError
 
 from support.model_fleet import digest_of, model_file
 
@@ -175,6 +179,38 @@ def test_device_keeps_its_config_when_the_gateways_copy_is_older_than_the_clouds
     decide(fleet, "discard")
     fleet.reconnect()
     fleet.until(lambda: fleet.devices["pump"].config == OLD)
+
+
+@pytest.mark.parametrize(
+    ("target", "page"), [("devices/pump", "/devices/pump/config"), ("tags/pumps", "/tags/pumps")]
+)
+def test_push_says_why_it_waits_when_the_gateway_has_lost_its_orders_too(fleet, target, page):
+    gateway = fleet.gateways["plant"]
+    fleet.call("PATCH", "devices/pump", {"tags": ["pumps"]})
+    backup = fleet.backup()
+    push(fleet, CUTOUT)
+    fleet.restore(backup)
+    gateway.put_back(os.devnull)
+    fleet.reconnect()
+    fleet.until(lambda: fleet.recovery()["differences"])
+    push(fleet, OLD, target)
+    layer = fleet.call("GET", f"{target}/config")
+    (progress,) = layer["devices"]
+    assert (progress["state"], progress["withheld"]) == ("pending", True)
+    assert "`sixc recovery show`" in progress["reason"]
+    if layer["push"]:
+        assert (
+            fleet.call("GET", f"config-pushes/{layer['push']['id']}")["devices"][0]["reason"]
+            == progress["reason"]
+        )
+    shown = fleet.admin.get(page).text
+    assert "Settings &gt; Recovery" in shown
+    assert "Trying it" not in shown
+    with pytest.raises(RefusedError, match=r"withheld from pump: .*sixc recovery show"):
+        _see_through(None, (), layer, wait=True, patience_s=0)
+    decide(fleet, "discard")
+    fleet.until(lambda: OLD in fleet.devices["pump"].config)
+    assert not fleet.call("GET", f"{target}/config")["devices"][0]["withheld"]
 
 
 def test_old_copy_of_a_gateway_does_not_pass_on_what_was_pending_then(fleet):

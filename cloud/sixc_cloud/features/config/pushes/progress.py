@@ -1,5 +1,6 @@
 """How far config pushes have come, as the API and the pages show it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -42,7 +43,9 @@ class PushStatus(ChangeStatus):
     """Without those that have left the tag or were revoked before their verdict."""
 
 
-def push_status(connection: sa.Connection, push_id: int, now: int) -> PushStatus:
+def push_status(
+    connection: sa.Connection, push_id: int, now: int, withheld: Mapping[int, str] = {}
+) -> PushStatus:
     push = PUSHES.find(connection, push_id)
     steps = PUSHES.load(connection, now, config_pushes.c.id == push_id)
     held, fields = holdups(steps), status_fields(push, steps)
@@ -55,13 +58,17 @@ def push_status(connection: sa.Connection, push_id: int, now: int) -> PushStatus
         previous=push.previous,
         trial_s=push.trial_s,
         devices=[
-            _progress(step, held.get(step.machine_id, "")) for step in steps if step.state != "cancelled"
+            _progress(step, held.get(step.machine_id, ""), withheld.get(step.machine_id, ""))
+            for step in steps
+            if step.state != "cancelled"
         ],
     )
 
 
-def _progress(step: PushStep, holdup: str) -> PushProgress:
+def _progress(step: PushStep, holdup: str, withheld: str) -> PushProgress:
     phase, reason = _phase(step, holdup)
+    if withheld and phase in ("waiting", "starting"):
+        phase, reason = "waiting", withheld
     return PushProgress(
         **progress_fields(step, reason), state=phase, tried_s=step.watch.tried_s if step.watch else 0
     )
