@@ -3,11 +3,13 @@
 import logging
 import ssl
 import threading
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sixc_core.errors import ConfigError, UnreachableError
+from sixc_core.errors import ConfigError, StorageError, UnreachableError
 from sixc_core.runtime.folders import write_private
+from sixc_core.runtime.stored import spare_of
 from sixc_core.trust.identity import Identity, IdentityFile
 from sixc_core.trust.tokens import JoinToken
 
@@ -40,7 +42,34 @@ def obtain(folder: Path, token: JoinToken | None, stopping: threading.Event) -> 
     certificate_file, certificate = folder / "certificate.pem", identity.admission.certificate.encode()
     if not certificate_file.exists() or certificate_file.read_bytes() != certificate:
         write_private(certificate_file, certificate)
-    return Credentials(identity, certificate_file, key_file)
+    return _with_intact_key(Credentials(identity, certificate_file, key_file))
+
+
+def _with_intact_key(wanted: Credentials) -> Credentials:
+    """The key and its spare mend each other. With a bad key the broker would only restart for ever."""
+    files = (wanted.key_file, spare_of(wanted.key_file))
+    intact = [file for file in files if _fits(replace(wanted, key_file=file))]
+    if not intact:
+        raise StorageError(
+            f"{wanted.key_file} is damaged or missing: restore it from a backup, or add --join with a new "
+            f"token from `sixc enroll gateway {wanted.identity.admission.name}`"
+        )
+    if wanted.key_file not in intact:
+        log.warning("%s is damaged or missing; using its spare", wanted.key_file)
+    for file in set(files) - set(intact):
+        with suppress(OSError):  # the card may be read-only
+            write_private(file, intact[0].read_bytes())
+    return replace(wanted, key_file=intact[0])
+
+
+def _fits(credentials: Credentials) -> bool:
+    try:
+        credentials.server_context()
+    except PermissionError:
+        raise
+    except OSError:
+        return False
+    return True
 
 
 def _join(file: IdentityFile, token: JoinToken, public_key: str, stopping: threading.Event) -> bool:
@@ -63,5 +92,9 @@ def _public_key(key_file: Path) -> str:
 
     from sixc_core.trust.keys import private_key
 
-    key = private_key(key_file).public_key()
+    try:
+        key = private_key(key_file).public_key()
+    except StorageError:  # the join certifies a new key as well as an old one
+        key_file.unlink()
+        key = private_key(key_file).public_key()
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode()
