@@ -45,7 +45,7 @@ def record_boot_levels(folder: Path, plan: Plan) -> None:
 
 def has_record(folder: Path) -> bool:
     """Whether an agent has ever had this folder."""
-    return (folder / _OUTPUTS).exists()
+    return (folder / _OUTPUTS).exists() or spare_of(folder / _OUTPUTS).exists()
 
 
 def recorded_outputs(folder: Path) -> dict[str, Table]:

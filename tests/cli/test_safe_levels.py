@@ -10,7 +10,7 @@ from sixc_core.protocol.wire import ConfigLayer
 from sixc_core.runtime.watchdog import Watchdog
 from sixc_device.config.plan import load_plan
 from sixc_device.drivers.pins import pin_factory
-from sixc_device.safe_levels import make_safe, record_boot_levels, record_outputs
+from sixc_device.safe_levels import has_record, make_safe, record_boot_levels, record_outputs
 
 from support.relay_module import RelayModule
 from support.site import Site, free_port
@@ -64,8 +64,14 @@ def test_every_output_of_file_and_layers_is_driven_to_its_safe_level(recorded, p
     assert json.loads((recorded / "boot-levels.json").read_text()) == {"17": False, "22": True, "23": True}
 
 
-def test_damaged_record_leaves_no_output_unsafe(recorded, pins):
-    (recorded / "outputs.json").write_bytes(b"\0" * 100)
+@pytest.mark.parametrize(
+    "harm",
+    [lambda file: file.write_bytes(b"\0" * 100), lambda file: file.unlink()],
+    ids=["damaged", "deleted"],
+)
+def test_lost_record_leaves_no_output_unsafe(recorded, pins, harm):
+    harm(recorded / "outputs.json")
+    assert has_record(recorded)
     pins.pin(17).output_with_state(True)
     make_safe(recorded)
     assert not pins.pin(17).state

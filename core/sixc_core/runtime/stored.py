@@ -31,15 +31,18 @@ def write_with_spare(file: Path, value: object) -> None:
 
 
 def read_stored(file: Path, kind: type[T], newest_version: int) -> T | None:
-    """None if there is no such file. Raises `OSError` or `ValueError` if it and its spare are damaged."""
+    """None if there is neither the file nor its spare. Raises `OSError` or `ValueError` if none is intact."""
     try:
-        return _read(file, kind, newest_version)
+        value = _read(file, kind, newest_version)
     except (OSError, ValueError) as error:
         with suppress(OSError, ValueError):
             if spare := _read(spare_of(file), kind, newest_version):
                 log.warning("%s is damaged (%s); using its spare", file, error)
                 return spare
         raise
+    if value is None and (value := _read(spare_of(file), kind, newest_version)):
+        log.warning("%s is missing; using its spare", file)
+    return value
 
 
 def _read(file: Path, kind: type[T], newest_version: int) -> T | None:

@@ -71,8 +71,9 @@ class IdentityFile:
         self._seed_file = folder / "seed"
 
     def load(self) -> Identity | None:
+        """Deleting the file is how a machine leaves its fleet, so the spare stands in only for damage."""
         try:
-            return read_stored(self._file, Identity, VERSION)
+            return read_stored(self._file, Identity, VERSION) if self._file.exists() else None
         except (OSError, ValueError) as error:
             raise StorageError(f"cannot read {self._file} ({error}): delete it and join again") from None
 

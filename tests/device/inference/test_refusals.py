@@ -311,6 +311,10 @@ def test_damaged_record_is_replaced_and_a_newer_one_is_left_alone(start):
     device.restart()
     assert device.state().active.attempt == 2
     device.stop()
+    record.unlink()
+    device.start()
+    assert device.state().active.attempt == 2
+    device.stop()
     for file in device.folder.glob("models.json*"):
         file.write_bytes(b"\0" * 100)
     device.start()
