@@ -235,6 +235,16 @@ def test_rule_that_is_given_an_alert_while_it_fires_raises_it_after_the_restart(
     assert open_alerts(chain) == ["r"]
 
 
+def test_rule_that_is_made_graver_while_it_fires_is_raised_again(chain):
+    add_rule(chain, when="cold_room.door", alert="warning")
+    report(chain, DOOR, 1)
+    add_rule(chain, when="cold_room.door", alert="critical")
+    before, after = (
+        incident for *_, incident in chain.gateway.dispatcher.open_incidents()
+    )  # one of each run
+    assert (after.severity, after.id != before.id) == ("critical", True)
+
+
 @pytest.mark.parametrize(
     ("when", "fault"),
     [

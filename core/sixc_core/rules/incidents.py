@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from math import isfinite
 from time import time_ns
+from typing import get_args
 
 import msgspec
 
@@ -54,6 +55,11 @@ class Incidents:
         return Alert(
             time, incident.id, name, severity, True, incident.message, advice, known, list(causes[:16])
         )
+
+    def is_milder(self, name: str, severity: Severity) -> bool:
+        """People are told once for each incident, so one whose rule is now graver must end and fire anew."""
+        rank = get_args(Severity).index
+        return name in self.firing and rank(self.firing[name].severity) < rank(severity)
 
     def resolve(self, name: str, time: int) -> Alert | None:
         incident = self.firing.pop(name, None)

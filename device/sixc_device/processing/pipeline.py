@@ -306,7 +306,11 @@ class Pipeline:
         self.models.lose(lost)
 
     def _fire(self, rule: Rule, time: int, timeline: str) -> None:
-        if not (severity := rule.settings.alert) or rule.name in self.state.incidents:
+        if not (severity := rule.settings.alert):
+            return
+        if not self._rules.on_trial and self._recorder.incidents.is_milder(rule.name, severity):
+            self._recorder.resolve(rule.name, time, timeline)
+        if rule.name in self.state.incidents:
             return
         self.signals.capture_for_alert()
         values = {channel: self._engine.values[channel] for channel in sorted(rule.channels)}

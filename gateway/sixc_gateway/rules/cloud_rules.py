@@ -107,7 +107,7 @@ class _Device:
         self._last_anchor: Anchor | None = None
 
     def assign(self, specs: Sequence[SiteRule], states: Sequence[Reading], *, announce: bool = True) -> None:
-        """A rule that is changed keeps its incident, until it clears by its new terms."""
+        """A rule that is changed keeps its incident, until it clears by its new terms or gets graver."""
         self._watches = {spec.name: self._watch(spec) for spec in specs}
         self._state.watches = {name: watch.state for name, watch in self._watches.items()}
         for watch in self._watches.values():
@@ -117,6 +117,10 @@ class _Device:
             for name in self.incidents.firing.keys() - self._watches.keys()
         ]
         self._alerts += ends if announce else []
+        for spec in specs:
+            if announce and self.incidents.is_milder(spec.name, spec.severity):
+                self._changed(spec, self._clock.utc(), None)
+                self._changed(spec, self._clock.utc(), {})
         self._conclude(self._clock.exact)
 
     def hears(self, ticks: int, anchor: Anchor, health: wire.Health) -> bool:

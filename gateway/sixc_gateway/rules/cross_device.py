@@ -101,6 +101,11 @@ class CrossDeviceRules:
         self._install([compile_rule(name, each, {}) for name, each in settings.items()])
         for name in self._incidents.firing.keys() - settings.keys():
             self._report(name, self._incidents.resolve(name, self._clock.ticks()))
+        for name, each in settings.items():
+            if each.alert and self._incidents.is_milder(name, each.alert):
+                now = self._clock.ticks()
+                self._report(name, self._incidents.resolve(name, now))
+                self._report(name, self._incidents.fire(name, now, each.alert, each.when, advice=each.advice))
 
     def reads(self, device: str, layout: Layout) -> bool:
         return self._renamed(device, layout) is not None

@@ -91,6 +91,22 @@ def test_latch_holds_through_an_accepted_rename_and_its_rollback(device):
     assert device.pin
 
 
+@pytest.mark.parametrize("latch", ["", "latch = true"])
+def test_alert_that_is_made_graver_while_it_fires_is_raised_again(device, latch):
+    def config(severity):
+        return f'{ROOM}{THERMOSTAT}alert = "{severity}"\n{latch}'
+
+    device.start(config("warning"))
+    device.read(1, 50)
+    moves = device.moves
+    device.push(config("critical"), on_trial=True)
+    assert len(device.alerts) == 1
+    device.pipeline.confirm()
+    device.push(config("info"))
+    told = [(alert.severity, alert.firing) for alert in device.alerts]
+    assert (told, device.moves) == ([("warning", True), ("warning", False), ("critical", True)], moves)
+
+
 def test_rule_that_is_given_an_alert_while_it_fires_raises_it(device):
     device.start(ROOM + THERMOSTAT)
     device.read(1, 50)

@@ -194,6 +194,14 @@ def test_changed_rule_keeps_its_incident_and_removed_rule_resolves_it(fridge):
     assert [(start, bool(end)) for start, end in fridge.incidents()] == [(3, True), (15, False)]
 
 
+def test_rule_that_is_made_graver_while_it_fires_is_raised_again(fridge):
+    for severity in ("warning", "critical", "info"):
+        fridge.order(SiteRule("warm", WARM.channels, WARM.when, severity))
+        fridge.play([9] * 4)
+    assert [bool(end) for _, end in fridge.incidents()] == [True, False]
+    assert [alert.severity for alert in fridge.alerts] == ["warning", "critical"]
+
+
 def test_alert_after_a_site_wide_power_cut_gets_its_true_time(fridge):
     fridge.order(WARM)
     fridge.play([4, 4])
