@@ -43,7 +43,7 @@ def retention(
     if changes := {key: _days(text) for key, text in (("raw_days", raw), ("rollup_days", rollups)) if text}:
         limits = client.call("PUT", "storage", "retention", body=limits | changes)
     for label, key in (("raw readings", "raw_days"), ("rollups", "rollup_days")):
-        print(f"{label:13}", f"{limits[key]} days" if limits[key] else _FOR_GOOD)
+        print(f"{label:13}", {None: _FOR_GOOD, 1: "1 day"}.get(limits[key], f"{limits[key]} days"))
     print(f"{'stored':13}", spell_bytes(stored["size_bytes"]))
     if (left_bytes := stored.get("left_bytes")) is not None:
         print(f"{'room for':13}", spell_bytes(left_bytes), "more")

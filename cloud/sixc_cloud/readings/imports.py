@@ -7,6 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from sixc_cloud.platform.clock.record import proven_time
+from sixc_cloud.platform.web.wording import counted
 from sixc_cloud.readings.chunks import Rows, chunks, fresh_chunk, overlapping, read_channels
 from sixc_cloud.readings.retention import load_retention, pruned_before
 from sixc_cloud.readings.streams import (
@@ -93,8 +94,9 @@ def _check_retention(
 ) -> None:
     limits, pruned = load_retention(connection), pruned_before(connection)
     if start < limits.raw_cutoff(proven_time(connection, now)):
+        kept = counted(limits.raw_days or 0, "day")
         raise DataError(
-            f"the readings start at {iso(start)}, and raw readings are kept for only {limits.raw_days} days: "
+            f"the readings start at {iso(start)}, and raw readings are kept for only {kept}: "
             "raise the limit with `sixc retention`, or leave out the older rows"
         )
     shared = [stream for stream in streams if set(stream.layout.names) & set(layout.names)]
