@@ -238,10 +238,10 @@ def test_rule_that_is_given_an_alert_while_it_fires_raises_it_after_the_restart(
 def test_rule_that_is_made_graver_while_it_fires_is_raised_again(chain):
     add_rule(chain, when="cold_room.door", alert="warning")
     report(chain, DOOR, 1)
+    ((*_, before),) = chain.gateway.dispatcher.open_incidents()
+    chain.crash_gateway()
     add_rule(chain, when="cold_room.door", alert="critical")
-    before, after = (
-        incident for *_, incident in chain.gateway.dispatcher.open_incidents()
-    )  # one of each run
+    ((*_, after),) = chain.gateway.dispatcher.open_incidents()
     assert (after.severity, after.id != before.id) == ("critical", True)
 
 
