@@ -108,7 +108,13 @@ def test_refused_config_is_shown_and_the_same_text_tries_it_again(cloud_app):
     assert push(cloud_app, 'flush = "2s"')["devices"][0]["state"] == "pending"
     report(cloud_app, refused=desired(cloud_app).config_version, reason="no")
     (progress,) = cloud_app.call("GET", "devices/pump/config")["devices"]
-    assert progress == {"device": "pump", "online": True, "state": "refused", "reason": "no"}
+    assert progress == {
+        "device": "pump",
+        "online": True,
+        "state": "refused",
+        "reason": "no",
+        "withheld": False,
+    }
     again = push(cloud_app, 'flush = "2s"')
     assert (again["version"], again["devices"][0]["state"]) == (1, "pending")
     assert cloud_app.call("GET", "devices/pump")["config_refused"] == ""
