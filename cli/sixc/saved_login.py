@@ -11,7 +11,7 @@ from sixc_core.runtime.folders import write_private
 VERSION = 1
 
 
-class Login(msgspec.Struct):
+class SavedLogin(msgspec.Struct):
     url: str
     token: str
     made_here: bool = False
@@ -23,9 +23,9 @@ def login_file() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "sixc" / "login.json"
 
 
-def load_login() -> Login | None:
+def load_login() -> SavedLogin | None:
     try:
-        login = msgspec.json.decode(login_file().read_bytes(), type=Login)
+        login = msgspec.json.decode(login_file().read_bytes(), type=SavedLogin)
     except FileNotFoundError:
         return None
     except (OSError, ValueError) as error:
@@ -35,7 +35,7 @@ def load_login() -> Login | None:
     return login
 
 
-def save_login(login: Login) -> None:
+def save_login(login: SavedLogin) -> None:
     try:
         login_file().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_private(login_file(), msgspec.json.encode(login))

@@ -102,7 +102,7 @@ def test_readings_left_at_the_former_site_still_arrive(site):
     agent.start()
     wait_for(lambda: agent.log.count("connected to the gateway") == 2)
     agent.stop()
-    left.stop()
+    left.kill()  # one that is stopped in good order delivers first
 
     site.start_device("mover", CONFIG, gateway="south")
     wait_for(

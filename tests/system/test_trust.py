@@ -291,11 +291,12 @@ def test_gateway_cannot_speak_for_another_site_or_learn_of_it(two_sites):
         heard = {}
         while not {wire.Ack, wire.Roster} <= set(heard):
             raw = link.recv(30)
-            assert pump.encode() not in raw
             message = wire.read_downward(raw)
+            assert pump.encode() not in raw or isinstance(message, wire.Ack)
             heard[type(message)] = message
 
-    assert heard[wire.Ack].held == [0]
+    # It repeats the key that it was sent, with the answer that a made-up one gets.
+    assert heard[wire.Ack] == wire.Ack(1, [0], {pump: "it knows no such device at this site"})
     status = two_sites.device("pump")
     assert (status["channels"], status["online"], status["version"]) == ({}, False, "")
 

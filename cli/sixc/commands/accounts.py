@@ -9,7 +9,7 @@ import typer
 from sixc.client import Client
 from sixc.moments import short_time
 from sixc.prompts import ask_secret
-from sixc.saved_login import Login, load_login, login_file, save_login
+from sixc.saved_login import SavedLogin, load_login, login_file, save_login
 from sixc.tables import print_table
 from sixc_core.data.durations import Duration
 from sixc_core.errors import ConfigError, SixcError, UnreachableError
@@ -34,7 +34,7 @@ def login(
     url = check_url(url)
     secret = _token_for(url, name) if name else ask_secret("token").strip()
     me = Client(url, secret).call("GET", "me")
-    save_login(Login(url, secret, made_here=bool(name)))
+    save_login(SavedLogin(url, secret, made_here=bool(name)))
     print(f"Logged in to {url} as {me['name']}, with the role {me['role']}.")
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:  # child processes import this module, and must not pay for Fa
     from sixc_cloud.platform.cloud import Cloud
 
 
-class Link(NamedTuple):
+class MenuLink(NamedTuple):
     menu: Literal["sections", "settings", "models", "device"]
     position: int
     label: str
@@ -60,7 +60,7 @@ class Feature:
     """Its `__file__`. The folders `templates` and `static` lie beside it."""
     _: KW_ONLY
     routers: Sequence["APIRouter"] = ()
-    navigation: Sequence[Link] = ()
+    navigation: Sequence[MenuLink] = ()
     template_globals: Mapping[str, object] = field(default_factory=dict)
 
     jobs: Mapping[str, Callable[["Cloud", Workers], None]] = field(default_factory=dict)

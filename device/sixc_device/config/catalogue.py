@@ -32,7 +32,7 @@ _EXAMPLES = {
 _CHANNELS_VARY = ("replay", "system")
 
 
-class Setting(NamedTuple):
+class DriverSetting(NamedTuple):
     name: str
     default: str
     meaning: str
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
     text: str
     example: str = ""
     channels: str = ""
-    settings: tuple[Setting, ...] = ()
+    settings: tuple[DriverSetting, ...] = ()
 
     @property
     def summary(self) -> str:
@@ -97,14 +97,14 @@ def _section(entry: Entry) -> str:
         entry.text,
         entry.example and f"```toml\n{entry.example}\n```",
         entry.channels and f"Channels: {entry.channels}.",
-        "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows]) if rows else "",
+        "\n".join(["| DriverSetting | Default | Meaning |", "|---|---|---|", *rows]) if rows else "",
     ]
     return "\n\n".join(filter(None, parts))
 
 
 def _settings(
     kind: type[Settings], without: type[Settings] = Settings, prefix: str = ""
-) -> Iterator[Setting]:
+) -> Iterator[DriverSetting]:
     """Those of nested tables follow their table."""
     meanings = {name: text for owner in reversed(kind.__mro__) for name, text in _field_docs(owner)}
     inherited = {field.name: field.type for field in msgspec.structs.fields(without)}
@@ -113,7 +113,7 @@ def _settings(
             continue
         name, choices = prefix + field.encode_name, ", ".join(map(json.dumps, _choices(field.type)))
         meaning = " ".join(filter(None, [meanings.get(field.name), choices and f"From: `{choices}`."]))
-        yield Setting(name, "required" if field.required else _written(name, field.default), meaning)
+        yield DriverSetting(name, "required" if field.required else _written(name, field.default), meaning)
         if without is Sensor:
             table = get_args(field.type)[1] if get_origin(field.type) is dict else field.type
             if isinstance(table, type) and issubclass(table, Settings):

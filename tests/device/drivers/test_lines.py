@@ -127,9 +127,10 @@ def test_port_in_use_is_explained(rig, terminal):
     assert "is in use" in rig.fault("scale")
 
 
-def test_silence_is_a_fault(rig, terminal):
+def test_silence_is_a_fault(rig, terminal, caplog):
     rig.start(f'sensors.scale = {{ driver = "serial", port = "{terminal.path}", stale_after = "200ms" }}')
-    assert "no reading for 200 ms" in rig.fault("scale")
+    assert rig.fault("scale")
+    assert "no reading for 200 ms" in caplog.messages[0]  # the next try may find the port still open
 
 
 @pytest.mark.parametrize(

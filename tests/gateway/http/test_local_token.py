@@ -1,5 +1,6 @@
 import pytest
-from sixc_gateway.http.token import TOKEN_FILE, local_token
+
+from sixc_gateway.http.routes import TOKEN_FILE, local_token
 
 
 @pytest.mark.parametrize("content", [b"\n", b"\0" * 33, b"\xc9" * 33])

@@ -53,7 +53,7 @@ class NewToken(BaseModel, extra="forbid"):
     valid_s: Annotated[float, Field(gt=0, le=3660 * 86_400)] | None = None
 
 
-class Login(BaseModel):
+class SignIn(BaseModel):
     name: Name
     password: Password
     token_name: Name = "sixc login"
@@ -106,7 +106,7 @@ def change_password(cloud: TheCloud, caller: Viewer, request: Request, change: P
 
 
 @router.post("/login")
-def log_in(cloud: TheCloud, request: Request, login: Login) -> IssuedToken:
+def log_in(cloud: TheCloud, request: Request, login: SignIn) -> IssuedToken:
     """An API token for a name and a password."""
     caller = cloud.authenticator.by_password(login.name, login.password, address_of(request))
     return _issue(cloud, caller, NewToken(name=login.token_name, role=None))

@@ -17,7 +17,7 @@ from sixc_cloud.features.alerts.silence import survey_silence
 from sixc_cloud.features.alerts.tables import TO_ANY_TARGET
 from sixc_cloud.machines.events import Admitted, Moved, Revoked
 from sixc_cloud.platform.clock.deadlines import Deadline
-from sixc_cloud.platform.feature import Feature, Link
+from sixc_cloud.platform.feature import Feature, MenuLink
 from sixc_core.data.durations import SECOND
 from sixc_core.data.events import Alert, RunStart
 from sixc_core.protocol.wire import Site
@@ -27,7 +27,7 @@ _WAITING = TO_ANY_TARGET & tables.notifications.c.due.is_not(None)
 FEATURE = Feature(
     __file__,
     routers=[api.router, mutes_api.router, notifications_api.router, rules_api.router, pages.router],
-    navigation=[Link("sections", 20, "Alerts", "/alerts")],
+    navigation=[MenuLink("sections", 20, "Alerts", "/alerts")],
     jobs={"alerts": watch_alerts},
     surveys=[survey_silence, survey_disk, survey_faults, survey_clock, survey_rules],
     handlers={

@@ -15,7 +15,7 @@ from sixc_cloud.features.config.pushes import launch
 from sixc_cloud.features.config.pushes.progress import PushProgress, PushStatus, push_status
 from sixc_cloud.features.config.pushes.records import PUSHES
 from sixc_cloud.features.config.pushes.steps import DEFAULT_TRIAL_S
-from sixc_cloud.features.config.state import Setting
+from sixc_cloud.features.config.state import EffectiveSetting
 from sixc_cloud.features.staging.api import LONGEST_TRIAL_S, add_steering
 from sixc_cloud.features.staging.job import announce_change
 from sixc_cloud.ingest.desired_state import overridden, withheld
@@ -76,7 +76,7 @@ class LayerStatus:
 class EffectiveConfig:
     layers: dict[str, str]
     """Lowest first. The local file may hold secrets, so only an admin gets it."""
-    settings: list[Setting]
+    settings: list[EffectiveSetting]
 
 
 @dataclass

@@ -27,7 +27,7 @@ LOCAL_FILE = "local file"
 
 
 @dataclass
-class Setting:
+class EffectiveSetting:
     key: str
     value: str
     source: str
@@ -82,7 +82,7 @@ def record_local_file(context: Context, device: Machine, file: LocalConfig) -> N
     context.publish("status", device.name, {"device": device.name})
 
 
-def effective(layers: Sequence[ConfigLayer]) -> list[Setting]:
+def effective(layers: Sequence[ConfigLayer]) -> list[EffectiveSetting]:
     """The layers merged as the device merges them."""
     merged: Table = {}
     for layer in layers:
@@ -91,5 +91,6 @@ def effective(layers: Sequence[ConfigLayer]) -> list[Setting]:
     nowhere = Place(Path())
     placed = [(key, *located(value, nowhere)) for key, value in settings_in(merged, nowhere)]
     return [
-        Setting(key, msgspec.json.encode(value).decode(), str(place.file)) for key, value, place in placed
+        EffectiveSetting(key, msgspec.json.encode(value).decode(), str(place.file))
+        for key, value, place in placed
     ]

@@ -14,7 +14,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from sixc_cloud.platform.auth.caller import Caller, Role
-from sixc_cloud.platform.feature import Feature, Link
+from sixc_cloud.platform.feature import Feature, MenuLink
 from sixc_cloud.platform.web import wording
 from sixc_cloud.platform.web.assets import assets_of
 from sixc_core.data.instants import iso
@@ -51,7 +51,7 @@ class Page:
         return found[: self.size]
 
 
-def menus(features: Sequence[Feature]) -> dict[str, list[Link]]:
+def menus(features: Sequence[Feature]) -> dict[str, list[MenuLink]]:
     links = sorted(link for feature in features for link in feature.navigation)
     return {menu: list(its) for menu, its in groupby(links, lambda link: link.menu)}
 
