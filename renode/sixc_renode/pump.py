@@ -95,21 +95,23 @@ def capture_should_hold_the_onset(x: list[Reading]) -> None:
 
 def get_score_error(folder: Path, scores: list[Reading], healthy_samples: int) -> float:
     """The largest relative difference between the board's scores and the host's for the same samples."""
-    model = Model.load(folder / "pump.tflite")
     samples = np.hstack([_repeated("healthy", healthy_samples), _repeated("worn", 600 * RATE_HZ)])
-    samples = samples[:, : model.window + (len(scores) - 1) * model.metadata.windowing.hop]
-    _, (expected, _) = model.stream().push(np.arange(samples.shape[1]) * (SECOND // RATE_HZ), samples)
+    expected = _scores(folder, samples)[: len(scores)]
     # Sorted, because the cloud orders by time, and the agent may step an emulated clock back.
     return float(np.abs(np.sort([score.value for score in scores]) / np.sort(expected) - 1).max())
 
 
 def every_window_should_have_a_score(folder: Path, scores: list[Reading], cut: str, samples: int) -> None:
     """For the samples since the power was cut. A new model's windows may begin at other samples."""
-    windowing = Model.load(folder / "pump.tflite").metadata.windowing
-    windows = (samples - windowing.window) // windowing.hop + 1
+    windows = len(_scores(folder, _repeated("worn", samples)))  # the first few are too early for a decision
     scored = sum(score.time_s > datetime.fromisoformat(cut).timestamp() for score in scores)
     if abs(scored - windows) > 1:
         raise AssertionError(f"{samples} samples make {windows} windows, and the cloud has {scored} scores")
+
+
+def _scores(folder: Path, samples: Values) -> Values:
+    times = np.arange(samples.shape[1]) * (SECOND // RATE_HZ)
+    return np.asarray(Model.load(folder / "pump.tflite").stream().push(times, samples)[1][0])
 
 
 def _repeated(recording: str, samples: int) -> Values:
