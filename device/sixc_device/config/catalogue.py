@@ -97,7 +97,7 @@ def _section(entry: Entry) -> str:
         entry.text,
         entry.example and f"```toml\n{entry.example}\n```",
         entry.channels and f"Channels: {entry.channels}.",
-        "\n".join(["| DriverSetting | Default | Meaning |", "|---|---|---|", *rows]) if rows else "",
+        "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows]) if rows else "",
     ]
     return "\n\n".join(filter(None, parts))
 
