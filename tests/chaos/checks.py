@@ -2,37 +2,40 @@
 
 import time
 from contextlib import suppress
+from math import isnan
 
 import httpx2
 
 from chaos.controls import ALERT_OF, INPUTS, OUTPUT_OF, REFUSED_LAYER, cloud_rule, layer_toml
 
 _POLL_S = 0.25
+# The default grace time, and a minute at each end for the agent's own readings.
+_SILENCE_S = 300
 
 
 class Checks:
     def __init__(self, installation, patience_s):
-        self._plant, self._site, self._patience_s = installation, installation.site, patience_s
+        self._installation, self._site, self._patience_s = installation, installation.site, patience_s
 
     def agree(self):
         """No fault lasts and no input changes, except that sensors may stay dead."""
-        self._await(self._differences)
-        self._plant.note_raised()
+        self._await(self._differences, _SILENCE_S * any(map(_left_to_silence, self._installation.devices)))
+        self._installation.note_raised()
 
     def repair(self):
         """Mend the sensors and reset the latches. Each output must then switch on, when its input allows."""
-        for device in self._plant.devices:
+        for device in self._installation.devices:
             for name in INPUTS:
                 if name == "flame" or device.ledger.state(name) == "dead":
                     device.ledger.set(name, "low")
-        self._await(lambda: [each for device in self._plant.devices for each in self._reset(device)])
+        self._await(lambda: [each for device in self._installation.devices for each in self._reset(device)])
 
     def push(self):
         """A new version of each device's pushed rule."""
-        for device in self._plant.devices:
+        for device in self._installation.devices:
             self._put(device, layer_toml(device.ledger.version + 1))
         self._await(self._not_yet_running)
-        for device in self._plant.devices:
+        for device in self._installation.devices:
             device.ledger.version += 1
             device.ledger.confirmed.append(time.time_ns())
 
@@ -53,14 +56,15 @@ class Checks:
             self._put(device, REFUSED_LAYER)
         self._await(lambda: self._not_yet("refused", devices))
 
-    def _await(self, differences):
-        deadline, found = time.monotonic() + self._patience_s, [("orders_not_followed", "no answer")]
+    def _await(self, differences, extra_s=0):
+        deadline = time.monotonic() + self._patience_s + extra_s
+        found = [("orders_not_followed", "no answer")]
         while found and time.monotonic() < deadline:
             with suppress(httpx2.HTTPError):  # the first requests may meet connections that a fault has ended
                 found = list(differences())
             time.sleep(_POLL_S)
         for field, text in found:
-            self._plant.find(field, text)
+            self._installation.find(field, text)
 
     def _get(self, path):
         return self._site.api.get(f"/api/{path}").raise_for_status().json()
@@ -71,7 +75,7 @@ class Checks:
     def _not_yet_running(self):
         for each in self._kept_after_restore():  # the layer just pushed is newer than any that a device kept
             self._site.api.post(f"/api/recovery/differences/{each['id']}/discard")
-        return self._not_yet("running", self._plant.devices)
+        return self._not_yet("running", self._installation.devices)
 
     def _kept_after_restore(self):
         """What waits for an admin. If the gateway has lost a layer too, the cloud cannot get it back."""
@@ -98,7 +102,7 @@ class Checks:
                 yield "outputs_stuck_off", f"{device.name}: {output} is off, and {name} is low"
 
     def _differences(self):
-        gateway, at_gateway = self._get("gateways")[0], self._plant.firing_at_gateway()
+        gateway, at_gateway = self._get("gateways")[0], self._installation.firing_at_gateway()
         alerts = self._get("alerts?state=open")
         in_cloud = {(each["device"], each["rule"]) for each in alerts}
         # The cloud's disk is this computer's, which may well be filling.
@@ -109,7 +113,7 @@ class Checks:
         undecided = {name for each in self._kept_after_restore() for name in each["machines"]}
         yield from _undelivered(gateway)
         yield from _differing("the cloud", gateway["name"], in_cloud, set(), _faults_of(gateway))
-        for device in self._plant.devices:
+        for device in self._installation.devices:
             status = self._get(f"devices/{device.name}")
             yield from _undelivered(status)
             if device.ledger.is_latched() and not status["latched"]:
@@ -117,7 +121,8 @@ class Checks:
             must, may = _expected(device, status)
             if device.name in undecided:
                 may |= {"restore:newer"} if device.ledger.has_layer() else {"restore:newer", "agent:config"}
-            yield from _differing("the gateway", device.name, at_gateway, must, may)
+            by_cloud = _left_to_silence(device)
+            yield from _differing("the gateway", device.name, at_gateway, must - by_cloud, may | by_cloud)
             yield from _differing("the cloud", device.name, in_cloud, must, may | _faults_of(status))
 
 
@@ -139,6 +144,13 @@ def _expected(device, status):
         elif state != "low":
             must |= rules
     return must, may
+
+
+def _left_to_silence(device):
+    """Missing values are no fault to an agent that has no rule on them. The cloud must raise that alert."""
+    ledger = device.ledger
+    gives_nan = ledger.state("level") == "dead" and isnan(ledger.episodes("level")[-1].value)
+    return {"sensor:level"} if gives_nan and not ledger.has_layer() else set()
 
 
 def _undelivered(status):
