@@ -17,7 +17,6 @@ from sixc_core.errors import SixcError
 from sixc_device.config import catalogue
 from sixc_device.config.plan import load_plan
 from sixc_device.drivers import DRIVERS
-from sixc_device.sensors import scan
 from sixc_models.training import read_recording
 
 from support.buses import Adxl345, Bme280, Commands, Registers, Words
@@ -87,8 +86,7 @@ def test_scan_says_how_to_turn_i2c_on(buses):
         (b"$GPRMC,202640.000,V,,,,,,,130415,,,N*4F\r\n", {"driver": "nmea"}),
     ],
 )
-def test_scan_listens_on_serial_ports_only_when_asked(buses, terminal, monkeypatch, sent, expected):
-    monkeypatch.setattr(scan, "_LISTEN_S", 0.3)
+def test_scan_listens_on_serial_ports_only_when_asked(buses, terminal, sent, expected):
     (buses.dev / "serial0").symlink_to(terminal.path)
     assert "`--serial` listens to it" in sixc_device("scan").output
     done = threading.Event()
