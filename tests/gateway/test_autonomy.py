@@ -120,7 +120,8 @@ def test_model_scores_a_device_that_cannot_run_one(plant):
 
 
 def test_home_assistant_gets_entities_that_read_the_state_and_gets_them_again_at_its_birth(plant):
-    wait_for(lambda: described(plant, "cold-room") and state(plant, "cold-room"), "discovery")
+    heard = len(plant.ha.on("site/cold-room/state"))  # the last may be from before the broker's restart
+    wait_for(lambda: described(plant, "cold-room") and plant.ha.on("site/cold-room/state")[heard:], "a state")
     config, current = described(plant, "cold-room")[-1], plant.ha.latest("site/cold-room/state")
     entities = {each["name"]: each for each in config["components"].values()}
     assert {each["topic"] for each in config["availability"]} == {"site/status", "site/cold-room/status"}

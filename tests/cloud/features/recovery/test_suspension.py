@@ -3,7 +3,9 @@
 from msgspec.structs import replace
 
 from sixc_cloud.features.alerts.conditions import ConditionWatch
+from sixc_cloud.features.recovery.checkpoints import last_number
 from sixc_cloud.features.recovery.report import survey_recovery
+from sixc_cloud.machines.records import find
 
 from support.cloud_app import PASSWORD
 
@@ -25,9 +27,10 @@ def test_revoked_token_stays_out_while_a_confirmed_one_returns(fleet, restore):
     leaked, script = fleet.token("admin"), fleet.token("viewer")
     backup = fleet.backup()
     script_id, leaked_id = (each["id"] for each in fleet.call("GET", "tokens"))
-    before = fleet.gateways["plant"].forwarder.desired.checkpoint
+    with fleet.cloud.database.read() as connection:  # the gateway may not have that one yet
+        before = last_number(connection, find(connection, "gateway", "plant").id)
     fleet.call("DELETE", f"tokens/{leaked_id}")
-    fleet.until(lambda: fleet.gateways["plant"].forwarder.desired.checkpoint != before)
+    fleet.until(lambda: fleet.gateways["plant"].forwarder.desired.checkpoint.number > before)
     restore(backup)
     fleet.reconnect()
     refusal = fleet.client(leaked).get("/api/users")
