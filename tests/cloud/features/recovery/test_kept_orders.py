@@ -14,6 +14,8 @@ from sixc_core.errors import RefusedError
 
 from support.model_fleet import digest_of, model_file
 
+pytestmark = pytest.mark.one_database
+
 OLD = '[rules.note]\nwhen = "air.temperature > 1"\nalert = "info"\n'
 CUTOUT = '[rules.cutout]\nwhen = "air.temperature > 80"\ninterlock = true\nset = { heater = false }\n'
 WARM = {"name": "warm", "device": "pump", "when": "air.temperature > 8"}

@@ -9,6 +9,8 @@ from sixc_core.protocol import wire
 from support.cloud_app import CloudApp
 from support.staging import StagedFleet
 
+pytestmark = pytest.mark.one_database
+
 SUBJECTS = {"model": "health", "upgrade": "sixc:upgrade", "config": "config:all"}
 each_kind = pytest.mark.parametrize("kind", SUBJECTS)
 
