@@ -56,7 +56,7 @@ class Device:
         self.ram = self.site.folder / f"{name}-ram"
         """The service's runtime folder, which lasts until the Pi boots."""
         self.ram.mkdir()
-        self.card, self._plant = Card(self.site.folder / name, cleanup), installation
+        self.card, self._installation = Card(self.site.folder / name, cleanup), installation
         self.site.environment = self._next_environment()
         self.process = self.site.start_device(name, device_toml(FLUSH_S, rows))
         self.site.environment = installation.environment
@@ -85,7 +85,7 @@ class Device:
 
     def kill(self):
         if not self.is_running():
-            self._plant.find("agents_that_exited", f"{self.name}: {self.process.log.splitlines()[-1]}")
+            self._installation.find("agents_that_exited", f"{self.name}: {self.process.log.splitlines()[-1]}")
         self.process.kill()
         self.killed.add(len(self.counts) - 1)
 
@@ -126,7 +126,7 @@ class Device:
         booted = time.time_ns() - SystemTime().ticks()
         own = {"CHAOS_LEDGER": str(self.counts[-1]), "CHAOS_BOOTED": str(booted)}
         own["RUNTIME_DIRECTORY"] = str(self.ram)
-        return self._plant.skewed(self.name) | self.ledger.environment | own
+        return self._installation.skewed(self.name) | self.ledger.environment | own
 
 
 class OldCopy:

@@ -90,7 +90,7 @@ class Gateway:
 
     def connect(self, cloud_app):
         self.disconnect()
-        self._office, self.up.dropped = cloud_app, False
+        self._cloud_app, self.up.dropped = cloud_app, False
         headers = {"Authorization": f"Bearer {self.key}.{self.secret}"}
         self.socket = connect(
             f"ws://127.0.0.1:{cloud_app.port}/uplink", additional_headers=headers, proxy=None
@@ -118,7 +118,7 @@ class Gateway:
 
     def turn(self):
         if self.socket and self.up.dropped:  # its clock runs fast, so a busy machine can look like a stall
-            self.connect(self._office)
+            self.connect(self._cloud_app)
         self.system.advance(0.25)
         for device in self.devices.values():
             self.forwarder.from_device(device.key, wire.encode(device.hello()))
@@ -134,7 +134,7 @@ class Gateway:
         self._stop()
         copy = shutil.copy(self.file, self.file.with_suffix(".copy"))
         self.start()
-        self.connect(self._office)
+        self.connect(self._cloud_app)
         return copy
 
     def put_back(self, copy):

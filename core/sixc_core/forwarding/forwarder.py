@@ -104,9 +104,8 @@ class Forwarder(ABC):
         due = [self._work(now), now + self._heartbeat_ns]
         if self._connected:
             due.append(self._converse(now))
-        if (
-            self.outbox.has_deletions or self.disk_fault
-        ):  # nothing else may come to show that it has recovered
+        # After a disk's fault, nothing else may come to show that it has recovered.
+        if self.outbox.has_deletions or self.disk_fault:
             if now - self._last_save >= SECOND:
                 self.save()
             due.append(self._last_save + SECOND)

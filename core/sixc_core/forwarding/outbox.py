@@ -88,7 +88,7 @@ class Outbox:
     @property
     def damaged_copy(self) -> Path | None:
         """Where this run has moved a damaged file, until somebody deletes it."""
-        copy = self._file.set_aside
+        copy = self._file.damaged_copy
         return copy if copy and copy.exists() else None
 
     @property

@@ -36,7 +36,7 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 class OutboxFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.set_aside: Path | None = None
+        self.damaged_copy: Path | None = None
         """Where a damaged file was moved to."""
         self.notes: dict[str, bytes] = {}
         self._deleted = Ranges()
@@ -177,7 +177,7 @@ class OutboxFile:
         for ending in ("", "-wal"):
             if (part := Path(f"{self.path}{ending}")).exists():
                 part.replace(f"{aside}{ending}")
-        self.set_aside, self._pending_bytes, self._undeleted_bytes = aside, 0, 0
+        self.damaged_copy, self._pending_bytes, self._undeleted_bytes = aside, 0, 0
         log.error("%s is damaged (%s); moved to %s, its readings are lost", self.path, error, aside)
         self._connect("", "journal_mode = WAL", "synchronous = FULL")
         with self._db:
